@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(parapipe VERSION 0.1.0 LANGUAGES CXX)
+
+option(PARAPIPE_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
+option(PARAPIPE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+include(cmake/Dependencies.cmake)
+
+add_library(parapipe_options INTERFACE)
+target_compile_options(parapipe_options INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+target_include_directories(parapipe_options INTERFACE include src)
+target_link_libraries(parapipe_options INTERFACE fmt::fmt Threads::Threads)
+
+add_subdirectory(src)
+add_subdirectory(cli)
+add_custom_target(product DEPENDS parapipe_cli)
+if(PARAPIPE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(PARAPIPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

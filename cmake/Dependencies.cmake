@@ -1,0 +1,29 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(CLI11 REQUIRED)
+
+# Debian's protobuf has no CMake package of its own.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+find_package(ONNX REQUIRED)
+
+# For libraries whose CMake package is absent or broken in one of the distributions we support.
+function(parapipe_find_library target library header)
+  find_path(${library}_INCLUDE_DIR ${header} PATH_SUFFIXES ${ARGN} REQUIRED)
+  find_library(${library}_LIBRARY ${library} REQUIRED)
+  add_library(${target} UNKNOWN IMPORTED)
+  set_target_properties(${target} PROPERTIES
+    IMPORTED_LOCATION ${${library}_LIBRARY}
+    INTERFACE_INCLUDE_DIRECTORIES ${${library}_INCLUDE_DIR})
+endfunction()
+parapipe_find_library(deps::hwloc hwloc hwloc.h)
+parapipe_find_library(deps::zip zip zip.h)
+parapipe_find_library(deps::highs highs Highs.h highs)
+
+# ONNX Runtime is loaded at run time. The library found here is only the default choice.
+find_path(onnxruntime_INCLUDE_DIR onnxruntime_c_api.h
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
+find_library(onnxruntime_LIBRARY onnxruntime)

@@ -1,0 +1,93 @@
+"""Run every formatter and linter on the checkout. Any warning is a failure."""
+
+import argparse
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def tracked(*patterns: str) -> list[str]:
+    listed = output_of("git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns)
+    return [name for name in listed.splitlines() if Path(name).exists()]
+
+
+def passes(*command: str) -> bool:
+    print(f"lint: {command[0]}", flush=True)
+    return subprocess.run(command, check=False).returncode == 0
+
+
+@cache
+def digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
+
+
+def own_inputs(build: Path) -> dict[Path, list[Path]]:
+    """For each compiled source, the files of this checkout that it read."""
+    inputs = {}
+    for record in output_of("ninja", "-C", str(build), "-t", "deps").split("\n\n"):
+        paths = [(build / line.strip()).resolve() for line in record.splitlines()[1:]]
+        if paths:
+            inputs[paths[0]] = [path for path in paths if path.is_relative_to(ROOT)]
+    return inputs
+
+
+def clang_tidy(build: Path, passed: Path) -> bool:
+    """Check each source unless it has passed before with the same text, headers and flags."""
+    print("lint: clang-tidy", flush=True)
+    passed.mkdir(parents=True, exist_ok=True)
+    inputs = own_inputs(build)
+    entries = json.loads((build / "compile_commands.json").read_text())
+    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+
+    def check(name: str) -> bool:
+        source = ROOT / name
+        key = hashlib.sha256(commands[source].replace(str(ROOT), "").encode())
+        for path in [ROOT / ".clang-tidy", *inputs[source]]:
+            key.update(digest(path))
+        stamp = passed / key.hexdigest()
+        if stamp.exists():
+            return True
+        command = ["clang-tidy", "--quiet", "-p", str(build), name]
+        result = subprocess.run(command, check=False, capture_output=True, text=True)
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, flush=True)
+            return False
+        stamp.touch()
+        return True
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return all(list(pool.map(check, tracked("*.cpp"))))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help="a finished Ninja build")
+    parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
+    parser.add_argument("--fix", action="store_true", help="reformat instead of checking the format")
+    args = parser.parse_args()
+    python_source = [name for name in tracked("*.py", "*.pyi") if not name.startswith("tests/")]
+    cpp_action = ["-i"] if args.fix else ["--dry-run", "--Werror"]
+    results = [
+        passes("clang-format", *cpp_action, *tracked("*.cpp", "*.h")),
+        passes("ruff", "format", "--quiet", *([] if args.fix else ["--diff"])),
+        passes("ruff", "check", "--quiet", *(["--fix"] if args.fix else [])),
+        passes("mypy", "--cache-dir", str(args.cache / "mypy"), *python_source),
+        passes("shellcheck", "dev", ".ci/run", *tracked("*.sh")),
+        clang_tidy(args.build.resolve(), args.cache / "clang-tidy"),
+    ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
