@@ -1,0 +1,26 @@
+// Checks a plan against the rules of the format. It shares no code with the mappers, and every
+// plan goes through it, after a search and after loading.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "plan/cost_table.h"
+#include "plan/plan.h"
+
+namespace parapipe {
+
+struct PlanFault {
+  /// Where the fault shows; kNone if it is the whole plan's, or the whole lane's.
+  int lane = kNone;
+  int task = kNone;
+  std::string problem;
+};
+
+/// The first broken rule, if any.
+std::optional<PlanFault> find_fault(const Plan& plan, const Workload& workload);
+
+/// As above, and every processor can run its operators.
+std::optional<PlanFault> find_fault(const Plan& plan, const CostTable& table);
+
+}  // namespace parapipe

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/dag.h"
+#include "support/input_limits.h"
+
+namespace parapipe {
+
+/// An engine on a set of units. A unit named cpuN is the operating system's CPU number N.
+struct Processor {
+  std::string name;
+  std::string kind;
+  std::vector<std::string> units;
+  /// Added once to each task. Only cost tables give it.
+  double task_ms = 0;
+};
+
+using UnitSet = std::bitset<kMostUnits>;
+
+/// What a plan's indices refer to: the operators, how they depend on each other, and the
+/// processors. The planner takes it from a cost table, the runtime from a model and a machine.
+struct Workload {
+  Workload() = default;
+  /// Numbers the units. Throws InputError if there are too many.
+  Workload(std::vector<std::string> names, Dag graph, std::vector<Processor> available);
+
+  int operator_count() const { return dag.size(); }
+  int processor_count() const { return isize(processors); }
+  int unit_count() const { return isize(unit_names); }
+  bool overlap(int a, int b) const { return (unit_sets[a] & unit_sets[b]).any(); }
+
+  std::vector<std::string> operator_names;
+  Dag dag;
+  std::vector<Processor> processors;
+  std::vector<std::string> unit_names;
+  /// By processor: its units as indices into unit_names, as a list and as a set.
+  std::vector<std::vector<int>> units;
+  std::vector<UnitSet> unit_sets;
+};
+
+std::vector<std::string> names_of(const std::vector<Processor>& processors);
+
+/// Sizes of a model's inputs, by name.
+using InputShapes = std::map<std::string, std::vector<int64_t>>;
+
+/// Where a cost table's figures come from. A plan inherits it. Empty text means "not stated".
+struct Origin {
+  /// "measured" or "modelled".
+  std::string source;
+  std::string model_name;
+  /// Identifies the model's structure, whatever its weights' values.
+  std::string model_fingerprint;
+  InputShapes profiled_shapes;
+  /// The inputs that accept no other size than the profiled one.
+  InputShapes fixed_shapes;
+  /// The model of processor that was measured.
+  std::string cpu;
+};
+
+}  // namespace parapipe

@@ -1,0 +1,17 @@
+// The limits on what parapipe accepts, all far above real use. docs/limits.md lists them.
+#pragma once
+
+#include <cstddef>
+
+namespace parapipe {
+
+inline constexpr size_t kLargestJsonBytes = size_t{128} << 20;
+inline constexpr int kDeepestJson = 32;
+inline constexpr size_t kLargestFrameBytes = size_t{2} << 30;
+inline constexpr int kHighestRank = 32;
+inline constexpr int kMostOperators = 500'000;
+inline constexpr int kMostProcessors = 512;
+inline constexpr int kMostUnits = 256;
+inline constexpr int kMostFramesInFlight = 1024;
+
+}  // namespace parapipe
