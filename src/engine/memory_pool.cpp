@@ -1,0 +1,144 @@
+#include "engine/memory_pool.h"
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <memory_resource>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+
+#include "support/base.h"
+#include "tensor/dtype.h"
+
+namespace parapipe::memory_pool {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+/// Vector kernels may read a little past the end of a tensor.
+constexpr size_t kOverrun = 64;
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kSmallestChunk = size_t{64} << 20;
+
+size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+size_t gap_to_huge_page(const char* at) {
+  const auto address = reinterpret_cast<uintptr_t>(at);
+  return round_up(address, kHugePage) - address;
+}
+
+/// Best fit, with neighbouring free blocks merged.
+class Pool {
+ public:
+  char* allocate(size_t bytes) {
+    const size_t size = round_up(bytes + kOverrun, kCacheLine);
+    const std::scoped_lock lock(mutex_);
+    if (free_by_size_.lower_bound({size, nullptr}) == free_by_size_.end() && !grow(size)) {
+      return nullptr;
+    }
+    const auto [found_size, start] = *free_by_size_.lower_bound({size, nullptr});
+    remove_free(start, found_size);
+    if (found_size > size) add_free(start + size, found_size - size);
+    used_.emplace(start, size);
+    return start;
+  }
+
+  void release(char* start) {
+    const std::scoped_lock lock(mutex_);
+    size_t size = used_.extract(start).mapped();
+    if (const auto after = free_.find(start + size); after != free_.end()) {
+      size += after->second;
+      remove_free(after->first, after->second);
+    }
+    if (auto before = free_.lower_bound(start); before != free_.begin()) {
+      const auto [other, other_size] = *--before;
+      if (other + other_size == start) {
+        remove_free(other, other_size);
+        start = other;
+        size += other_size;
+      }
+    }
+    add_free(start, size);
+  }
+
+  void trim() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [start, size] : free_) {
+      const size_t gap = gap_to_huge_page(start);
+      if (size > gap) ::madvise(start + gap, (size - gap) / kHugePage * kHugePage, MADV_DONTNEED);
+    }
+  }
+
+ private:
+  bool grow(size_t at_least) {
+    const size_t size = round_up(std::max(at_least, kSmallestChunk), kHugePage);
+    void* mapped = ::mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) return false;
+    char* start = static_cast<char*>(mapped);
+    start += gap_to_huge_page(start);
+    ::madvise(start, size, MADV_HUGEPAGE);
+    add_free(start, size);
+    return true;
+  }
+
+  void add_free(char* start, size_t size) {
+    free_.emplace(start, size);
+    free_by_size_.emplace(size, start);
+  }
+
+  void remove_free(char* start, size_t size) {
+    free_by_size_.erase({size, start});
+    free_.erase(start);
+  }
+
+  std::mutex mutex_;
+  std::pmr::unsynchronized_pool_resource nodes_;
+  std::pmr::map<char*, size_t> free_{&nodes_};
+  std::pmr::set<std::pair<size_t, char*>> free_by_size_{&nodes_};
+  std::pmr::unordered_map<char*, size_t> used_{&nodes_};
+};
+
+/// Never destroyed: a caller's static objects may hold outputs until the process ends.
+Pool& pool() {
+  static Pool& instance = *new Pool;
+  return instance;
+}
+
+}  // namespace
+
+void* allocate(size_t bytes) noexcept {
+  return bytes > std::numeric_limits<size_t>::max() / 4 ? nullptr : pool().allocate(bytes);
+}
+
+void release(void* block) noexcept {
+  if (block != nullptr) pool().release(static_cast<char*>(block));
+}
+
+void trim() { pool().trim(); }
+
+Tensor share(const Tensor& weight) {
+  static std::mutex mutex;
+  // By size and a hash of the middle; a weight is only taken once all of it compares equal.
+  static std::multimap<std::pair<size_t, size_t>, std::weak_ptr<void>> copies;
+  const std::string_view bytes = bytes_of(weight);
+  const std::pair key(bytes.size(),
+                      std::hash<std::string_view>()(bytes.substr(bytes.size() / 2, 4096)));
+  const std::scoped_lock lock(mutex);
+  for (auto [entry, end] = copies.equal_range(key); entry != end;) {
+    const std::shared_ptr<void> copy = entry->second.lock();
+    if (copy && std::memcmp(copy.get(), bytes.data(), bytes.size()) == 0) {
+      return {weight.type(), weight.shape(), copy};
+    }
+    entry = copy ? std::next(entry) : copies.erase(entry);
+  }
+  const std::shared_ptr<void> copy(allocate(bytes.size()), release);
+  if (!copy) throw std::bad_alloc();
+  std::memcpy(copy.get(), bytes.data(), bytes.size());
+  copies.emplace(key, copy);
+  return {weight.type(), weight.shape(), copy};
+}
+
+}  // namespace parapipe::memory_pool

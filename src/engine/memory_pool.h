@@ -1,0 +1,23 @@
+// The memory of weights and of tensors in flight, shared by all pieces of the process.
+//
+// It comes from the system in large chunks that are marked for huge pages, and freed blocks are
+// used again, so a steady stream of frames makes no system call and takes no page fault.
+#pragma once
+
+#include <parapipe/tensor.h>
+
+#include <cstddef>
+
+namespace parapipe::memory_pool {
+
+/// Aligned to a cache line; null if the system has no more. Thread safe, like all of these.
+void* allocate(size_t bytes) noexcept;
+void release(void* block) noexcept;
+
+/// Gives the free pages back to the system.
+void trim();
+
+/// A read-only copy of `weight` in the pool. Equal weights share one copy while any is in use.
+Tensor share(const Tensor& weight);
+
+}  // namespace parapipe::memory_pool

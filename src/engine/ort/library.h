@@ -1,0 +1,44 @@
+// ONNX Runtime's shared library, loaded at run time so that any build of it can be used.
+#pragma once
+
+#include <onnxruntime_c_api.h>
+
+#include <memory>
+#include <string>
+
+namespace parapipe::ort {
+
+template <typename Object>
+using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+
+/// Thread safe. Once loaded, a library stays until the process ends.
+struct Library {
+  const OrtApi& api;
+  OrtEnv* env;
+  OrtMemoryInfo* cpu_memory;
+  std::string path;
+  std::string version;
+
+  /// Throws RunError with ONNX Runtime's message unless the call succeeded.
+  void check(OrtStatus* status) const;
+
+  /// Calls a function of the API whose last parameter is its result, and returns that.
+  template <typename Result, typename Function, typename... Args>
+  Result get(Function function, Args... args) const {
+    Result result{};
+    check(function(args..., &result));
+    return result;
+  }
+
+  /// As get(), for an object that the caller must release.
+  template <typename Object, typename Function, typename... Args>
+  Owned<Object> make(void (*release)(Object*), Function function, Args... args) const {
+    return {get<Object*>(function, args...), release};
+  }
+};
+
+/// An empty `path` means PARAPIPE_ORT_LIBRARY if that is set, and else the library found when
+/// parapipe was built or the system's. Throws InputError if it cannot be used.
+const Library& load_library(const std::string& path);
+
+}  // namespace parapipe::ort

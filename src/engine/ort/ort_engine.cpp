@@ -1,0 +1,199 @@
+#include "engine/ort/ort_engine.h"
+
+#include <optional>
+
+#include "engine/ort/lowering.h"
+#include "engine/ort/profiler.h"
+#include "engine/ort/session.h"
+#include "machine/cpus.h"
+#include "model/cut.h"
+#include "model/normalise.h"
+#include "tensor/dtype.h"
+
+namespace parapipe {
+namespace {
+
+using ort::Session;
+
+/// Stated sizes can be stale or wrongly inferred, and ONNX Runtime refuses an input that belies
+/// them.
+void forget_shape(onnx::TypeProto& type) {
+  if (type.has_tensor_type()) type.mutable_tensor_type()->clear_shape();
+  if (type.has_sequence_type()) forget_shape(*type.mutable_sequence_type()->mutable_elem_type());
+  if (type.has_optional_type()) forget_shape(*type.mutable_optional_type()->mutable_elem_type());
+}
+
+class OrtEngine final : public Engine {
+ public:
+  OrtEngine(Model model, const OrtOptions& options)
+      : model_(std::move(model)),
+        library_(ort::load_library(options.library)),
+        optimise_whole_lanes_(options.optimise_whole_lanes) {}
+
+  void check() override { open_uncut(with_outputs(model_.outputs), {.for_speed = false}); }
+
+  PreparedLane prepare(const std::vector<Task>& tasks,
+                       const std::vector<Processor>& processors) override {
+    if (const OnnxModel* graph = optimised_for(tasks)) {
+      try {
+        return open_pieces(cut(*graph, model_, tasks), tasks, processors, /*optimised=*/true);
+      } catch (const RunError&) {
+        optimise_whole_lanes_ = false;
+      }
+    }
+    check();
+    return open_pieces(cut(*model_.onnx, model_, tasks), tasks, processors, /*optimised=*/false);
+  }
+
+  std::unique_ptr<Piece> prepare_default() override {
+    return open_uncut(with_outputs(model_.outputs), {.defaults = true});
+  }
+
+  std::vector<double> time_operators(const Processor& processor, const Frame& frame,
+                                     const Deadline& deadline) override {
+    constexpr int kMostRuns = 60;
+    constexpr int kMostEvents = 200'000;
+    const OnnxModel* whole = optimised_for(uncut_lane(model_.dag, 0).tasks);
+    OnnxModel graph = whole != nullptr ? *whole : ort::tagged(model_);
+    set_outputs(graph, model_.outputs);
+    const ScratchFolder scratch;
+    const auto session = open_uncut(graph, {.optimise = whole == nullptr,
+                                            .cpus = cpus_of(processor),
+                                            .profile_prefix = scratch.path() / "profile"});
+    const int most_runs = std::min(kMostRuns, kMostEvents / (1 + graph.proto.graph().node_size()));
+    for (int run = 0; run < 2 || (run < most_runs && !deadline.passed()); ++run) {
+      throw_if_interrupted();
+      run_whole(*session, model_, frame);
+    }
+    return ort::read_operator_times(session->end_profile(), isize(model_.operators));
+  }
+
+  std::map<std::string, TensorType> probe(const std::vector<std::string>& tensors,
+                                          const Frame& frame) override {
+    std::map<std::string, TensorType> found;
+    if (tensors.empty()) return found;
+    Model open = model_;  // its outputs are the tensors whose sizes only a run can tell
+    open.outputs.clear();
+    const auto inferred = open_uncut(with_outputs(tensors, &frame), {.for_speed = false});
+    for (int i = 0; i < isize(tensors); ++i) {
+      const onnx::TypeProto type = inferred->output_type(i);
+      if (find_dtype(type.tensor_type().elem_type()) == nullptr) continue;
+      Shape shape;
+      for (const auto& dim : type.tensor_type().shape().dim()) {
+        shape.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
+      }
+      if (shape.empty() || contains(shape, -1)) open.outputs.push_back(tensors[i]);
+      found[tensors[i]] = {DType{type.tensor_type().elem_type()}, shape};
+    }
+    if (open.outputs.empty()) return found;
+    const auto session = open_uncut(with_outputs(open.outputs), {.for_speed = false});
+    for (const auto& [name, tensor] : run_whole(*session, open, frame)) {
+      found[name].shape = tensor.shape();
+    }
+    return found;
+  }
+
+ private:
+  static void set_outputs(OnnxModel& model, const std::vector<std::string>& names) {
+    onnx::GraphProto& graph = *model.proto.mutable_graph();
+    std::unordered_map<std::string, onnx::ValueInfoProto> declared;
+    for (const auto* list : {&graph.input(), &graph.output()}) {
+      for (const auto& value : *list) declared[value.name()] = value;
+    }
+    graph.clear_output();
+    for (const std::string& name : names) (*graph.add_output() = declared[name]).set_name(name);
+    normalise(model);
+  }
+
+  /// The model with other outputs, and with the sizes of a frame's inputs if one is given.
+  OnnxModel with_outputs(const std::vector<std::string>& names,
+                         const Frame* frame = nullptr) const {
+    OnnxModel model = *model_.onnx;
+    set_outputs(model, names);
+    if (frame == nullptr) return model;
+    for (auto& input : *model.proto.mutable_graph()->mutable_input()) {
+      auto& shape = *input.mutable_type()->mutable_tensor_type()->mutable_shape();
+      shape.Clear();
+      for (const int64_t size : frame->at(input.name()).shape())
+        shape.add_dim()->set_dim_value(size);
+    }
+    return model;
+  }
+
+  /// For a whole model, where a refusal is the model's fault.
+  std::unique_ptr<Session> open_uncut(const OnnxModel& model,
+                                      const ort::SessionSettings& settings) const {
+    try {
+      return std::make_unique<Session>(library_, model, settings);
+    } catch (const RunError& error) {
+      refuse("{}: ONNX Runtime {} cannot load it: {}", model_.name, library_.version, error.what());
+    }
+  }
+
+  /// Null if the model cannot be optimised whole. The last result is kept, for replicas.
+  const OnnxModel* optimised_for(const std::vector<Task>& tasks) {
+    if (!optimise_whole_lanes_) return nullptr;
+    std::vector<std::string> borders;
+    for (const auto& of_task : border_tensors(model_, tasks)) {
+      borders.insert(borders.end(), of_task.begin(), of_task.end());
+    }
+    std::ranges::sort(borders);
+    if (!optimised_ || borders != optimised_borders_) {
+      optimised_.reset();
+      try {
+        optimised_ = ort::optimise(library_, model_, borders);
+      } catch (const RunError&) {
+        optimise_whole_lanes_ = false;
+        return nullptr;
+      }
+      optimised_borders_ = std::move(borders);
+    }
+    return &*optimised_;
+  }
+
+  PreparedLane open_pieces(Cut parts, const std::vector<Task>& tasks,
+                           const std::vector<Processor>& processors, bool optimised) const {
+    PreparedLane lane{std::vector<std::unique_ptr<Piece>>(tasks.size()), std::move(parts.wiring)};
+    std::map<Source, onnx::TypeProto> types;
+    for (int task = 0; task < isize(tasks); ++task) {
+      throw_if_interrupted();
+      const PiecePorts& ports = lane.wiring.pieces[task];
+      if (ports.outputs.empty()) continue;
+      OnnxModel piece = std::move(parts.pieces[task]);
+      for (int i = 0; i < isize(ports.inputs); ++i) {
+        if (ports.inputs[i].task == kNone) continue;
+        onnx::TypeProto& type = *piece.proto.mutable_graph()->mutable_input(i)->mutable_type();
+        type = types.at(ports.inputs[i]);
+        if (optimised) forget_shape(type);  // only the optimisers need sizes
+      }
+      auto session = std::make_unique<Session>(
+          library_, piece,
+          ort::SessionSettings{.optimise = !optimised,
+                               .cpus = cpus_of(processors[tasks[task].processor])});
+      for (int i = 0; i < isize(ports.outputs); ++i) {
+        types[{task, ports.outputs[i]}] = session->output_type(i);
+      }
+      lane.pieces[task] = std::move(session);
+    }
+    return lane;
+  }
+
+  Model model_;
+  const ort::Library& library_;
+  bool optimise_whole_lanes_;
+  std::optional<OnnxModel> optimised_;
+  std::vector<std::string> optimised_borders_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> open_ort_engine(Model model, const OrtOptions& options) {
+  return std::make_unique<OrtEngine>(std::move(model), options);
+}
+
+OrtDescription describe_ort(const std::string& library) {
+  const ort::Library& loaded = ort::load_library(library);
+  return {loaded.version, loaded.path};
+}
+
+}  // namespace parapipe

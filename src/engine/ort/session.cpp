@@ -1,0 +1,200 @@
+#include "engine/ort/session.h"
+
+#include <fmt/ranges.h>
+
+#include <unordered_set>
+
+#include "engine/memory_pool.h"
+#include "model/graph_index.h"
+#include "tensor/dtype.h"
+
+namespace parapipe::ort {
+namespace {
+
+struct OrtNative final : NativeValue {
+  explicit OrtNative(Owned<OrtValue> owned) : value(std::move(owned)) {}
+  Owned<OrtValue> value;
+};
+
+void apply(const SessionSettings& settings, const Library& ort, OrtSessionOptions* options) {
+  const OrtApi& api = ort.api;
+  const auto set = [&](const char* key, const std::string& value) {
+    ort.check(api.AddSessionConfigEntry(options, key, value.c_str()));
+  };
+  ort.check(api.SetSessionGraphOptimizationLevel(
+      options, settings.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
+  ort.check(api.SetIntraOpNumThreads(options, std::max(1, isize(settings.cpus))));
+  if (settings.cpus.size() > 1) {
+    std::vector<int> helpers(settings.cpus.begin() + 1, settings.cpus.end());
+    for (int& cpu : helpers) ++cpu;  // ONNX Runtime counts CPUs from 1
+    set("session.intra_op_thread_affinities", fmt::format("{}", fmt::join(helpers, ";")));
+    // Or the team's idle threads would hold the cores that the next tasks need.
+    set("session.force_spinning_stop", "1");
+  }
+  if (settings.for_speed) {
+    set("session.use_env_allocators", "1");
+    // The pool hands a freed block, still in cache, to the next tensor; a pattern would not.
+    ort.check(api.DisableMemPattern(options));
+  } else {
+    set("session.disable_prepacking", "1");
+    ort.check(api.DisableCpuMemArena(options));
+  }
+  if (!settings.save_as.empty()) {
+    ort.check(api.SetOptimizedModelFilePath(options, settings.save_as.c_str()));
+    set("session.optimized_model_external_initializers_file_name", "weights");
+  }
+  if (!settings.profile_prefix.empty()) {
+    ort.check(api.EnableProfiling(options, settings.profile_prefix.c_str()));
+  }
+}
+
+/// Weights that kernels read where they lie. Others may be repacked, and are then freed.
+std::unordered_set<std::string> weights_used_in_place(const OnnxModel& model) {
+  const onnx::GraphProto& graph = model.proto.graph();
+  const GraphIndex index(graph);
+  std::unordered_set<std::string> names;
+  for (const auto& [name, weight] : model.weights) {
+    const auto in_place = [&](int node) {
+      const std::string& type = graph.node(node).op_type();
+      return type == "Conv" || type == "FusedConv" || type == "Gather";
+    };
+    const std::vector<int>& readers = index.readers(name);
+    if (!readers.empty() && std::ranges::all_of(readers, in_place)) names.insert(name);
+  }
+  return names;
+}
+
+Shape shape_of(const Library& ort, const OrtTensorTypeAndShapeInfo* tensor) {
+  Shape shape(ort.get<size_t>(ort.api.GetDimensionsCount, tensor));
+  ort.check(ort.api.GetDimensions(tensor, shape.data(), shape.size()));
+  return shape;
+}
+
+onnx::TypeProto to_proto(const Library& ort, const OrtTypeInfo* type) {
+  const OrtApi& api = ort.api;
+  onnx::TypeProto proto;
+  const auto kind = ort.get<ONNXType>(api.GetOnnxTypeFromTypeInfo, type);
+  if (kind == ONNX_TYPE_TENSOR) {
+    const auto* tensor =
+        ort.get<const OrtTensorTypeAndShapeInfo*>(api.CastTypeInfoToTensorInfo, type);
+    auto& described = *proto.mutable_tensor_type();
+    described.set_elem_type(ort.get<ONNXTensorElementDataType>(api.GetTensorElementType, tensor));
+    for (const int64_t size : shape_of(ort, tensor)) {  // a scalar and an unknown rank look alike
+      auto& dim = *described.mutable_shape()->add_dim();
+      if (size >= 0) dim.set_dim_value(size);
+    }
+  } else if (kind == ONNX_TYPE_SEQUENCE) {
+    const auto* list =
+        ort.get<const OrtSequenceTypeInfo*>(api.CastTypeInfoToSequenceTypeInfo, type);
+    *proto.mutable_sequence_type()->mutable_elem_type() =
+        to_proto(ort, ort.make(api.ReleaseTypeInfo, api.GetSequenceElementType, list).get());
+  } else if (kind == ONNX_TYPE_OPTIONAL) {
+    const auto* maybe =
+        ort.get<const OrtOptionalTypeInfo*>(api.CastTypeInfoToOptionalTypeInfo, type);
+    *proto.mutable_optional_type()->mutable_elem_type() =
+        to_proto(ort, ort.make(api.ReleaseTypeInfo, api.GetOptionalContainedTypeInfo, maybe).get());
+  } else if (kind == ONNX_TYPE_MAP) {
+    const auto* map = ort.get<const OrtMapTypeInfo*>(api.CastTypeInfoToMapTypeInfo, type);
+    proto.mutable_map_type()->set_key_type(
+        ort.get<ONNXTensorElementDataType>(api.GetMapKeyType, map));
+    *proto.mutable_map_type()->mutable_value_type() =
+        to_proto(ort, ort.make(api.ReleaseTypeInfo, api.GetMapValueType, map).get());
+  }
+  return proto;
+}
+
+}  // namespace
+
+Session::Session(const Library& library, const OnnxModel& model, const SessionSettings& settings)
+    : ort_(library),
+      session_(nullptr, library.api.ReleaseSession),
+      run_options_(library.make(library.api.ReleaseRunOptions, library.api.CreateRunOptions)) {
+  const OrtApi& api = ort_.api;
+  const auto options = ort_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
+  ort_.check(api.SetSessionLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_FATAL));
+  if (!settings.defaults) apply(settings, ort_, options.get());
+  add_weights(model, settings, options.get());
+  const std::string bytes = model.proto.SerializeAsString();
+  session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArray, ort_.env, bytes.data(),
+                       bytes.size(), options.get());
+
+  for (const auto& input : model.proto.graph().input()) names_.push_back(input.name());
+  for (const auto& output : model.proto.graph().output()) names_.push_back(output.name());
+  for (const std::string& name : names_) name_pointers_.push_back(name.c_str());
+  values_.resize(names_.size());
+}
+
+void Session::add_weights(const OnnxModel& model, const SessionSettings& settings,
+                          OrtSessionOptions* options) {
+  const bool shares = settings.for_speed && !settings.optimise && !settings.defaults;
+  const auto in_place = shares ? weights_used_in_place(model) : std::unordered_set<std::string>{};
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> values;
+  for (const auto& [name, weight] : model.weights) {
+    if (in_place.contains(name)) {
+      weight_values_.push_back(wrap(weights_.emplace_back(memory_pool::share(weight))));
+      ort_.check(ort_.api.AddInitializer(options, name.c_str(), weight_values_.back().get()));
+    } else {
+      weight_values_.push_back(wrap(weights_.emplace_back(weight)));
+      names.push_back(name.c_str());
+      values.push_back(weight_values_.back().get());
+    }
+  }
+  if (names.empty()) return;
+  ort_.check(ort_.api.AddExternalInitializers(options, names.data(), values.data(), names.size()));
+}
+
+void Session::run(std::span<const Value* const> inputs, std::span<Value* const> outputs) {
+  ensure(inputs.size() + outputs.size() == values_.size(), "a value for each port");
+  wrapped_inputs_.clear();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto* native = dynamic_cast<const OrtNative*>(inputs[i]->native.get());
+    values_[i] = native != nullptr ? native->value.get()
+                                   : wrapped_inputs_.emplace_back(wrap(inputs[i]->tensor)).get();
+  }
+  const std::span results = std::span(values_).subspan(inputs.size());
+  std::ranges::fill(results, nullptr);
+  ort_.check(ort_.api.Run(session_.get(), run_options_.get(), name_pointers_.data(), values_.data(),
+                          inputs.size(), name_pointers_.data() + inputs.size(), outputs.size(),
+                          results.data()));
+  for (size_t i = 0; i < outputs.size(); ++i) *outputs[i] = adopt(results[i]);
+}
+
+void Session::cancel() { ort_.check(ort_.api.RunOptionsSetTerminate(run_options_.get())); }
+
+onnx::TypeProto Session::output_type(int index) const {
+  return to_proto(ort_, ort_.make(ort_.api.ReleaseTypeInfo, ort_.api.SessionGetOutputTypeInfo,
+                                  session_.get(), static_cast<size_t>(index))
+                            .get());
+}
+
+Path Session::end_profile() {
+  auto* allocator = ort_.get<OrtAllocator*>(ort_.api.GetAllocatorWithDefaultOptions);
+  char* name = ort_.get<char*>(ort_.api.SessionEndProfiling, session_.get(), allocator);
+  Path path = name;
+  ort_.check(ort_.api.AllocatorFree(allocator, name));
+  return path;
+}
+
+Owned<OrtValue> Session::wrap(const Tensor& tensor) const {
+  return ort_.make(ort_.api.ReleaseValue, ort_.api.CreateTensorWithDataAsOrtValue, ort_.cpu_memory,
+                   tensor.data(), tensor.byte_size(), tensor.shape().data(), tensor.shape().size(),
+                   static_cast<ONNXTensorElementDataType>(tensor.type()));
+}
+
+Value Session::adopt(OrtValue* output) const {
+  const OrtApi& api = ort_.api;
+  const auto native = std::make_shared<OrtNative>(Owned<OrtValue>(output, api.ReleaseValue));
+  if (!ort_.get<int>(api.HasValue, output) || !ort_.get<int>(api.IsTensor, output)) {
+    return {{}, native};
+  }
+  const auto described =
+      ort_.make(api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, output);
+  const DTypeInfo* type =
+      find_dtype(ort_.get<ONNXTensorElementDataType>(api.GetTensorElementType, described.get()));
+  if (type == nullptr) return {{}, native};
+  const std::shared_ptr<void> elements(native, ort_.get<void*>(api.GetTensorMutableData, output));
+  return {Tensor(type->type, shape_of(ort_, described.get()), elements), native};
+}
+
+}  // namespace parapipe::ort

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/ort/library.h"
+#include "model/onnx_model.h"
+
+namespace parapipe::ort {
+
+struct SessionSettings {
+  /// Leaves every setting as ONNX Runtime's users get it, and ignores the others here.
+  bool defaults = false;
+  bool optimise = false;
+  /// The caller computes on the first; each of the others gets a pinned thread.
+  std::vector<int> cpus;
+  /// False for a session that is made only to see what ONNX Runtime makes of the graph.
+  bool for_speed = true;
+  /// If set, the optimised model is written here, with its weights beside it.
+  Path save_as;
+  /// If set, the profiler runs and writes to a file whose name starts so.
+  Path profile_prefix;
+};
+
+/// One ONNX Runtime session. Its ports are the graph's inputs and outputs. Throws RunError.
+class Session final : public Piece {
+ public:
+  Session(const Library& library, const OnnxModel& model, const SessionSettings& settings);
+
+  void run(std::span<const Value* const> inputs, std::span<Value* const> outputs) override;
+  void cancel() override;
+
+  /// The type that ONNX Runtime inferred for an output, with the sizes that it knows.
+  onnx::TypeProto output_type(int index) const;
+  /// Stops the profiler and returns its file.
+  Path end_profile();
+
+ private:
+  Owned<OrtValue> wrap(const Tensor& tensor) const;
+  Value adopt(OrtValue* output) const;
+  void add_weights(const OnnxModel& model, const SessionSettings& settings,
+                   OrtSessionOptions* options);
+
+  const Library& ort_;
+  std::vector<Tensor> weights_;
+  std::vector<Owned<OrtValue>> weight_values_;
+  Owned<OrtSession> session_;
+  Owned<OrtRunOptions> run_options_;
+  std::vector<std::string> names_;  // inputs, then outputs
+  std::vector<const char*> name_pointers_;
+  // Kept between runs, to save allocating them.
+  std::vector<Owned<OrtValue>> wrapped_inputs_;
+  std::vector<OrtValue*> values_;
+};
+
+}  // namespace parapipe::ort

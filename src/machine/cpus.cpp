@@ -1,0 +1,89 @@
+#include "machine/cpus.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <future>
+#include <set>
+
+namespace parapipe {
+namespace {
+constexpr std::string_view kPrefix = "cpu";
+}  // namespace
+
+Processor cpu_processor(const std::vector<int>& cpus) {
+  Processor processor{std::string(kPrefix), "cpu", {}};
+  const std::set<int> sorted(cpus.begin(), cpus.end());
+  for (const int cpu : sorted) {
+    if (!sorted.contains(cpu - 1)) {
+      processor.name += fmt::format("{}{}", processor.units.empty() ? "" : ",", cpu);
+    } else if (!sorted.contains(cpu + 1)) {
+      processor.name += fmt::format("-{}", cpu);
+    }
+    processor.units.push_back(fmt::format("{}{}", kPrefix, cpu));
+  }
+  return processor;
+}
+
+std::optional<std::vector<int>> parse_cpu_name(std::string_view name) {
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  std::vector<int> cpus;
+  const char* const end = name.data() + name.size();
+  char separator = ',';
+  for (const char* at = name.data() + kPrefix.size();; separator = *at++) {
+    int cpu = 0;
+    const auto [after, error] = std::from_chars(at, end, cpu);
+    if (error != std::errc() || cpu < 0 || cpu >= CPU_SETSIZE) return std::nullopt;
+    if (!cpus.empty() && cpu <= cpus.back()) return std::nullopt;
+    while (separator == '-' && cpus.back() + 1 < cpu) cpus.push_back(cpus.back() + 1);
+    cpus.push_back(cpu);
+    at = after;
+    if (at == end) break;
+    if (*at != ',' && *at != '-') return std::nullopt;
+  }
+  // One spelling for each set, or two names could hide a shared unit.
+  if (cpus.size() == 1 && cpu_processor(cpus).name != name) return std::nullopt;
+  return cpus;
+}
+
+std::vector<int> cpus_of(const Processor& processor) {
+  std::vector<int> cpus;
+  for (const std::string& unit : processor.units) {
+    const auto named = parse_cpu_name(unit);
+    if (named && named->size() == 1) cpus.push_back(named->front());
+  }
+  return cpus;
+}
+
+std::vector<int> allowed_cpus() {
+  cpu_set_t mask;
+  if (::sched_getaffinity(::getpid(), sizeof mask, &mask) != 0) {
+    fail("cannot read the process's affinity mask: {}", std::strerror(errno));
+  }
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+void pin_this_thread(int cpu) {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  CPU_SET(cpu, &mask);
+  if (::sched_setaffinity(0, sizeof mask, &mask) != 0) {
+    fail("cannot pin a thread to cpu{}: {}", cpu, std::strerror(errno));
+  }
+}
+
+void run_pinned(int cpu, const std::function<void()>& work) {
+  std::async(std::launch::async, [&] {
+    pin_this_thread(cpu);
+    work();
+  }).get();
+}
+
+}  // namespace parapipe

@@ -1,0 +1,120 @@
+// A chain of equal convolutions goes through the real runtime in three ways: as one task, as a task
+// for each operator, and changing processor at every operator. The first difference is the cost of
+// a task and the second that of a transfer. Two tensor sizes split a transfer into its two terms.
+#include "profile/hand_over.h"
+
+#include "model/builtin.h"
+#include "runtime/measure.h"
+#include "support/stats.h"
+
+namespace parapipe {
+namespace {
+
+constexpr int kLength = 13;
+constexpr int kCuts = kLength - 1;
+constexpr size_t kSmallBytes = 100'000;
+constexpr size_t kLargeBytes = 800'000;
+constexpr int kRounds = 5;
+constexpr double kLongestTurnMs = 15;
+constexpr int kDigits = 3;
+
+using Pair = std::pair<int, int>;
+
+/// Each operator as a task, on the two processors by turns.
+Lane alternating(Pair processors) {
+  Lane lane;
+  for (int op = 0; op < kLength; ++op) {
+    lane.tasks.push_back({op % 2 == 0 ? processors.first : processors.second, {op}, 0});
+  }
+  return lane;
+}
+
+class Chain {
+ public:
+  Chain(size_t tensor_bytes, const EngineFactory& open_engine, const Machine& machine,
+        double turn_ms)
+      : model_(convolution_chain(kLength, tensor_bytes)),
+        engine_(open_engine(model_)),
+        workload_(model_.operator_names(), model_.dag, machine.processors),
+        frames_{random_frame(model_.inputs, {}, 0)},
+        turn_ms_(turn_ms) {}
+
+  double megabytes() const { return frames_[0].begin()->second.byte_size() / kBytesPerMb; }
+
+  double task_ms(int processor) {
+    const Lane cut = alternating({processor, processor});
+    return added_ms({cut, uncut_lane(model_.dag, processor)}, {1, -1});
+  }
+
+  double transfer_ms(Pair ends) {
+    const double on_first = (kCuts / 2.0 + 1) / kLength;
+    return added_ms({alternating(ends), alternating({ends.first, ends.first}),
+                     alternating({ends.second, ends.second})},
+                    {1, -on_first, on_first - 1});
+  }
+
+ private:
+  /// The weighted sum of the lanes' latencies, for each cut: the median over several rounds.
+  double added_ms(const std::vector<Lane>& lanes, const std::vector<double>& weights) {
+    std::vector<std::unique_ptr<Pipeline>> pipelines;
+    pipelines.reserve(lanes.size());
+    for (const Lane& lane : lanes) {
+      pipelines.push_back(std::make_unique<Pipeline>(model_, *engine_, workload_, Plan{{lane}}));
+    }
+    std::vector<double> sums(kRounds, 0);
+    for (double& total : sums) {
+      for (int i = 0; i < isize(lanes); ++i) {
+        total +=
+            weights[i] * median(measure_turn(*pipelines[i], frames_, {2, turn_ms_}).latencies_ms);
+      }
+    }
+    // Nothing is quicker than reading the clock, so that stands in for what the noise hides.
+    const double before_ms = now_ms();
+    return std::max(median(sums) / kCuts, now_ms() - before_ms);
+  }
+
+  Model model_;
+  std::unique_ptr<Engine> engine_;
+  Workload workload_;
+  std::vector<Frame> frames_;
+  double turn_ms_;
+};
+
+}  // namespace
+
+void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine,
+                        const Deadline& deadline, CostTable& table) {
+  // One pair stands for all with the same kinds of processor, in both directions.
+  const auto kind_of = [&](int a, int b) {
+    const auto [low, high] = std::minmax(machine.twin[a], machine.twin[b]);
+    return std::tuple(low, high, table.overlap(a, b));
+  };
+  std::map<std::tuple<int, int, bool>, Pair> examples;
+  for (int a = 0; a < table.processor_count(); ++a) {
+    for (int b = 0; b < a; ++b) examples.emplace(kind_of(a, b), Pair(b, a));
+  }
+  const int turns = kRounds * (6 * isize(examples) + 2 * table.processor_count());
+  const double turn_ms = std::min(kLongestTurnMs, deadline.remaining_ms() / (2 * turns));
+  Chain small(kSmallBytes, open_engine, machine, turn_ms);
+  Chain large(kLargeBytes, open_engine, machine, turn_ms);
+
+  for (int p = 0; p < table.processor_count(); ++p) {
+    table.processors[p].task_ms = machine.twin[p] == p ? rounded(small.task_ms(p), kDigits)
+                                                       : table.processors[machine.twin[p]].task_ms;
+  }
+  std::map<std::tuple<int, int, bool>, Link> links;
+  for (const auto& [kind, ends] : examples) {
+    const double small_ms = small.transfer_ms(ends);
+    const double slope = std::max(
+        0.0, (large.transfer_ms(ends) - small_ms) / (large.megabytes() - small.megabytes()));
+    links[kind] = {rounded(std::max(0.0, small_ms - slope * small.megabytes()), kDigits),
+                   rounded(slope, kDigits)};
+  }
+  for (int a = 0; a < table.processor_count(); ++a) {
+    for (int b = 0; b < table.processor_count(); ++b) {
+      if (a != b) table.links[a][b] = links.at(kind_of(a, b));
+    }
+  }
+}
+
+}  // namespace parapipe

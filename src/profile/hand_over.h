@@ -1,0 +1,11 @@
+#pragma once
+
+#include "profile/measured.h"
+
+namespace parapipe {
+
+/// Fills in each processor's task_ms and every link of `table`, whose processors are the machine's.
+void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine,
+                        const Deadline& deadline, CostTable& table);
+
+}  // namespace parapipe

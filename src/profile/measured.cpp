@@ -1,0 +1,119 @@
+#include "profile/measured.h"
+
+#include <set>
+
+#include "machine/cpus.h"
+#include "profile/hand_over.h"
+#include "runtime/measure.h"
+#include "support/stats.h"
+#include "tensor/dtype.h"
+
+namespace parapipe {
+namespace {
+
+constexpr int kDigits = 5;
+
+/// The uncut model's time on each processor, without the profiler. They take turns, so that a
+/// change in the machine's speed touches all alike.
+std::vector<double> time_uncut(const Model& model, Engine& engine, const Workload& workload,
+                               const std::vector<int>& processors, const Frame& frame,
+                               const Deadline& deadline) {
+  constexpr int kRounds = 6;
+  constexpr double kLongestTurnMs = 200;
+  std::vector<std::unique_ptr<Pipeline>> pipelines;
+  pipelines.reserve(processors.size());
+  for (const int p : processors) {
+    pipelines.push_back(
+        std::make_unique<Pipeline>(model, engine, workload, Plan{{uncut_lane(model.dag, p)}}));
+  }
+  const double turn_ms =
+      std::min(kLongestTurnMs, deadline.remaining_ms() / (2 * kRounds * isize(processors)));
+  std::vector<std::vector<Turn>> turns(processors.size());
+  for (int round = 0; round < kRounds && (round == 0 || !deadline.passed()); ++round) {
+    for (int i = 0; i < isize(processors); ++i) {
+      turns[i].push_back(measure_turn(*pipelines[i], {frame}, {1, turn_ms}));
+    }
+  }
+  std::vector<double> times_ms;
+  times_ms.reserve(turns.size());
+  for (const auto& of_processor : turns) times_ms.push_back(summarise(of_processor).p50_ms);
+  return times_ms;
+}
+
+/// The profiler adds about the same time to every operator. Takes that off, as far as the quickest
+/// one allows, and scales the rest to the total that was measured without it.
+void fit_to_total(std::vector<double>& times_ms, double total_ms) {
+  std::vector<double> seen;
+  std::ranges::copy_if(times_ms, std::back_inserter(seen), [](double ms) { return ms > 0; });
+  if (seen.empty()) return;
+  const double added_ms =
+      std::clamp((sum(seen) - total_ms) / isize(seen), 0.0, 0.9 * std::ranges::min(seen));
+  const double scale = total_ms / (sum(seen) - added_ms * isize(seen));
+  for (double& ms : times_ms) ms = std::max(0.0, ms - added_ms) * scale;
+}
+
+}  // namespace
+
+CostTable empty_table(const Model& model, Engine& engine, std::vector<Processor> processors,
+                      const Frame& frame) {
+  std::set<std::string> tensors;
+  for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
+  const auto types = engine.probe({tensors.begin(), tensors.end()}, frame);
+  std::map<std::pair<int, int>, double> bytes;
+  for (const TensorEdge& edge : model.edges) {
+    const auto found = types.find(edge.tensor);
+    bytes[{edge.from, edge.to}] +=
+        found == types.end() ? 0 : byte_size(found->second.type, found->second.shape);
+  }
+  std::vector<Edge> edges;
+  edges.reserve(bytes.size());
+  for (const auto& [ends, size] : bytes) edges.push_back({ends.first, ends.second, size});
+
+  CostTable table(Workload(model.operator_names(), Dag(model.dag.size(), std::move(edges)),
+                           std::move(processors)));
+  table.origin.model_name = Path(model.name).filename().string();
+  table.origin.model_fingerprint = model.fingerprint;
+  for (const Port& port : model.inputs) {
+    const Shape& shape = frame.at(port.name).shape();
+    table.origin.profiled_shapes[port.name] = shape;
+    if (port.fixed_by_plan) table.origin.fixed_shapes[port.name] = shape;
+  }
+  return table;
+}
+
+CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory& open_engine,
+                        const Machine& machine, const Frame& frame, const Deadline& deadline,
+                        const Progress& progress) {
+  constexpr double kLongestProfileMs = 2000;
+  CostTable table = empty_table(model, engine, machine.processors, frame);
+  table.origin.source = "measured";
+  table.origin.cpu = machine.topology.name;
+  table.name = fmt::format("{} on {}", table.origin.model_name, machine.topology.name);
+  std::vector<int> kinds;
+  for (const int twin : machine.twin) intern(kinds, twin);
+
+  progress("measuring the cost of tasks and transfers");
+  measure_hand_overs(open_engine, machine, deadline.share(0.15), table);
+  progress("timing the uncut model");
+  const std::vector<double> uncut_ms =
+      time_uncut(model, engine, table, kinds, frame, deadline.share(0.5));
+
+  for (int k = 0; k < isize(kinds); ++k) {
+    const Processor& processor = table.processors[kinds[k]];
+    progress("timing each operator on {} ({:.3g} ms uncut)", processor.name, uncut_ms[k]);
+    const Deadline share = deadline.share(1.0 / (isize(kinds) - k)).within_ms(kLongestProfileMs);
+    std::vector<double> times_ms;
+    run_pinned(cpus_of(processor).front(),
+               [&] { times_ms = engine.time_operators(processor, frame, share); });
+    fit_to_total(times_ms, std::max(uncut_ms[k] - processor.task_ms, 0.1 * uncut_ms[k]));
+    for (int op = 0; op < table.operator_count(); ++op) {
+      const double ms = rounded(times_ms[op], kDigits);
+      for (int p = 0; p < table.processor_count(); ++p) {
+        if (machine.twin[p] == kinds[k]) table.ms[op][p] = ms;
+      }
+    }
+  }
+  return table;
+}
+
+}  // namespace parapipe

@@ -1,0 +1,82 @@
+#include "runtime/lane_values.h"
+
+#include "tensor/dtype.h"
+
+namespace parapipe {
+
+LaneValues::LaneValues(PreparedLane prepared, int slots)
+    : prepared_(std::move(prepared)), sources_(prepared_.wiring.outputs), slots_(slots) {
+  const std::vector<PiecePorts>& pieces = prepared_.wiring.pieces;
+  for (const PiecePorts& piece : pieces) {
+    sources_.insert(sources_.end(), piece.inputs.begin(), piece.inputs.end());
+  }
+  const std::vector<Source> reads = sources_;
+  std::ranges::sort(sources_);
+  sources_.erase(std::unique(sources_.begin(), sources_.end()), sources_.end());
+  const auto number = [&](const Source& source) {
+    const auto found = std::ranges::lower_bound(sources_, source);
+    ensure(found != sources_.end() && *found == source, "every output of a piece is read");
+    return static_cast<int>(found - sources_.begin());
+  };
+  readers_.resize(sources_.size());
+  for (const Source& source : reads) ++readers_[number(source)];
+  for (const Source& source : prepared_.wiring.outputs) output_numbers_.push_back(number(source));
+
+  for (Slot& slot : slots_) {
+    slot.values.resize(sources_.size());
+    slot.readers_left = std::vector<std::atomic<int>>(sources_.size());
+    for (int task = 0; task < isize(pieces); ++task) {
+      Ports& ports = slot.ports.emplace_back();
+      for (const Source& source : pieces[task].inputs) {
+        ports.input_numbers.push_back(number(source));
+        ports.inputs.push_back(&slot.values[ports.input_numbers.back()]);
+      }
+      for (const std::string& tensor : pieces[task].outputs) {
+        ports.outputs.push_back(&slot.values[number({task, tensor})]);
+      }
+    }
+  }
+}
+
+void LaneValues::load(int slot, const Frame& inputs) {
+  for (int i = 0; i < isize(sources_); ++i) {
+    slots_[slot].readers_left[i].store(readers_[i], std::memory_order_relaxed);
+    if (sources_[i].task == kNone) slots_[slot].values[i].tensor = inputs.at(sources_[i].tensor);
+  }
+}
+
+void LaneValues::run(int slot, int task) {
+  if (!prepared_.pieces[task]) return;
+  Slot& frame = slots_[slot];
+  const Ports& ports = frame.ports[task];
+  prepared_.pieces[task]->run(ports.inputs, ports.outputs);
+  for (const int input : ports.input_numbers) {
+    if (--frame.readers_left[input] == 0) frame.values[input] = {};
+  }
+}
+
+Frame LaneValues::outputs(int slot) const {
+  Frame outputs;
+  for (const int number : output_numbers_) {
+    const Tensor& tensor = slots_[slot].values[number].tensor;
+    // An input that is also an output is copied: the caller may use its buffer again.
+    outputs[sources_[number].tensor] = sources_[number].task == kNone
+                                           ? copy_of(tensor.type(), tensor.shape(), tensor.data())
+                                           : tensor;
+  }
+  return outputs;
+}
+
+void LaneValues::clear(int slot) {
+  for (int i = 0; i < isize(sources_); ++i) {
+    if (slots_[slot].readers_left[i] > 0) slots_[slot].values[i] = {};
+  }
+}
+
+void LaneValues::cancel() {
+  for (const auto& piece : prepared_.pieces) {
+    if (piece) piece->cancel();
+  }
+}
+
+}  // namespace parapipe

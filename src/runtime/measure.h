@@ -1,0 +1,46 @@
+// Timing a plan in its steady state, with frames always waiting.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "runtime/pipeline.h"
+
+namespace parapipe {
+
+/// How one unit spent a measurement. The rest of the time it waited.
+struct UnitTime {
+  double computing_ms = 0;
+  /// From the moment that a task could start until it did.
+  double handing_over_ms = 0;
+};
+
+/// One unbroken stretch of measuring.
+struct Turn {
+  /// From admission to delivery.
+  std::vector<double> latencies_ms;
+  /// The lane of each of those frames.
+  std::vector<int> lanes;
+  double fps = 0;
+  double elapsed_ms = 0;
+  std::vector<UnitTime> units;
+};
+
+struct TurnLength {
+  /// The turn lasts until it has both this many frames and this much time.
+  int frames = 1;
+  double ms = 0;
+};
+
+/// Streams `frames` round and round. Each lane's first frames fill it and are not counted. If
+/// `runs` is given, the runs of the counted frames are appended. Throws RunError if a frame fails.
+Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLength length,
+                  std::vector<TaskRun>* runs = nullptr);
+
+/// The same for something that takes one frame at a time.
+Turn measure_turn(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
+                  TurnLength length);
+
+Measurement summarise(const std::vector<Turn>& turns);
+
+}  // namespace parapipe

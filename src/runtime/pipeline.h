@@ -1,0 +1,80 @@
+// Runs frames through a plan, with one pinned worker for each unit.
+#pragma once
+
+#include <parapipe/tensor.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace parapipe {
+
+/// One task of one frame, as it really ran. Times are those of now_ms().
+struct TaskRun {
+  int64_t frame;
+  int lane;
+  int task;
+  /// The CPU that the worker found itself on.
+  int cpu;
+  /// When its inputs and units were all there.
+  double ready_ms;
+  double start_ms;
+  double end_ms;
+};
+
+/// What became of one frame.
+struct Outcome {
+  /// Frames count from 0 in the order of submission.
+  int64_t frame = 0;
+  /// Empty if the frame failed.
+  Frame outputs;
+  /// Empty unless the frame failed.
+  std::string error;
+  int lane = kNone;
+  /// When a lane took it, and when it and all earlier frames were finished.
+  double admitted_ms = 0;
+  double delivered_ms = 0;
+  std::vector<TaskRun> runs;
+};
+
+/// Thread safe. Every submitted frame gets exactly one outcome, and outcomes become available in
+/// the order of submission. A few frames wait inside, so that a lane never waits for the caller.
+/// With no frame in flight, every thread sleeps.
+class Pipeline {
+ public:
+  struct Flight;
+  /// A claim on one frame's outcome. Dropping it drops the outcome.
+  using Ticket = std::shared_ptr<Flight>;
+
+  /// Compiles the pieces. The plan must be valid for the workload, whose operators are the model's.
+  Pipeline(const Model& model, Engine& engine, Workload workload, Plan plan);
+  ~Pipeline();
+
+  const Workload& workload() const;
+  const Plan& plan() const;
+  /// The frames in flight of all lanes together.
+  int capacity() const;
+
+  /// Blocks until there is room. The tensors are read in place until the outcome is available.
+  /// Throws InputError for a frame that does not fit the model, or if the pipeline is closed.
+  Ticket submit(Frame frame);
+  bool has_room() const;
+  bool is_available(const Ticket& ticket) const;
+  /// Blocks until the ticket, if given, is available or, if `or_room`, until there is room.
+  /// Returns false if `timeout_ms` passed first.
+  bool wait(const Ticket& ticket, bool or_room, double timeout_ms = kInfinity) const;
+  /// Blocks until the outcome is available. Once for each ticket.
+  Outcome take(const Ticket& ticket);
+
+  /// Cancels the frames that are not finished, whose outcomes become errors, and ends the workers.
+  void close();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace parapipe

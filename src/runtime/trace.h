@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/pipeline.h"
+
+namespace parapipe {
+
+/// Chrome's trace format: a track for each unit, and one complete event for each run, on the track
+/// of its first unit. Frames and times count from the earliest run.
+std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
+                       const Workload& workload);
+
+}  // namespace parapipe
