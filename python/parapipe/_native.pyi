@@ -1,0 +1,23 @@
+import os
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+_Array = tuple[str, str, Sequence[int], npt.NDArray[np.uint8]]
+
+class Error(Exception): ...
+class InputError(Error, ValueError): ...
+class RunError(Error, RuntimeError): ...
+
+class Runner:
+    input_names: list[str]
+    output_names: list[str]
+    def __init__(
+        self, model: str | os.PathLike[str], plan: str | os.PathLike[str], soc: str, library: str, /
+    ) -> None: ...
+    def close(self) -> None: ...
+
+class Stream:
+    def __init__(self, runner: Runner, /) -> None: ...
+    def next(self, source: Callable[[], list[_Array] | None], /) -> list[_Array] | None: ...

@@ -1,0 +1,46 @@
+#include "report/findings.h"
+
+namespace parapipe {
+
+Prediction Entry::figures() const {
+  Prediction figures = plan ? plan->predicted : Prediction{};
+  if (measured) {
+    figures.latency_ms = measured->latency_ms;
+    figures.fps = measured->fps;
+  }
+  return figures;
+}
+
+FrontEnds Findings::ends() const { return front_ends(figures_of(front)); }
+
+std::vector<std::string> Findings::ends_at(int position) const {
+  const FrontEnds found = ends();
+  std::vector<std::string> names;
+  if (position == found.latency) names.emplace_back("latency");
+  if (position == found.throughput) names.emplace_back("throughput");
+  if (position == found.energy) names.emplace_back("energy");
+  return names;
+}
+
+std::vector<Prediction> figures_of(const std::vector<Entry>& entries) {
+  std::vector<Prediction> figures;
+  figures.reserve(entries.size());
+  for (const Entry& entry : entries) figures.push_back(entry.figures());
+  return figures;
+}
+
+std::string plan_file_name(int position) {
+  return fmt::format("plans/plan-{:02}.json", position + 1);
+}
+
+std::string predicted_from(const Origin& origin) {
+  return origin.source.empty() ? "predicted"
+                               : fmt::format("predicted from {} costs", origin.source);
+}
+
+std::string basis(const Findings& findings) {
+  const Entry& first = findings.front.empty() ? findings.nearest.value() : findings.front.front();
+  return first.measured ? "measured" : predicted_from(findings.table.origin);
+}
+
+}  // namespace parapipe

@@ -1,0 +1,52 @@
+// What `plan` and `tune` found, for the writers of files, tables and pages.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/cost_table.h"
+#include "plan/plan.h"
+#include "search/front.h"
+
+namespace parapipe {
+
+/// A plan or a baseline.
+struct Entry {
+  std::string name;
+  /// Nothing for a baseline that is no plan.
+  std::optional<Plan> plan;
+  std::optional<Measurement> measured;
+  /// Which baseline it is, if any.
+  std::string baseline;
+
+  /// Measured where that is known, and otherwise predicted.
+  Prediction figures() const;
+};
+
+struct Findings {
+  CostTable table;
+  /// By rising latency. Empty if no plan meets the limits.
+  std::vector<Entry> front;
+  /// Baselines, and finalists that measured worse.
+  std::vector<Entry> others;
+  /// If the front is empty: the plan that misses the limits by least, and how.
+  std::optional<Entry> nearest;
+  std::string misses;
+  std::vector<std::string> notes;
+
+  FrontEnds ends() const;
+  /// "latency", "throughput" and "energy", as far as this plan of the front is those ends.
+  std::vector<std::string> ends_at(int position) const;
+};
+
+std::vector<Prediction> figures_of(const std::vector<Entry>& entries);
+
+/// "plans/plan-03.json", relative to the output folder.
+std::string plan_file_name(int position);
+
+/// "measured", or what the predictions rest on.
+std::string basis(const Findings& findings);
+std::string predicted_from(const Origin& origin);
+
+}  // namespace parapipe

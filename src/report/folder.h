@@ -1,0 +1,16 @@
+// The output folder of `plan` and `tune`, and the JSON document that describes it.
+#pragma once
+
+#include "report/findings.h"
+#include "support/files.h"
+#include "support/json_writer.h"
+
+namespace parapipe {
+
+/// Writes the front, its ends and the report, and with `with_costs` the cost table. All files
+/// appear together, and the plans of an earlier run that they do not replace are removed.
+void write_findings(const Findings& findings, const Path& folder, bool with_costs);
+
+Json findings_json(const Findings& findings, const Path& folder);
+
+}  // namespace parapipe

@@ -1,0 +1,105 @@
+#include "tune/contest.h"
+
+#include <chrono>
+#include <thread>
+
+#include "machine/thermal.h"
+#include "support/text.h"
+
+namespace parapipe {
+namespace {
+
+constexpr int kRoundsOfAll = 5;
+constexpr int kMostRounds = 15;
+constexpr double kLongestTurnMs = 250;
+/// Within this fraction of the best, noise could still decide.
+constexpr double kCloseRace = 0.12;
+/// At its defaults an engine's threads spin on after a run, into the next turn.
+constexpr std::chrono::milliseconds kSpinDown{40};
+
+}  // namespace
+
+Contest::Contest(const Model& model, Engine& engine, const Workload& workload,
+                 const std::vector<Frame>& frames, const Reference& reference,
+                 const Progress& progress)
+    : model_(model),
+      engine_(engine),
+      workload_(workload),
+      frames_(frames),
+      reference_(reference),
+      progress_(progress) {}
+
+std::string Contest::enter(Entry entry) {
+  for (Contestant& other : contestants_) {
+    if (!entry.plan || !other.entry.plan || entry.plan->lanes != other.entry.plan->lanes) continue;
+    if (!entry.baseline.empty()) other.entry.baseline = entry.baseline;
+    return "";
+  }
+  progress_("preparing {}", entry.name);
+  Contestant contestant{std::move(entry)};
+  if (contestant.entry.plan) {
+    contestant.pipeline =
+        std::make_unique<Pipeline>(model_, engine_, workload_, *contestant.entry.plan);
+    const Verdict verdict = reference_.check(*contestant.pipeline);
+    if (!verdict.problem.empty()) return verdict.problem;
+  } else {
+    contestant.uncut = engine_.prepare_default();
+    run_whole(*contestant.uncut, model_, frames_.front());
+  }
+  contestants_.push_back(std::move(contestant));
+  return "";
+}
+
+void Contest::take_turn(Contestant& contestant, double turn_ms, const Deadline& deadline) {
+  cool_down(deadline.share(0.1), progress_);
+  if (contestant.pipeline) {
+    contestant.turns.push_back(measure_turn(*contestant.pipeline, frames_, {1, turn_ms}));
+    return;
+  }
+  const auto run = [&](const Frame& frame) { run_whole(*contestant.uncut, model_, frame); };
+  contestant.turns.push_back(measure_turn(run, frames_, {1, turn_ms}));
+  std::this_thread::sleep_for(kSpinDown);
+}
+
+std::vector<Contest::Contestant*> Contest::leaders() {
+  const std::vector<Prediction> figures = figures_of(results());
+  const FrontEnds best = front_ends(figures);
+  std::vector<Contestant*> close;
+  for (int i = 0; i < isize(contestants_); ++i) {
+    if (figures[i].latency_ms <= figures[best.latency].latency_ms * (1 + kCloseRace) ||
+        figures[i].fps * (1 + kCloseRace) >= figures[best.throughput].fps) {
+      close.push_back(&contestants_[i]);
+    }
+  }
+  return close;
+}
+
+void Contest::measure(const Deadline& deadline) {
+  if (contestants_.empty()) return;
+  std::vector<Contestant*> racing;
+  racing.reserve(contestants_.size());
+  for (Contestant& contestant : contestants_) racing.push_back(&contestant);
+  const double turn_ms =
+      std::min(kLongestTurnMs, deadline.remaining_ms() / (2 * kMostRounds * isize(racing)));
+  double round_ms = 0;
+  for (int round = 0; round < kMostRounds && deadline.remaining_ms() >= round_ms; ++round) {
+    if (round == kRoundsOfAll) racing = leaders();
+    if (round == 0 || round == kRoundsOfAll)
+      progress_("measuring {} in turn", counted(isize(racing), "contender"));
+    const double began_ms = now_ms();
+    for (Contestant* contestant : racing) take_turn(*contestant, turn_ms, deadline);
+    std::ranges::rotate(racing, racing.begin() + 1);
+    round_ms = now_ms() - began_ms;
+  }
+}
+
+std::vector<Entry> Contest::results() const {
+  std::vector<Entry> entries;
+  for (const Contestant& contestant : contestants_) {
+    if (!contestant.turns.empty())
+      entries.emplace_back(contestant.entry).measured = summarise(contestant.turns);
+  }
+  return entries;
+}
+
+}  // namespace parapipe

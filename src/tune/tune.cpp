@@ -1,0 +1,154 @@
+#include "tune/tune.h"
+
+#include <utility>
+
+#include "api/frames.h"
+#include "profile/measured.h"
+#include "support/text.h"
+#include "tensor/dtype.h"
+#include "tune/contest.h"
+#include "tune/planning.h"
+
+namespace parapipe {
+namespace {
+
+constexpr int kMostFinalists = 5;
+constexpr int kMostFrames = 8;
+constexpr int kRandomFrames = 3;
+constexpr double kLongestSearchMs = 8000;
+/// A slower plan stays on the front only if it measures this much more frame rate.
+constexpr double kMeasuredMargin = 0.005;
+
+CostTable profile_with(Engine& engine, const Model& model, const Platform& platform,
+                       const Frame& frame, bool is_random_frame, const Deadline& deadline,
+                       const Progress& progress) {
+  const Machine machine = platform.discover();
+  progress("{}: {} on {}", model.name, counted(isize(model.operators), "operator"),
+           quoted_list(names_of(machine.processors)));
+  for (const Port& port : model.inputs) {
+    if (port.axes_text() == shape_text(frame.at(port.name).shape())) continue;
+    progress("input '{}' is {}; profiling it at {}{}", port.name, port.axes_text(),
+             shape_text(frame.at(port.name).shape()),
+             is_random_frame ? " (see --shape and --input)" : "");
+  }
+  try {
+    return measure_costs(
+        model, engine, [&](const Model& other) { return platform.open_engine(other); }, machine,
+        frame, deadline, progress);
+  } catch (const RunError& error) {
+    if (!is_random_frame) throw;
+    fail("{}; the frame was random, so a real one given with --input may help", error.what());
+  }
+}
+
+/// The most important first. Predictions err by a few per cent, so in `auto` the uncut model on
+/// each team takes part even where they put it behind.
+std::vector<Entry> finalists(const Findings& planned, Mode mode) {
+  std::vector<Entry> chosen;
+  if (planned.nearest) chosen.push_back(*planned.nearest);
+  if (!planned.front.empty())
+    chosen = pick(planned.front, {planned.ends().latency, planned.ends().throughput});
+  const CostTable& table = planned.table;
+  std::vector<double> seen_ms;
+  for (int p = 0; p < table.processor_count() && mode == Mode::kAuto; ++p) {
+    if (table.units[p].size() == 1 || !table.can_run_all({p})) continue;
+    Entry team = entry_for({{uncut_lane(table.dag, p)}}, table);
+    const int known = isize(seen_ms);
+    if (intern(seen_ms, team.plan->predicted.latency_ms) == known)
+      chosen.push_back(std::move(team));
+  }
+  std::ranges::copy(planned.others, std::back_inserter(chosen));
+  chosen.push_back({.name = "ONNX Runtime's defaults", .baseline = "ONNX Runtime's defaults"});
+  std::ranges::copy(pick(planned.front, thin(figures_of(planned.front), kMostFinalists)),
+                    std::back_inserter(chosen));
+  return chosen;
+}
+
+/// Replaces the predicted front with that of the measured entries which the options allow.
+void choose_by_measurement(std::vector<Entry> measured, const SearchOptions& options,
+                           Findings& findings) {
+  std::vector<Entry> proposed = std::exchange(findings.front, {});
+  if (findings.nearest) proposed.push_back(*std::exchange(findings.nearest, std::nullopt));
+  const auto is_allowed = [&](const Entry& entry) {
+    const auto is_same = [&](const Entry& other) { return other.plan->lanes == entry.plan->lanes; };
+    return entry.plan && (options.mode == Mode::kAuto || std::ranges::any_of(proposed, is_same));
+  };
+  const auto excess = [&](int i) { return options.limits.excess(measured[i].figures()); };
+  std::vector<int> kept = indices(isize(measured));
+  std::erase_if(kept, [&](int i) { return !is_allowed(measured[i]); });
+  if (kept.empty()) fail("no plan gave the uncut model's outputs: {}", findings.notes.back());
+
+  const int nearest = std::ranges::min(kept, {}, excess);
+  std::erase_if(kept, [&](int i) { return excess(i) > 0; });
+  kept = pick(kept, pareto_front(figures_of(pick(measured, kept)), kMeasuredMargin));
+  findings.front = pick(measured, kept);
+  if (kept.empty()) {
+    kept = {nearest};
+    findings.nearest = measured[nearest];
+    findings.misses = options.limits.misses(measured[nearest].figures());
+  }
+  findings.others.clear();
+  for (int i = 0; i < isize(measured); ++i) {
+    if (!contains(kept, i)) findings.others.push_back(std::move(measured[i]));
+  }
+  std::ranges::stable_partition(findings.others, [](const Entry& e) { return e.baseline.empty(); });
+}
+
+}  // namespace
+
+CostTable profile(const Model& model, const Platform& platform, const Path& input,
+                  const Deadline& deadline, const Progress& progress) {
+  const std::unique_ptr<Engine> engine = platform.open_engine(model);
+  engine->check();
+  return profile_with(*engine, model, platform, sample_frames(model, input, {}, 1, 1).front(),
+                      input.empty(), deadline, progress);
+}
+
+Findings tune(const Model& model, const TuneOptions& options) {
+  const Progress& progress = options.search.progress;
+  const Deadline deadline = options.search.deadline.share(0.95);
+  if (options.search.limits.max_power_w < kInfinity) {
+    refuse("--max-power needs energies, and profiling here measures only times");
+  }
+  const std::unique_ptr<Engine> engine = options.platform.open_engine(model);
+  engine->check();
+  const std::vector<Frame> frames =
+      sample_frames(model, options.input, {}, kMostFrames, kRandomFrames);
+  CostTable table = profile_with(*engine, model, options.platform, frames.front(),
+                                 options.input.empty(), deadline.share(0.3), progress);
+  SearchOptions search = options.search;
+  search.deadline = deadline.share(0.2).within_ms(kLongestSearchMs);
+  Findings findings = find_plans(std::move(table), search);
+
+  std::optional<Reference> reference;
+  std::optional<Contest> contest;
+  try {
+    reference.emplace(model, *engine, frames, options.tolerance);
+    contest.emplace(model, *engine, findings.table, frames, *reference, progress);
+    const Deadline for_preparing = deadline.share(0.5);
+    int entered = 0;
+    for (const Entry& entry : finalists(findings, search.mode)) {
+      if (entered >= 2 && for_preparing.passed()) {
+        intern(findings.notes,
+               std::string("the time limit left some plans or baselines unmeasured"));
+        break;
+      }
+      const std::string problem = contest->enter(entry);
+      if (!problem.empty())
+        findings.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
+      entered += problem.empty() ? 1 : 0;
+    }
+    contest->measure(deadline);
+  } catch (const Interrupted&) {
+    if (!contest || contest->results().size() < 2) {
+      findings.notes.emplace_back(
+          "interrupted: these plans are not measured; check one with `parapipe verify`");
+      return findings;
+    }
+    findings.notes.emplace_back("interrupted: these are the best plans measured so far");
+  }
+  choose_by_measurement(contest->results(), options.search, findings);
+  return findings;
+}
+
+}  // namespace parapipe

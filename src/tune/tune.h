@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "api/setup.h"
+#include "report/findings.h"
+#include "search/options.h"
+
+namespace parapipe {
+
+struct TuneOptions {
+  Platform platform;
+  /// Frames to measure with; empty for seeded random ones.
+  Path input;
+  /// As in compare().
+  std::optional<double> tolerance;
+  /// Its deadline is for the whole of tuning.
+  SearchOptions search;
+};
+
+/// Measures the model on this machine.
+CostTable profile(const Model& model, const Platform& platform, const Path& input,
+                  const Deadline& deadline, const Progress& progress);
+
+/// Profiles, searches, then checks and measures the finalists beside the baselines. The front is
+/// chosen by the measurements. An interrupt after profiling returns the best known so far.
+Findings tune(const Model& model, const TuneOptions& options);
+
+}  // namespace parapipe
