@@ -1,0 +1,223 @@
+"""Tune each model, then time its plans and ONNX Runtime's settings in turn.
+
+Run it as `./dev exec python bench/speed.py models/*.onnx`, with nothing else going. Unequal cores
+are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO.
+"""
+
+import argparse
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean, median, quantiles
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+import parapipe
+
+Frame = dict[str, Any]
+CPUS = sorted(os.sched_getaffinity(0))
+TURN_S = 0.25
+# ONNX Runtime's threads spin on after a run, and would slow the next turn.
+SPIN_DOWN_S = 0.06
+
+
+@dataclass
+class Side:
+    """One way to run the model. Each turn gives one time for a frame, in ms."""
+
+    name: str
+    turn: Callable[[], float]
+    times_ms: list[float] = field(default_factory=list)
+
+    @property
+    def ms(self) -> float:
+        return median(self.times_ms)
+
+
+@contextmanager
+def pinned(cpus: list[int]) -> Iterator[None]:
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, CPUS)
+
+
+@contextmanager
+def slow_core(seconds: float) -> Iterator[None]:
+    command = ["slow_core", str(CPUS[-1]), str(int(seconds))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        if process.stdout is None or not process.stdout.readline():
+            sys.exit("the slow-core stand-in cannot start; pass --cores equal")
+        try:
+            yield
+            if process.poll() is not None:
+                sys.exit("the slow-core stand-in ended early, so these figures are void")
+        finally:
+            process.terminate()
+
+
+def frame_times_ms(run: Callable[[], object], cpus: list[int]) -> list[float]:
+    with pinned(cpus):
+        run()
+        stamps = [time.perf_counter()]
+        while len(stamps) < 4 or stamps[-1] - stamps[0] < TURN_S:
+            run()
+            stamps.append(time.perf_counter())
+    return [1000 * (b - a) for a, b in itertools.pairwise(stamps)]
+
+
+def latency_side(name: str, run: Callable[[], object], cpus: list[int] = CPUS) -> Side:
+    return Side(name, lambda: median(frame_times_ms(run, cpus)))
+
+
+def session(model: Path, threads: int, parallel: bool = False, **config: str) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    if parallel:
+        options.execution_mode = ort.ExecutionMode.ORT_PARALLEL
+        options.inter_op_num_threads = len(CPUS)
+    for key, value in config.items():
+        options.add_session_config_entry(f"session.{key}", value)
+    return ort.InferenceSession(model, options)
+
+
+def thread_settings(model: Path, frame: Frame) -> list[Side]:
+    """Each core alone comes first."""
+
+    def runs(*args: Any, **kwargs: Any) -> Callable[[], object]:
+        return partial(session(model, *args, **kwargs).run, None, frame)
+
+    count = len(CPUS)
+    helpers = ";".join(str(cpu + 1) for cpu in CPUS[1:])
+    alone = runs(1)
+    return [
+        *(latency_side(f"1 thread on cpu{cpu}", alone, [cpu]) for cpu in CPUS),
+        latency_side("defaults", runs(0)),
+        latency_side(
+            f"{count} pinned threads", runs(count, intra_op_thread_affinities=helpers), CPUS[:1]
+        ),
+        latency_side(
+            "dynamic blocks",
+            runs(count, intra_op_thread_affinities=helpers, dynamic_block_base="4"),
+            CPUS[:1],
+        ),
+        latency_side("parallel mode", runs(1, parallel=True)),
+    ]
+
+
+def replicas(model: Path, frame: Frame, frame_ms: float) -> Side:
+    """A pinned thread for each core. Frames that end after the others have stopped don't count."""
+    runs = [partial(session(model, 1).run, None, frame) for _ in CPUS]
+
+    def rate(run: Callable[[], object], cpu: int, until: float) -> float:
+        stamps = []
+        with pinned([cpu]):
+            while time.perf_counter() < until:
+                run()
+                stamps.append(time.perf_counter())
+        stamps = stamps[:-1] if len(stamps) > 2 else stamps
+        return (len(stamps) - 1) / (stamps[-1] - stamps[0]) if len(stamps) > 1 else 0.0
+
+    def turn() -> float:
+        until = time.perf_counter() + stream_seconds(frame_ms)
+        with ThreadPoolExecutor(len(CPUS)) as pool:
+            return 1000 / sum(pool.map(partial(rate, until=until), runs, CPUS))
+
+    return Side("a replica a core", turn)
+
+
+def stream_seconds(frame_ms: float) -> float:
+    return max(2 * TURN_S, 8 * frame_ms / 1000)
+
+
+def streamed(runner: parapipe.Runner, frame: Frame, frame_ms: float) -> Side:
+    """Results leave in order, so in bursts: the rate is taken from the first to the last burst."""
+
+    def turn() -> float:
+        until = time.perf_counter() + stream_seconds(frame_ms)
+        frames = itertools.takewhile(lambda _: time.perf_counter() < until, itertools.repeat(frame))
+        stamps = np.array([time.perf_counter() for _ in runner.map(frames)])
+        full = stamps[stamps < until]
+        bursts = np.flatnonzero(np.diff(full) > frame_ms / 20_000)
+        return float(1000 * np.polyfit(bursts, full[bursts], 1)[0])
+
+    return Side("throughput plan", turn)
+
+
+def ratio(theirs: Side, ours: Side) -> tuple[float, str]:
+    """The median of the rounds' ratios, and that with their quartiles as text."""
+    ratios = [a / b for a, b in zip(theirs.times_ms, ours.times_ms, strict=True)]
+    low, middle, high = quantiles(ratios, n=4)
+    return middle, f"**{middle:.2f}x** ({low:.2f} to {high:.2f})"
+
+
+def compare(model: Path, cores: str, args: argparse.Namespace) -> tuple[float, float]:
+    random = np.random.default_rng(0)
+    probe = session(model, 1)
+    frame = {i.name: random.standard_normal(i.shape, np.float32) for i in probe.get_inputs()}
+    with ExitStack() as stack:
+        if cores == "unequal":
+            stack.enter_context(slow_core(args.time_limit + 60 * args.rounds))
+        plans = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        tune = ["parapipe", "tune", str(model), "-o", str(plans), "--time-limit"]
+        subprocess.run([*tune, str(args.time_limit)], stdout=sys.stderr, check=True)
+        quickest = stack.enter_context(parapipe.Runner(model, plans / "latency.json"))
+        busiest = stack.enter_context(parapipe.Runner(model, plans / "throughput.json"))
+
+        settings = thread_settings(model, frame)
+        frame_ms = max(side.turn() for side in settings[: len(CPUS)])
+        ours = latency_side("latency plan", partial(quickest.run, frame))
+        copies, stream = replicas(model, frame, frame_ms), streamed(busiest, frame, frame_ms)
+        sides = [*settings, ours, copies, stream]
+        for _ in range(args.rounds):
+            for index in random.permutation(len(sides)):
+                sides[index].times_ms.append(sides[index].turn())
+                time.sleep(SPIN_DOWN_S)
+
+    for side in sides:
+        print(f"  {side.name}: {side.ms:.2f} ms a frame", file=sys.stderr)
+    best = min(settings, key=lambda side: side.ms)
+    limit_ms = 1 / sum(1 / side.ms for side in settings[: len(CPUS)])
+    latency, latency_text = ratio(best, ours)
+    rate, rate_text = ratio(copies, stream)
+    print(
+        f"| {model.stem} | {cores} | {limit_ms:.1f} | {best.ms:.1f} ({best.name}) | {ours.ms:.1f} "
+        f"| {latency_text} | {1000 / copies.ms:.1f} | {1000 / stream.ms:.1f} | {rate_text} |",
+        flush=True,
+    )
+    return latency, rate
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path, help="with fixed-size float32 inputs")
+    parser.add_argument("--cores", choices=["equal", "unequal"], help="default: both")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--time-limit", type=float, default=60, help="for tune, in seconds")
+    args = parser.parse_args()
+    if len(CPUS) < 2:
+        parser.error("this needs two cores or more")
+    print(
+        "| Model | Cores | Limit, ms | ONNX Runtime's best, ms | Latency plan, ms | Ratio "
+        "| Replicas, fps | Throughput plan, fps | Ratio |\n" + "|---" * 9 + "|"
+    )
+    for cores in [args.cores] if args.cores else ["equal", "unequal"]:
+        results = [compare(model, cores, args) for model in args.models]
+        latency, rate = (geometric_mean(column) for column in zip(*results, strict=True))
+        print(f"| geometric mean | {cores} | | | | **{latency:.2f}x** | | | **{rate:.2f}x** |")
+
+
+if __name__ == "__main__":
+    main()
