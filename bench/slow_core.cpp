@@ -35,7 +35,7 @@ int main(int argc, char** argv) {
   const auto end = Clock::now() + std::chrono::seconds(std::strtol(argv[2], nullptr, 10));
   for (auto tick = Clock::now(); tick < end; tick = std::max(tick + kPeriod, Clock::now())) {
     std::this_thread::sleep_until(tick);
-    for (const auto until = Clock::now() + kBusy; Clock::now() < until;) {
+    while (Clock::now() < tick + kBusy) {  // waking up is part of the 100 us
     }
   }
   return 0;

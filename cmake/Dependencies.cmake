@@ -27,3 +27,9 @@ parapipe_find_library(deps::highs highs Highs.h highs)
 find_path(onnxruntime_INCLUDE_DIR onnxruntime_c_api.h
   PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
 find_library(onnxruntime_LIBRARY onnxruntime)
+
+# Only ONNX's messages are used. But conda-forge has them in libonnx as well as libonnx_proto, and
+# a process that loads both aborts, so this links the one that Python's onnx package loads.
+add_library(deps::onnx INTERFACE IMPORTED)
+target_link_libraries(deps::onnx INTERFACE
+  $<IF:$<TARGET_EXISTS:ONNX::onnx>,ONNX::onnx,onnx> protobuf::libprotobuf)

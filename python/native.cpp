@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/setup.h"
+#include "engine/memory_pool.h"
 #include "runtime/stream.h"
 #include "tensor/dtype.h"
 
@@ -19,8 +20,8 @@ namespace {
 using Input = std::tuple<std::string, std::string, Shape, nb::ndarray<const uint8_t, nb::c_contig>>;
 using Output = std::tuple<std::string, std::string, Shape, nb::ndarray<nb::numpy, uint8_t>>;
 
-/// Copied, because callers fill one array again and again while earlier frames are in flight.
-Frame to_frame(const std::vector<Input>& inputs) {
+/// The tensors point into the arrays, which must outlive them.
+Frame borrow_frame(const std::vector<Input>& inputs) {
   Frame frame;
   for (const auto& [name, type_name, shape, bytes] : inputs) {
     const std::optional<DType> type = dtype_from_name(type_name);
@@ -28,7 +29,8 @@ Frame to_frame(const std::vector<Input>& inputs) {
       refuse("input '{}' has type {}, which is not one of ONNX's numbers or booleans", name,
              type_name);
     }
-    frame[name] = copy_of(*type, shape, bytes.data());
+    frame[name] =
+        Tensor(*type, shape, {std::shared_ptr<void>(), const_cast<uint8_t*>(bytes.data())});
   }
   return frame;
 }
@@ -54,6 +56,15 @@ struct NativeRunner {
     input_names = names_of(bound.model.inputs);
     output_names = bound.model.outputs;
     pipeline = start(bound, platform);
+  }
+
+  std::vector<Output> run(const std::vector<Input>& inputs) const {
+    Frame frame = borrow_frame(inputs);
+    {
+      const nb::gil_scoped_release release;
+      frame = outputs_or_throw(pipeline->take(pipeline->submit(std::move(frame))));
+    }
+    return to_python(frame, output_names);
   }
 
   std::vector<std::string> input_names;
@@ -86,7 +97,11 @@ class NativeStream {
     const nb::gil_scoped_acquire acquire;
     const nb::object inputs = source_();
     if (inputs.is_none()) return std::nullopt;
-    return to_frame(nb::cast<std::vector<Input>>(inputs));
+    const auto arrays = nb::cast<std::vector<Input>>(inputs);
+    Frame frame = borrow_frame(arrays);
+    // Callers fill one array again and again while earlier frames are in flight.
+    for (auto& [name, tensor] : frame) tensor = memory_pool::copy(tensor);
+    return frame;
   }
 
   static void check_signals() {
@@ -115,6 +130,7 @@ NB_MODULE(_native, module) {
   nb::class_<NativeRunner>(module, "Runner")
       .def(nb::init<const Path&, const Path&, const std::string&, const std::string&>(),
            without_gil)
+      .def("run", &NativeRunner::run)
       .def_ro("input_names", &NativeRunner::input_names)
       .def_ro("output_names", &NativeRunner::output_names)
       .def("close", [](NativeRunner& runner) { runner.pipeline->close(); }, without_gil);

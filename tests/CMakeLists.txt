@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+# One program a part of the architecture, so that each links only what that part may.
+function(parapipe_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")
+  list(TRANSFORM test_SOURCES PREPEND unit/)
+  add_executable(${name}_test ${test_SOURCES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+endfunction()
+
+parapipe_test(planner USES parapipe_search
+  SOURCES partition_test.cpp simulate_test.cpp mapper_test.cpp search_test.cpp)
+parapipe_test(machine USES parapipe_machine SOURCES machine_test.cpp)
+parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp)
+parapipe_test(engine USES parapipe_api SOURCES engine_test.cpp)

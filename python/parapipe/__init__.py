@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -18,22 +19,35 @@ _Outputs = dict[str, npt.NDArray[Any]]
 _Packed = tuple[str, str, Sequence[int], npt.NDArray[np.uint8]]
 
 
-def _pack(name: str, value: npt.ArrayLike) -> _Packed:
-    array = np.asarray(value)
+@cache
+def _type_name(dtype: np.dtype[Any]) -> str:
+    # ml_dtypes, which gives NumPy the 8-bit floats, spells them with an underscore.
+    return dtype.name.replace("_", "")
+
+
+def _pack_array(name: str, value: npt.ArrayLike) -> _Packed:
+    array = np.asarray(value, order="C")
     if array.dtype.hasobject:
         raise InputError(f"input {name!r} holds Python objects; pass a numeric array")
-    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
-    # ml_dtypes, which gives NumPy the 8-bit floats, spells them with an underscore.
-    return str(name), array.dtype.name.replace("_", ""), array.shape, flat.view(np.uint8)
+    if not (array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="))
+    return str(name), _type_name(array.dtype), array.shape, array.ravel().view(np.uint8)
 
 
-def _unpack(type_name: str, shape: Sequence[int], data: npt.NDArray[np.uint8]) -> npt.NDArray[Any]:
-    try:
-        dtype = np.dtype(type_name.replace("float8", "float8_"))
-    except TypeError:
-        return data
-    fits = data.size == dtype.itemsize * np.prod(shape)
-    return data.view(dtype).reshape(shape) if fits else data
+def _pack(frame: _Inputs) -> list[_Packed]:
+    if not isinstance(frame, Mapping):
+        raise InputError(f"a frame is a dict of input name to array, not a {type(frame).__name__}")
+    return [_pack_array(name, value) for name, value in frame.items()]
+
+
+def _unpack(arrays: list[_Packed]) -> _Outputs:
+    outputs = {}
+    for name, type_name, shape, data in arrays:
+        try:
+            outputs[name] = np.ndarray(shape, type_name.replace("float8", "float8_"), data)
+        except TypeError:  # a type that NumPy lacks stays as bytes
+            outputs[name] = data
+    return outputs
 
 
 class _Results(Iterator[_Outputs]):
@@ -45,17 +59,14 @@ class _Results(Iterator[_Outputs]):
 
     def _fetch(self) -> list[_Packed] | None:
         for frame in self._frames:
-            if not isinstance(frame, Mapping):
-                kind = type(frame).__name__
-                raise InputError(f"a frame is a dict of input name to array, not a {kind}")
-            return [_pack(name, value) for name, value in frame.items()]
+            return _pack(frame)
         return None
 
     def __next__(self) -> _Outputs:
         outputs = self._stream.next(self._fetch)
         if outputs is None:
             raise StopIteration
-        return {name: _unpack(type_name, shape, data) for name, type_name, shape, data in outputs}
+        return _unpack(outputs)
 
 
 class Runner:
@@ -88,7 +99,7 @@ class Runner:
 
     def run(self, frame: _Inputs) -> _Outputs:
         """Run one frame, and return its outputs by name."""
-        return next(self.map([frame]))
+        return _unpack(self._runner.run(_pack(frame)))
 
     def map(self, frames: Iterable[_Inputs]) -> Iterator[_Outputs]:
         """Run frames with the pipeline full, and give their outputs in order.

@@ -107,6 +107,13 @@ Pool& pool() {
   return instance;
 }
 
+std::shared_ptr<void> copy_bytes(std::string_view bytes) {
+  std::shared_ptr<void> block(allocate(bytes.size()), release);
+  if (!block) throw std::bad_alloc();
+  if (!bytes.empty()) std::memcpy(block.get(), bytes.data(), bytes.size());
+  return block;
+}
+
 }  // namespace
 
 void* allocate(size_t bytes) noexcept {
@@ -118,6 +125,10 @@ void release(void* block) noexcept {
 }
 
 void trim() { pool().trim(); }
+
+Tensor copy(const Tensor& tensor) {
+  return {tensor.type(), tensor.shape(), copy_bytes(bytes_of(tensor))};
+}
 
 Tensor share(const Tensor& weight) {
   static std::mutex mutex;
@@ -134,9 +145,7 @@ Tensor share(const Tensor& weight) {
     }
     entry = copy ? std::next(entry) : copies.erase(entry);
   }
-  const std::shared_ptr<void> copy(allocate(bytes.size()), release);
-  if (!copy) throw std::bad_alloc();
-  std::memcpy(copy.get(), bytes.data(), bytes.size());
+  const std::shared_ptr<void> copy = copy_bytes(bytes);
   copies.emplace(key, copy);
   return {weight.type(), weight.shape(), copy};
 }

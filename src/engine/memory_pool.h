@@ -17,6 +17,8 @@ void release(void* block) noexcept;
 /// Gives the free pages back to the system.
 void trim();
 
+Tensor copy(const Tensor& tensor);
+
 /// A read-only copy of `weight` in the pool. Equal weights share one copy while any is in use.
 Tensor share(const Tensor& weight);
 

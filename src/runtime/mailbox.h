@@ -7,6 +7,15 @@
 
 namespace parapipe {
 
+/// One step of a spin.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
 /// Tells one worker that it has a job. Waking a sleeping core takes tens of microseconds, as long
 /// as a small task, so a worker that expects a job spins for a short while before it sleeps.
 class alignas(64) Mailbox {
@@ -23,11 +32,7 @@ class alignas(64) Mailbox {
   void wait() {
     const double until_ms = now_ms() + kLongestSpinMs;
     while (full_.load() == 0 && expected_.load(std::memory_order_relaxed) && now_ms() < until_ms) {
-#if defined(__x86_64__)
-      __builtin_ia32_pause();
-#elif defined(__aarch64__)
-      asm volatile("yield");
-#endif
+      relax();
     }
     full_.wait(0);
     full_.store(0);

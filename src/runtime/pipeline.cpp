@@ -28,6 +28,15 @@ namespace {
 constexpr int kReorderDepth = 128;
 constexpr const char* kCancelled = "the runner was closed before the frame finished";
 
+/// The lock is held for a microsecond or so, and being woken would take far longer.
+std::unique_lock<std::mutex> lock_without_sleeping(std::mutex& mutex) {
+  constexpr int kTries = 200;
+  for (int i = 0; i < kTries; ++i, relax()) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+  }
+  return std::unique_lock(mutex);
+}
+
 }  // namespace
 
 struct Pipeline::Flight {
@@ -161,7 +170,7 @@ class Pipeline::Impl {
       }
       run.end_ms = now_ms();
 
-      std::unique_lock lock(mutex);
+      std::unique_lock lock = lock_without_sleeping(mutex);
       if (!worker.skip) outcome.runs.push_back(run);
       if (outcome.error.empty()) outcome.error = std::move(error);
       for (const Arc& arc : lane.inputs.successors(job.task)) {

@@ -10,8 +10,8 @@ namespace parapipe {
 namespace {
 
 constexpr int kRoundsOfAll = 5;
-constexpr int kMostRounds = 15;
-constexpr double kLongestTurnMs = 250;
+constexpr int kMostRounds = 25;
+constexpr double kLongestTurnMs = 150;
 /// Within this fraction of the best, noise could still decide.
 constexpr double kCloseRace = 0.12;
 /// At its defaults an engine's threads spin on after a run, into the next turn.
@@ -50,6 +50,15 @@ std::string Contest::enter(Entry entry) {
   return "";
 }
 
+std::vector<TaskRun> Contest::sample_runs(const Plan& plan, double for_ms) {
+  std::vector<TaskRun> runs;
+  for (const Contestant& contestant : contestants_) {
+    if (!contestant.entry.plan || contestant.entry.plan->lanes != plan.lanes) continue;
+    measure_turn(*contestant.pipeline, frames_, {2, for_ms}, &runs);
+  }
+  return runs;
+}
+
 void Contest::take_turn(Contestant& contestant, double turn_ms, const Deadline& deadline) {
   cool_down(deadline.share(0.1), progress_);
   if (contestant.pipeline) {
@@ -80,16 +89,20 @@ void Contest::measure(const Deadline& deadline) {
   racing.reserve(contestants_.size());
   for (Contestant& contestant : contestants_) racing.push_back(&contestant);
   const double turn_ms =
-      std::min(kLongestTurnMs, deadline.remaining_ms() / (2 * kMostRounds * isize(racing)));
-  double round_ms = 0;
-  for (int round = 0; round < kMostRounds && deadline.remaining_ms() >= round_ms; ++round) {
-    if (round == kRoundsOfAll) racing = leaders();
-    if (round == 0 || round == kRoundsOfAll)
-      progress_("measuring {} in turn", counted(isize(racing), "contender"));
-    const double began_ms = now_ms();
-    for (Contestant* contestant : racing) take_turn(*contestant, turn_ms, deadline);
-    std::ranges::rotate(racing, racing.begin() + 1);
-    round_ms = now_ms() - began_ms;
+      std::min(kLongestTurnMs, deadline.remaining_ms() / (kMostRounds * isize(racing)));
+  progress_("measuring {} in turn", counted(isize(racing), "contender"));
+  const Deadline for_all = deadline.share(0.3);
+  for (int round = 0; round < kMostRounds; ++round) {
+    if (round >= kRoundsOfAll || (round > 1 && for_all.passed())) racing = leaders();
+    double round_ms = 0;
+    for (const Contestant* contestant : racing) round_ms += contestant->turn_ms;
+    if (round_ms > deadline.remaining_ms()) break;
+    for (int i = 0; i < isize(racing); ++i) {
+      Contestant& contestant = *racing[(i + round) % racing.size()];
+      const double began_ms = now_ms();
+      take_turn(contestant, turn_ms, deadline);
+      contestant.turn_ms = now_ms() - began_ms;
+    }
   }
 }
 

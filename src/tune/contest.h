@@ -23,6 +23,9 @@ class Contest {
   /// is already in only lends its `baseline`.
   std::string enter(Entry entry);
 
+  /// The tasks of a few frames of an entered plan, as they really run. Empty if it is not in.
+  std::vector<TaskRun> sample_runs(const Plan& plan, double for_ms);
+
   /// Rounds of all entries until the deadline, and at least one. After a few, only those near the
   /// best latency or the best frame rate go on.
   void measure(const Deadline& deadline);
@@ -36,6 +39,8 @@ class Contest {
     std::unique_ptr<Pipeline> pipeline;
     std::unique_ptr<Piece> uncut;
     std::vector<Turn> turns;
+    /// How long its last turn took.
+    double turn_ms = 0;
   };
   void take_turn(Contestant& contestant, double turn_ms, const Deadline& deadline);
   std::vector<Contestant*> leaders();

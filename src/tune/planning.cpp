@@ -1,11 +1,13 @@
 #include "tune/planning.h"
 
 #include "estimate/simulate.h"
+#include "plan/validate.h"
 #include "search/search.h"
 
 namespace parapipe {
 
 Entry entry_for(Plan plan, const CostTable& table, std::string baseline) {
+  ensure(!find_fault(plan, table), "a plan of ours is valid");
   plan.predicted = predict(table, plan);
   std::string name = describe(plan, table);
   return {std::move(name), std::move(plan), std::nullopt, std::move(baseline)};

@@ -7,6 +7,7 @@
 #include "support/text.h"
 #include "tensor/dtype.h"
 #include "tune/contest.h"
+#include "tune/correction.h"
 #include "tune/planning.h"
 
 namespace parapipe {
@@ -16,6 +17,8 @@ constexpr int kMostFinalists = 5;
 constexpr int kMostFrames = 8;
 constexpr int kRandomFrames = 3;
 constexpr double kLongestSearchMs = 8000;
+/// A slower plan is measured only if it promises this much more frame rate.
+constexpr double kPredictedMargin = 0.02;
 /// A slower plan stays on the front only if it measures this much more frame rate.
 constexpr double kMeasuredMargin = 0.005;
 
@@ -44,10 +47,10 @@ CostTable profile_with(Engine& engine, const Model& model, const Platform& platf
 /// The most important first. Predictions err by a few per cent, so in `auto` the uncut model on
 /// each team takes part even where they put it behind.
 std::vector<Entry> finalists(const Findings& planned, Mode mode) {
-  std::vector<Entry> chosen;
-  if (planned.nearest) chosen.push_back(*planned.nearest);
-  if (!planned.front.empty())
-    chosen = pick(planned.front, {planned.ends().latency, planned.ends().throughput});
+  const std::vector<Entry> front =
+      pick(planned.front, pareto_front(figures_of(planned.front), kPredictedMargin));
+  std::vector<Entry> chosen = front.empty() ? std::vector{planned.nearest.value()}
+                                            : std::vector{front.front(), front.back()};
   const CostTable& table = planned.table;
   std::vector<double> seen_ms;
   for (int p = 0; p < table.processor_count() && mode == Mode::kAuto; ++p) {
@@ -59,9 +62,51 @@ std::vector<Entry> finalists(const Findings& planned, Mode mode) {
   }
   std::ranges::copy(planned.others, std::back_inserter(chosen));
   chosen.push_back({.name = "ONNX Runtime's defaults", .baseline = "ONNX Runtime's defaults"});
-  std::ranges::copy(pick(planned.front, thin(figures_of(planned.front), kMostFinalists)),
+  std::ranges::copy(pick(front, thin(figures_of(front), kMostFinalists)),
                     std::back_inserter(chosen));
   return chosen;
+}
+
+/// Returns whether the entry is in the contest now.
+bool enter(Contest& contest, const Entry& entry, Findings& findings) {
+  const std::string problem = contest.enter(entry);
+  if (!problem.empty())
+    findings.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
+  return problem.empty();
+}
+
+void enter_finalists(Contest& contest, Mode mode, const Deadline& deadline, Findings& findings) {
+  int entered = 0;
+  for (const Entry& entry : finalists(findings, mode)) {
+    // Checking it and one turn take several times its latency.
+    const double needed_ms = 10 * entry.figures().latency_ms;
+    if (entered >= 2 && needed_ms >= deadline.remaining_ms()) {
+      intern(findings.notes, std::string("the time limit left some plans or baselines unmeasured"));
+    } else if (enter(contest, entry, findings)) {
+      ++entered;
+    }
+  }
+}
+
+/// Runs the plan of least latency, corrects the costs by what it sees, maps again, and enters the
+/// result; and so on. The last plan is a cautious one.
+void enter_corrected_plans(Contest& contest, Mapper mapper, const Deadline& deadline,
+                           const Progress& progress, Findings& findings) {
+  constexpr int kCorrections = 3;
+  constexpr double kSampleMs = 700;
+  constexpr double kMappingMs = 1000;
+  CostTable corrected = findings.table;
+  Plan plan = findings.front.front().plan.value();
+  for (int i = 0; i < kCorrections && !deadline.passed(); ++i) {
+    if (plan.lanes.size() > 1 || plan.lanes.front().tasks.size() == 1) return;
+    const Deadline share = deadline.share(1.0 / (kCorrections - i));
+    if (i == 0) progress("correcting the costs by real runs");
+    correct_by_runs(corrected, plan,
+                    contest.sample_runs(plan, std::min(kSampleMs, share.remaining_ms() / 4)));
+    const CostTable& costs = i + 1 < kCorrections ? corrected : with_cautious_helpers(corrected);
+    plan = {{{1, map_operators(costs, {mapper, share.share(0.5).within_ms(kMappingMs)})}}};
+    enter(contest, entry_for(plan, findings.table), findings);
+  }
 }
 
 /// Replaces the predicted front with that of the measured entries which the options allow.
@@ -125,18 +170,9 @@ Findings tune(const Model& model, const TuneOptions& options) {
   try {
     reference.emplace(model, *engine, frames, options.tolerance);
     contest.emplace(model, *engine, findings.table, frames, *reference, progress);
-    const Deadline for_preparing = deadline.share(0.5);
-    int entered = 0;
-    for (const Entry& entry : finalists(findings, search.mode)) {
-      if (entered >= 2 && for_preparing.passed()) {
-        intern(findings.notes,
-               std::string("the time limit left some plans or baselines unmeasured"));
-        break;
-      }
-      const std::string problem = contest->enter(entry);
-      if (!problem.empty())
-        findings.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
-      entered += problem.empty() ? 1 : 0;
+    enter_finalists(*contest, search.mode, deadline.share(0.5), findings);
+    if (search.mode == Mode::kAuto && !findings.front.empty()) {
+      enter_corrected_plans(*contest, search.mapper, deadline.share(0.35), progress, findings);
     }
     contest->measure(deadline);
   } catch (const Interrupted&) {

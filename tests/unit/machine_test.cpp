@@ -1,0 +1,143 @@
+#include "machine/machine.h"
+
+#include <gtest/gtest.h>
+
+#include "machine/cgroup.h"
+#include "machine/cpus.h"
+#include "machine/thermal.h"
+
+namespace parapipe {
+namespace {
+
+using Names = std::vector<std::string>;
+
+struct Cluster {
+  int cpus;
+  int capacity;
+  int threads_per_core = 1;
+};
+
+/// A made-up root folder.
+class MachineTest : public testing::Test {
+ protected:
+  void put(const std::string& path, const std::string& text) const {
+    write_file(root() / path, text + "\n");
+  }
+  const Path& root() const { return folder_.path(); }
+
+  void add_cpus(const std::vector<Cluster>& clusters) {
+    for (const Cluster& cluster : clusters) cpu_count_ += cluster.cpus;
+    const auto mask = [](int first, int count) {
+      return fmt::format("{:x}", ((1U << count) - 1) << first);
+    };
+    put("sys/devices/system/cpu/online", fmt::format("0-{}", cpu_count_ - 1));
+    put("proc/cpuinfo", "");
+    for (int cpu = 0; const Cluster& cluster : clusters) {
+      for (const int first = cpu; cpu < first + cluster.cpus; ++cpu) {
+        const std::string at = fmt::format("sys/devices/system/cpu/cpu{}/", cpu);
+        const int core = cpu - cpu % cluster.threads_per_core;
+        put(at + "cpu_capacity", std::to_string(cluster.capacity));
+        put(at + "topology/core_id", std::to_string(core));
+        put(at + "topology/core_cpus", mask(core, cluster.threads_per_core));
+        put(at + "topology/cluster_id", std::to_string(first));
+        put(at + "topology/cluster_cpus", mask(first, cluster.cpus));
+        put(at + "topology/physical_package_id", "0");
+        put(at + "topology/package_cpus", mask(0, cpu_count_));
+      }
+    }
+  }
+
+  Topology topology() const { return read_topology(root(), indices(cpu_count_)); }
+
+  /// `slow` cores measure at half speed.
+  static Machine found(const Topology& topology, const std::vector<int>& slow = {},
+                       const std::optional<Soc>& soc = {}) {
+    return discover(topology, soc, [&](const std::vector<int>& cpus) {
+      std::vector<double> speeds;
+      speeds.reserve(cpus.size());
+      for (const int cpu : cpus) speeds.push_back(contains(slow, cpu) ? 0.5 : 1);
+      return speeds;
+    });
+  }
+
+ private:
+  ScratchFolder folder_;
+  int cpu_count_ = 0;
+};
+
+TEST_F(MachineTest, ThreeClustersGiveNestedTeams) {
+  add_cpus({{4, 530}, {2, 1024}, {2, 1024}});
+  const Machine machine = found(topology(), {0, 1, 2, 3});
+  const Names names = names_of(machine.processors);
+  EXPECT_EQ(Names(names.begin() + 8, names.end()),
+            (Names{"cpu4-5", "cpu6-7", "cpu0-3", "cpu4-7", "cpu0-7"}));
+  EXPECT_EQ(machine.twin, (std::vector{0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 10, 11, 12}));
+}
+
+TEST_F(MachineTest, MeasuringShowsASlowCoreThatTheTopologyHides) {
+  add_cpus({{3, 1024}});
+  EXPECT_EQ(found(topology()).twin, (std::vector{0, 0, 0, 3}));
+  EXPECT_EQ(names_of(found(topology(), {1}).processors),
+            (Names{"cpu0", "cpu1", "cpu2", "cpu0,2", "cpu0-2"}));
+}
+
+TEST_F(MachineTest, LeavesOutMaskedCoresAndSecondThreads) {
+  add_cpus({{6, 1024, 2}});
+  const Machine machine = found(read_topology(root(), {1, 2, 3}));
+  EXPECT_EQ(names_of(machine.processors), (Names{"cpu1", "cpu2", "cpu1-2"}));
+  EXPECT_EQ(machine.topology.cpus[0].unusable, "outside the process's affinity mask");
+  EXPECT_EQ(machine.topology.cpus[3].unusable, "a second hardware thread of cpu2");
+}
+
+TEST_F(MachineTest, ACgroupLimitKeepsTheStrongestCores) {
+  add_cpus({{2, 592}, {4, 1024}});
+  put("proc/self/cgroup", "0::/app/job");
+  put("sys/fs/cgroup/app/cpu.max", "250000 100000");
+  put("sys/fs/cgroup/app/job/cpu.max", "max 100000");
+  EXPECT_EQ(names_of(found(topology()).processors), (Names{"cpu2", "cpu3", "cpu2-3"}));
+}
+
+TEST_F(MachineTest, ReadsTheFirstCgroupInterfaceToo) {
+  put("proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/docker/absent");
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000");
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1");
+  EXPECT_EQ(cgroup_cpu_limit(root()), std::nullopt);
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000");
+  EXPECT_EQ(cgroup_cpu_limit(root()), 0.5);
+}
+
+TEST_F(MachineTest, ASocFileRestrictsTheProcessorsAndEachCoreStillStandsAlone) {
+  add_cpus({{4, 1024}});
+  const Soc soc = read_soc(JsonValue::parse(R"({"format": "parapipe-soc", "version": 1,
+    "processors": [{"name": "big", "units": ["cpu2", "cpu3"]}]})",
+                                            "soc.json"));
+  EXPECT_EQ(names_of(found(topology(), {}, soc).processors), (Names{"cpu2", "cpu3", "big"}));
+  EXPECT_THROW(found(read_topology(root(), {0, 1, 2}), {}, soc), InputError);
+}
+
+TEST_F(MachineTest, AChipIsHotNearItsThrottlingPointAndNotAtItsFans) {
+  const std::string zone = "sys/class/thermal/thermal_zone0/";
+  put(zone + "type", "soc");
+  put(zone + "trip_point_0_type", "active");
+  put(zone + "trip_point_0_temp", "50000");
+  put(zone + "trip_point_1_type", "passive");
+  put(zone + "trip_point_1_temp", "80000");
+  put(zone + "temp", "77000");
+  EXPECT_EQ(find_hot_zone(root()).value().name, "soc");
+  EXPECT_FALSE(cool_down(Deadline::in_ms(0), {}, root()));
+  const Progress cools([&](const std::string&) { put(zone + "temp", "60000"); });
+  EXPECT_TRUE(cool_down({}, cools, root()));
+}
+
+TEST(CpuNames, GoBothWays) {
+  for (const std::vector<int>& cpus : {std::vector{0}, {0, 1}, {0, 2, 3, 4, 9}, {10, 12}}) {
+    EXPECT_EQ(parse_cpu_name(cpu_processor(cpus).name), cpus);
+  }
+  for (const char* name :
+       {"cpu", "cpu01", "cpu-1", "cpu1-", "cpu3-1", "cpu1x", "gpu0", "cpu99999"}) {
+    EXPECT_EQ(parse_cpu_name(name), std::nullopt) << name;
+  }
+}
+
+}  // namespace
+}  // namespace parapipe

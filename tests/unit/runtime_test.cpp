@@ -1,0 +1,179 @@
+// Overlap is shown without clocks: two tasks each wait for the other to have started, so they end
+// only if they really run at once. A runtime that serialised them would hang until CTest's limit.
+#include <gtest/gtest.h>
+#include <sched.h>
+
+#include <atomic>
+#include <latch>
+#include <thread>
+
+#include "fake_engine.h"
+#include "runtime/stream.h"
+#include "tables.h"
+
+namespace parapipe {
+namespace {
+
+struct Rig {
+  Rig(const Dag& dag, const std::vector<std::vector<int>>& processors, std::vector<Lane> lanes,
+      FakeEngine::Hook hook)
+      : model(fake_model(dag)),
+        engine(model, std::move(hook)),
+        pipeline(model, engine, fake_workload(model, processors), Plan{std::move(lanes)}) {}
+
+  std::vector<Outcome> stream(int count) {
+    int fed = 0;
+    Stream frames(pipeline,
+                  [&] { return fed < count ? std::optional(number_frame(fed++)) : std::nullopt; });
+    std::vector<Outcome> outcomes;
+    while (std::optional<Outcome> outcome = frames.next()) outcomes.push_back(std::move(*outcome));
+    return outcomes;
+  }
+
+  bool is_right(const Outcome& outcome, int64_t number) const {
+    std::vector<int64_t> hashes;
+    if (!outcome.error.empty()) return false;
+    for (const std::string& name : model.outputs)
+      hashes.push_back(outcome.outputs.at(name).data<int64_t>()[1]);
+    return hashes == expected_hashes(model.dag, number);
+  }
+
+  Model model;
+  FakeEngine engine;
+  Pipeline pipeline;
+};
+
+Dag chain_of_two() { return {2, {{0, 1}}}; }
+Lane two_stages(int frames_in_flight) { return {frames_in_flight, {{0, {0}, 0}, {1, {1}, 1}}}; }
+
+TEST(Runtime, EachTaskRunsOnAThreadPinnedToItsUnit) {
+  const std::vector<int> cpus = allowed_cpus();
+  std::atomic<int> checked = 0;
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, [&](const Task& task, int64_t) {
+    cpu_set_t mask;
+    ASSERT_EQ(sched_getaffinity(0, sizeof mask, &mask), 0);
+    EXPECT_EQ(CPU_COUNT(&mask), 1);
+    EXPECT_EQ(sched_getcpu(), cpus[task.processor % cpus.size()]);
+    ++checked;
+  });
+  rig.stream(20);
+  EXPECT_EQ(checked, 40);
+  EXPECT_EQ(allowed_cpus(), cpus);
+}
+
+TEST(Runtime, BranchesOverlap) {
+  std::latch both(2);
+  Rig rig(Dag(4, {{0, 1}, {0, 2}, {1, 3}, {2, 3}}), {{0}, {1}},
+          {{1, {{0, {0}, 0}, {0, {1}, 0}, {1, {2}, 0}, {0, {3}, 0}}}},
+          [&](const Task& task, int64_t) {
+            if (task.operators[0] == 1 || task.operators[0] == 2) both.arrive_and_wait();
+          });
+  EXPECT_TRUE(rig.is_right(rig.stream(1).at(0), 0));
+  EXPECT_TRUE(both.try_wait());
+}
+
+TEST(Runtime, StagesOverlapOnSuccessiveFrames) {
+  std::latch both(2);
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, [&](const Task& task, int64_t number) {
+    if (task.stage + number == 1) both.arrive_and_wait();
+  });
+  EXPECT_TRUE(rig.is_right(rig.stream(2).at(1), 1));
+  EXPECT_TRUE(both.try_wait());
+}
+
+TEST(Runtime, AFastLaneGoesOnWhileASlowOneHoldsTheOrder) {
+  std::latch overtaken(20);
+  Rig rig(Dag(1, {}), {{0}, {1}}, {{1, {{0, {0}, 0}}}, {1, {{1, {0}, 0}}}},
+          [&](const Task&, int64_t number) {
+            number == 0 ? overtaken.wait() : overtaken.count_down();
+          });
+  const std::vector<Outcome> outcomes = rig.stream(21);
+  for (int i = 0; i < 21; ++i) {
+    EXPECT_TRUE(rig.is_right(outcomes.at(i), i));
+    EXPECT_EQ(outcomes[i].lane, i == 0 ? 0 : 1);
+  }
+}
+
+TEST(Runtime, TakesOnlySoManyFramesWhileStalled) {
+  std::latch go(1);
+  std::atomic<int> entered = 0;
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(3)}, [&](const Task& task, int64_t) {
+    if (task.stage == 0) ++entered;
+    if (task.stage == 1) go.wait();
+  });
+  int submitted = 0;
+  for (; rig.pipeline.has_room(); ++submitted) rig.pipeline.submit(number_frame(submitted));
+  EXPECT_EQ(submitted, 6);  // three in flight, and as many waiting
+  EXPECT_LE(entered, 3);
+  go.count_down();
+}
+
+TEST(Runtime, AFailedFrameNamesItsTaskAndLaterFramesGoOn) {
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, [](const Task& task, int64_t number) {
+    if (number == 1 && task.stage == 1) fail("out of luck");
+  });
+  const std::vector<Outcome> outcomes = rig.stream(3);
+  EXPECT_TRUE(rig.is_right(outcomes.at(0), 0));
+  EXPECT_EQ(outcomes.at(1).error,
+            "task 1 of lane 0, on p1, failed: out of luck (its operators are '1')");
+  EXPECT_TRUE(rig.is_right(outcomes.at(2), 2));
+}
+
+TEST(Runtime, ClosingGivesEveryFrameAnOutcomeAndWakesABlockedCaller) {
+  std::latch go(1);
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, [&](const Task&, int64_t) { go.wait(); });
+  std::vector<Pipeline::Ticket> tickets;
+  while (rig.pipeline.has_room()) tickets.push_back(rig.pipeline.submit(number_frame(0)));
+  const std::jthread blocked([&] {
+    EXPECT_THROW(rig.pipeline.submit(number_frame(0)), InputError);
+    go.count_down();
+  });
+  rig.pipeline.close();
+  for (const auto& ticket : tickets) {
+    EXPECT_EQ(rig.pipeline.take(ticket).error, "the runner was closed before the frame finished");
+  }
+}
+
+TEST(Runtime, ThreadsThatShareAPipelineGetTheirOwnResults) {
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, {});
+  std::vector<std::jthread> callers;
+  for (const int caller : indices(4)) {
+    callers.emplace_back([&rig, caller] {
+      for (int number = caller; number < 400; number += 4) {
+        EXPECT_TRUE(
+            rig.is_right(rig.pipeline.take(rig.pipeline.submit(number_frame(number))), number));
+      }
+    });
+  }
+}
+
+TEST(Runtime, RandomPlansWithFaultsLoseNothingAndNeverShareAUnit) {
+  const std::vector<std::vector<int>> processors = {{0}, {1},    {0, 1}, {2},
+                                                    {3}, {3, 2}, {1, 2}, {0, 1, 2, 3}};
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    std::mt19937 random(seed);
+    const int size = 1 + below(random, 12);
+    std::vector<Lane> lanes = {random_lane(random, size, indices(isize(processors)))};
+    if (seed % 2 == 0)
+      lanes = {random_lane(random, size, {0, 1, 2}), random_lane(random, size, {3, 4, 5})};
+    std::array<std::atomic<int>, 4> users{};
+    Rig rig(random_dag(random, size, 30), processors, lanes, [&](const Task& task, int64_t number) {
+      for (const int unit : processors[task.processor])
+        EXPECT_EQ(++users[unit], 1) << "seed " << seed;
+      std::this_thread::yield();
+      for (const int unit : processors[task.processor]) --users[unit];
+      if (number % 5 == 3 && contains(task.operators, number % size)) fail("injected");
+    });
+    const std::vector<Outcome> outcomes = rig.stream(12);
+    ASSERT_EQ(outcomes.size(), 12);
+    for (int i = 0; i < 12; ++i) {
+      EXPECT_EQ(outcomes[i].frame, i);
+      EXPECT_TRUE(i % 5 == 3 ? outcomes[i].error.find("injected") != std::string::npos
+                             : rig.is_right(outcomes[i], i));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace parapipe
