@@ -22,6 +22,8 @@ dependencies:
   - numpy
   - onnx
   - onnxruntime ==1.24.2 *cpu
+  - matplotlib-base
+  - scipy
   - pytest
   - clang-tools 22.*
   - ruff

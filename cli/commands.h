@@ -19,6 +19,7 @@ inline constexpr int kInterrupted = 130;
 /// All flags of all commands; each command reads its own.
 struct Arguments {
   bool json = false;
+  bool modelled = false;
   /// The model or the cost table.
   std::string subject;
   std::string plan;

@@ -8,8 +8,40 @@
 
 namespace parapipe::cli {
 
+namespace {
+
+/// For a chip that is described well enough to model, and is not this one.
+void print_description(const Arguments& arguments, const Soc& soc, const std::string& problem) {
+  Json document = {{"name", soc.name}, {"problem", problem}, {"idle_w", soc.idle_w}};
+  Table table = {{"processor", "units", "GFLOP/s", "on 3x3", "GB/s", "ms an operator", "W"}};
+  for (int p = 0; p < isize(soc.processors); ++p) {
+    const Rates& rates = soc.rates[p].value();
+    document["processors"].push_back(processor_json(soc.processors[p]));
+    table.push_back({soc.processors[p].name,
+                     fmt::format("{}", fmt::join(soc.processors[p].units, " ")),
+                     figure(rates.gflops), figure(rates.gflops_3x3), figure(rates.gb_per_s),
+                     figure(rates.operator_ms), rates.active_w ? figure(*rates.active_w) : "-"});
+  }
+  std::string text = fmt::format("{}, as modelled\n\n{}\n", soc.name, to_text(table));
+  for (const auto& [figures, source] : soc.basis) {
+    document["basis"][figures] = source;
+    text += fmt::format("{}: {}\n", figures, source);
+  }
+  print_result(arguments, document, fmt::format("{}\nIt cannot run here: {}\n", text, problem));
+}
+
+}  // namespace
+
 int devices_command(const Arguments& arguments) {
-  const Machine machine = arguments.platform.discover();
+  const std::optional<Soc> soc = arguments.platform.read_soc();
+  Machine machine;
+  try {
+    machine = arguments.platform.discover();
+  } catch (const InputError& error) {
+    if (!soc || !std::ranges::all_of(soc->rates, &std::optional<Rates>::has_value)) throw;
+    print_description(arguments, *soc, error.what());
+    return kDone;
+  }
   const bool unequal =
       std::ranges::any_of(machine.core_kinds, [](auto& core) { return core.second > 0; });
   Json document = {{"cpu", machine.topology.name},
@@ -32,12 +64,15 @@ int devices_command(const Arguments& arguments) {
   }
   std::string text = fmt::format("{}: the cores in use are {}\n\n{}\n", machine.topology.name,
                                  unequal ? "unequal" : "equal", to_text(table));
+  const auto add_unusable = [&](const std::string& name, const std::string& reason) {
+    document["unusable"].push_back({{"name", name}, {"reason", reason}});
+    text += fmt::format("{} is not used: it is {}\n", name, reason);
+  };
   for (const Cpu& cpu : machine.topology.cpus) {
-    if (cpu.unusable.empty()) continue;
-    const std::string name = cpu_processor({cpu.number}).name;
-    document["unusable"].push_back({{"name", name}, {"reason", cpu.unusable}});
-    text += fmt::format("{} is not used: it is {}\n", name, cpu.unusable);
+    if (!cpu.unusable.empty()) add_unusable(cpu_processor({cpu.number}).name, cpu.unusable);
   }
+  for (const std::string& name : machine.accelerators)
+    add_unusable(name, "not a CPU, and no engine drives it");
 
   Json engine = {{"name", "onnxruntime"}};
   try {

@@ -66,6 +66,11 @@ class Flags {
     return *this;
   }
 
+  Flags& flag(const char* name, bool& value, const char* help) {
+    command_.add_flag(name, value, help);
+    return *this;
+  }
+
   Flags& model() { return required("model", to_.subject, "An ONNX file"); }
 
   Flags& library() {
@@ -74,7 +79,7 @@ class Flags {
 
   Flags& platform() {
     return path("--soc", to_.platform.soc,
-                "A description of the processors; default: discover them")
+                "A SoC file, or a311d, a1000 or rk3588; default: discover the processors")
         .library();
   }
 
@@ -164,6 +169,7 @@ int dispatch(int argc, char** argv) {
   command("profile", profile_command, "Measure a model and write its cost table")
       .model()
       .required("-o,--output", args.output, "The cost table to write")
+      .flag("--modelled", args.modelled, "Estimate the costs for the SoC instead of measuring")
       .execution()
       .shapes()
       .time_limit();

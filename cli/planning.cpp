@@ -1,6 +1,8 @@
 // The commands that make or predict plans: profile, plan, estimate, tune and demo.
 #include "tune/planning.h"
 
+#include <fmt/ranges.h>
+
 #include "api/frames.h"
 #include "commands.h"
 #include "estimate/simulate.h"
@@ -56,7 +58,8 @@ std::string findings_text(const Findings& findings) {
   std::string text =
       fmt::format("{}{}{}\n\n{}", findings.table.name, findings.table.name.empty() ? "" : ", ",
                   basis(findings), to_text(table_of(findings)));
-  for (const std::string& note : findings.notes) text += fmt::format("note: {}\n", note);
+  const std::vector<std::string> remarks = remarks_on(findings);
+  if (!remarks.empty()) text += fmt::format("\n{}\n", fmt::join(remarks, "\n"));
   return text;
 }
 
@@ -83,11 +86,15 @@ int deliver(const Arguments& arguments, const Findings& findings, const std::str
 
 int profile_command(const Arguments& arguments) {
   const SearchOptions options = search_options(arguments, kProfileSeconds);
+  if (arguments.modelled && arguments.platform.soc.empty())
+    refuse("--modelled needs --soc, to say for which chip");
   require_writable_file(arguments.output);
   require_distinct(arguments.output, arguments.subject);
   const Model model = with_fixed_shapes(load_model(arguments.subject), arguments.shapes);
   const CostTable table =
-      profile(model, arguments.platform, arguments.input, options.deadline, options.progress);
+      arguments.modelled
+          ? profile_modelled(model, arguments.platform, arguments.input)
+          : profile(model, arguments.platform, arguments.input, options.deadline, options.progress);
   throw_if_interrupted();
   write_file(arguments.output, cost_table_text(table));
 

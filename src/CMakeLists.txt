@@ -16,8 +16,19 @@ target_link_libraries(parapipe_support PUBLIC nlohmann_json::nlohmann_json)
 parapipe_part(graph USES support)
 parapipe_part(plan USES graph)
 
+# The descriptions in socs/ are compiled in.
+file(GLOB socs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/socs/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${socs})
+foreach(soc IN LISTS socs)
+  cmake_path(GET soc STEM name)
+  file(READ ${soc} text)
+  string(APPEND built_in_socs "{\"${name}\", R\"json(${text})json\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/built_in_socs.inc CONTENT "@built_in_socs@" @ONLY)
+target_include_directories(parapipe_plan PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 parapipe_part(estimate USES plan)
-parapipe_part(map USES estimate)
+parapipe_part(map USES estimate PRIVATE deps::highs)
 parapipe_part(search USES map)
 
 parapipe_part(tensor USES support PRIVATE deps::zip)

@@ -7,7 +7,7 @@ namespace parapipe {
 
 std::optional<Soc> Platform::read_soc() const {
   if (soc.empty()) return std::nullopt;
-  return parapipe::read_soc(JsonValue::read(soc));
+  return find_soc(soc);
 }
 
 Machine Platform::discover() const {

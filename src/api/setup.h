@@ -12,7 +12,7 @@ namespace parapipe {
 
 /// The user's choices of what to run on.
 struct Platform {
-  /// A SoC file; empty to discover this machine.
+  /// A SoC file or a built-in name; empty to discover this machine.
   std::string soc;
   /// ONNX Runtime's library; empty for the default.
   std::string ort_library;

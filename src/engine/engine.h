@@ -13,6 +13,7 @@
 #include "model/wiring.h"
 #include "plan/plan.h"
 #include "support/clock.h"
+#include "tensor/dtype.h"
 
 namespace parapipe {
 
@@ -44,11 +45,6 @@ struct PreparedLane {
   /// By task; null where nothing is left to compute.
   std::vector<std::unique_ptr<Piece>> pieces;
   Wiring wiring;
-};
-
-struct TensorType {
-  DType type;
-  Shape shape;
 };
 
 /// An engine at work on one model. Not thread safe. Every method throws InputError if the engine

@@ -1,5 +1,7 @@
 #include "graph/dag.h"
 
+#include <queue>
+
 namespace parapipe {
 namespace {
 
@@ -69,6 +71,25 @@ std::vector<int> topological_order(const Dag& dag) {
   Walk walk = walk_backwards(dag);
   ensure(walk.cycle.empty(), "the graph has no cycle");
   return std::move(walk.finished);
+}
+
+std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& keys) {
+  using Entry = std::pair<double, int>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> ready;
+  std::vector<int> waiting(dag.size());
+  for (int node = 0; node < dag.size(); ++node) {
+    waiting[node] = isize(dag.predecessors(node));
+    if (waiting[node] == 0) ready.emplace(keys[node], node);
+  }
+  std::vector<int> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top().second);
+    ready.pop();
+    for (const Arc& arc : dag.successors(order.back())) {
+      if (--waiting[arc.node] == 0) ready.emplace(keys[arc.node], arc.node);
+    }
+  }
+  return order;
 }
 
 std::vector<int> find_cycle(const Dag& dag) { return walk_backwards(dag).cycle; }

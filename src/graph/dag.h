@@ -53,6 +53,10 @@ class Dag {
 /// Every node after its predecessors, depth first, so that a chain's nodes stand together.
 std::vector<int> topological_order(const Dag& dag);
 
+/// Every node after its predecessors; of those that are ready, the lowest key, then the lowest
+/// number. Nodes on or after a cycle are left out.
+std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& keys);
+
 /// The nodes of one cycle in the direction of its edges, or nothing.
 std::vector<int> find_cycle(const Dag& dag);
 

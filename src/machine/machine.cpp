@@ -75,10 +75,15 @@ std::vector<Processor> nested_teams(const Topology& topology, const std::map<int
   return processors;
 }
 
-/// The SoC's processors, and one for each of their cores that has none to itself.
+bool is_accelerator(const Processor& processor) {
+  return !processor.kind.empty() && processor.kind != "cpu";
+}
+
+/// The SoC's CPU processors, and one for each of their cores that has none to itself.
 std::vector<Processor> processors_of(const Soc& soc) {
   std::vector<Processor> processors = soc.processors;
-  for (const Processor& team : soc.processors) {
+  std::erase_if(processors, is_accelerator);
+  for (const Processor& team : std::vector(processors)) {
     for (const int cpu : cpus_of(team)) {
       const Processor core = cpu_processor({cpu});
       if (std::ranges::find(processors, core.units, &Processor::units) == processors.end()) {
@@ -97,9 +102,16 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
   if (soc) {
     for (int p = 0; p < isize(soc->processors); ++p) {
       const std::string problem = why_unusable(soc->processors[p], machine.topology);
-      if (!problem.empty()) soc->entries[p].refuse_here(problem);
+      if (is_accelerator(soc->processors[p])) {
+        machine.accelerators.push_back(soc->processors[p].name);
+      } else if (!problem.empty()) {
+        soc->entries[p].refuse_here(
+            problem + (soc->rates[p] ? "; `profile --modelled` needs no hardware" : ""));
+      }
     }
     machine.processors = processors_of(*soc);
+    if (machine.processors.empty())
+      soc->entries.front().refuse_here("the SoC has no CPU, and only CPUs can be run");
   } else {
     for (const Cpu& cpu : machine.topology.cpus) {
       if (cpu.unusable.empty()) machine.processors.push_back(cpu_processor({cpu.number}));

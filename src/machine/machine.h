@@ -17,6 +17,8 @@ struct Machine {
   Topology topology;
   /// One for each core in use, and then the teams.
   std::vector<Processor> processors;
+  /// The SoC's other processors, which no engine here can drive.
+  std::vector<std::string> accelerators;
   /// By processor: the first one that is expected to take the same times, which may be itself.
   std::vector<int> twin;
   /// By CPU number, measured, as a fraction of the fastest.

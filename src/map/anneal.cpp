@@ -4,7 +4,7 @@
 #include "map/anneal.h"
 
 #include <utility>
-#include "map/list_scheduling.h"
+#include "map/heuristics.h"
 
 namespace parapipe {
 namespace {
@@ -262,17 +262,12 @@ std::vector<State> starting_states(const Window& window) {
   const CostTable& table = window.table;
   const std::vector<int> operators = indices(table.operator_count());
   std::vector<State> states = {state_of(window.current, isize(operators))};
-  std::vector<int> singles;
   for (int p = 0; p < table.processor_count(); ++p) {
     if (table.can_run_all({p}))
       states.push_back({operators, std::vector<int>(operators.size(), p)});
-    if (table.units[p].size() == 1) singles.push_back(p);
   }
-  if (isize(singles) < table.processor_count() && table.can_run_all(singles)) {
-    const auto groups = singly(operators);
-    states.push_back(
-        state_of(expand(heft(project(table, groups, singles)), groups, singles), isize(operators)));
-  }
+  if (const auto schedule = heft_without_teams(table))
+    states.push_back(state_of(*schedule, isize(operators)));
   return states;
 }
 

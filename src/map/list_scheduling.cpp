@@ -1,7 +1,5 @@
 #include "map/list_scheduling.h"
 
-#include <queue>
-
 #include "support/stats.h"
 
 namespace parapipe {
@@ -82,19 +80,14 @@ class Calendar {
 /// the processor to which an operator is bound.
 Schedule place_by_priority(const CostTable& table, const std::vector<double>& priority,
                            std::vector<int> processor_of) {
-  std::priority_queue<std::pair<double, int>> ready;  // of equals, the first listed
-  std::vector<int> waiting(table.operator_count());
-  const auto release = [&](int op) { ready.emplace(rounded(priority[op], 12), -op); };
-  for (int op = 0; op < table.operator_count(); ++op) {
-    waiting[op] = isize(table.dag.predecessors(op));
-    if (waiting[op] == 0) release(op);
-  }
+  std::vector<double> keys;
+  keys.reserve(priority.size());
+  for (const double value : priority)
+    keys.push_back(-rounded(value, 12));  // ties go by the listing
+  std::vector<int> order = order_by_priority(table.dag, keys);
   Calendar calendar(table.unit_count());
-  std::vector<std::pair<double, double>> spans(waiting.size(), {0, kInfinity});
-  std::vector<int> order;
-  while (!ready.empty()) {
-    const int op = order.emplace_back(-ready.top().second);
-    ready.pop();
+  std::vector<std::pair<double, double>> spans(order.size(), {0, kInfinity});
+  for (const int op : order) {
     const int bound_to = processor_of[op];
     for (int p = 0; p < table.processor_count(); ++p) {
       if (!table.can_run(op, p) || (bound_to != kNone && p != bound_to)) continue;
@@ -111,9 +104,6 @@ Schedule place_by_priority(const CostTable& table, const std::vector<double>& pr
       }
     }
     calendar.book(table.units[processor_of[op]], spans[op].first, spans[op].second);
-    for (const Arc& arc : table.dag.successors(op)) {
-      if (--waiting[arc.node] == 0) release(arc.node);
-    }
   }
   std::ranges::stable_sort(order, {}, [&](int op) { return spans[op]; });
   return join_tasks(table, task_for_each(order, processor_of));

@@ -1,30 +1,38 @@
 #include "map/mapper.h"
 
+#include "map/branches.h"
+#include "map/duet.h"
+#include "map/heuristics.h"
+#include "map/ilp_mappers.h"
+#include "map/layer_switched.h"
 #include "map/list_scheduling.h"
 #include "map/polish.h"
 
 namespace parapipe {
 namespace {
 
-/// List schedulers hand a team every operator that it would finish first, so they are also tried
-/// without the teams.
-Schedule best_heuristic(const CostTable& table) {
-  std::vector<Schedule> schedules;
-  std::vector<int> singles;
-  for (int p = 0; p < table.processor_count(); ++p) {
-    if (table.can_run_all({p})) schedules.push_back(uncut_lane(table.dag, p).tasks);
-    if (table.units[p].size() == 1) singles.push_back(p);
+/// Beyond this, `auto` gains more by annealing than by waiting for a proof.
+constexpr double kLongestSolvingMs = 4000;
+
+double proven_bound_ms(const CostTable& table, const std::vector<Solve>& solves) {
+  if (solves.size() != 1) return 0;
+  const Solve& solve = solves.front();
+  return solve.is_exact && solve.placed == table.operator_count() ? solve.bound_ms : 0;
+}
+
+/// Annealing finds good schedules sooner than the solver, and gives it a tight start.
+void improve_by_all_means(const CostTable& table, const Deadline& deadline, Mapping& mapping) {
+  const Deadline first_share = deadline.share(0.5);
+  polish(table, mapping.schedule, 0, first_share);
+  const bool had_settled = !first_share.passed();
+  const double polished_ms = cost_ms(table, mapping.schedule);
+  improve_by_either_ilp(table, mapping.schedule, deadline.share(0.3).within_ms(kLongestSolvingMs),
+                        mapping.solves);
+  const double solved_ms = cost_ms(table, mapping.schedule);
+  if (proven_bound_ms(table, mapping.solves) < solved_ms &&
+      (!had_settled || solved_ms < polished_ms)) {
+    polish(table, mapping.schedule, 0, deadline);
   }
-  if (table.processor_count() > 1) {
-    schedules.push_back(heft(table));
-    schedules.push_back(cpop(table));
-  }
-  if (singles.size() > 1 && isize(singles) < table.processor_count() &&
-      table.can_run_all(singles)) {
-    const auto groups = singly(indices(table.operator_count()));
-    schedules.push_back(expand(heft(project(table, groups, singles)), groups, singles));
-  }
-  return cheapest(table, std::move(schedules));
 }
 
 }  // namespace
@@ -35,17 +43,33 @@ Schedule map_quickly(const CostTable& table, Mapper mapper) {
       return heft(table);
     case Mapper::kCpop:
       return cpop(table);
+    case Mapper::kLayerSwitched:
+      return layer_switched(table);
+    case Mapper::kDuet:
+      return map_branches(table, heft);
+    case Mapper::kCoarse:
+      return map_branches(table, best_heuristic);
     default:
       return best_heuristic(table);
   }
 }
 
-Schedule map_operators(const CostTable& table, const MapOptions& options) {
-  Schedule schedule = map_quickly(table, options.mapper);
-  if (options.mapper == Mapper::kAuto && table.processor_count() > 1) {
-    polish(table, schedule, options.ms_per_mj, options.deadline);
+Mapping map_operators(const CostTable& table, Mapper mapper, const Deadline& deadline) {
+  Mapping mapping;
+  if (table.processor_count() == 1) return {uncut_lane(table.dag, 0).tasks};
+  if (mapper == Mapper::kCoarse) {
+    mapping.schedule = coarse_ilp(table, deadline, mapping.solves);
+  } else if (mapper == Mapper::kDuet) {
+    mapping.schedule = duet(table, deadline);
+  } else if (mapper == Mapper::kFine || mapper == Mapper::kAuto) {
+    mapping.schedule = cheapest(table, {best_heuristic(table), duet(table, deadline.share(0.1))});
+    mapper == Mapper::kFine ? improve_by_fine_ilp(table, mapping.schedule, deadline, mapping.solves)
+                            : improve_by_all_means(table, deadline, mapping);
+  } else {
+    mapping.schedule = map_quickly(table, mapper);
   }
-  return schedule;
+  mapping.bound_ms = proven_bound_ms(table, mapping.solves);
+  return mapping;
 }
 
 }  // namespace parapipe

@@ -5,24 +5,26 @@
 #include <array>
 #include <string_view>
 
+#include "map/ilp.h"
 #include "map/schedule.h"
 #include "support/clock.h"
 
 namespace parapipe {
 
-enum class Mapper { kAuto, kHeft, kCpop };
-inline constexpr auto kMapperNames = std::to_array<std::string_view>({"auto", "heft", "cpop"});
+enum class Mapper { kAuto, kFine, kCoarse, kHeft, kCpop, kLayerSwitched, kDuet };
+inline constexpr auto kMapperNames = std::to_array<std::string_view>(
+    {"auto", "fine", "coarse", "heft", "cpop", "layer-switched", "duet"});
 
-struct MapOptions {
-  Mapper mapper = Mapper::kAuto;
-  /// Every mapper returns a schedule, however early this is.
-  Deadline deadline;
-  /// The price of energy, as in cost_ms(). Only `auto` heeds it.
-  double ms_per_mj = 0;
+struct Mapping {
+  Schedule schedule;
+  std::vector<Solve> solves;
+  /// No schedule of this table is quicker. Zero unless the solver saw the whole graph.
+  double bound_ms = 0;
 };
 
-/// Each operator must be able to run on some processor.
-Schedule map_operators(const CostTable& table, const MapOptions& options);
+/// Each operator must be able to run on some processor. There is a schedule however early the
+/// deadline is.
+Mapping map_operators(const CostTable& table, Mapper mapper, const Deadline& deadline);
 
 /// The mapper's result if it is a quick one, and otherwise the schedule that it would start from.
 Schedule map_quickly(const CostTable& table, Mapper mapper);

@@ -1,6 +1,5 @@
 #include "model/normalise.h"
 
-#include <queue>
 #include <unordered_set>
 
 #include "graph/dag.h"
@@ -71,25 +70,6 @@ Dag node_graph(const onnx::GraphProto& graph, const GraphIndex& index) {
   return dag;
 }
 
-/// In the order of the file wherever that is a valid one.
-std::vector<int> sorted_nodes(const Dag& dag) {
-  std::vector<int> waiting(dag.size());
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-  for (int node = 0; node < dag.size(); ++node) {
-    waiting[node] = isize(dag.predecessors(node));
-    if (waiting[node] == 0) ready.push(node);
-  }
-  std::vector<int> order;
-  while (!ready.empty()) {
-    order.push_back(ready.top());
-    ready.pop();
-    for (const Arc& arc : dag.successors(order.back())) {
-      if (--waiting[arc.node] == 0) ready.push(arc.node);
-    }
-  }
-  return order;
-}
-
 }  // namespace
 
 void normalise(OnnxModel& model) {
@@ -100,7 +80,9 @@ void normalise(OnnxModel& model) {
   if (graph.output_size() == 0) refuse("it has no outputs");
   name_nodes(graph);
   const GraphIndex index(graph);
-  const std::vector<int> order = sorted_nodes(node_graph(graph, index));
+  // With equal keys, the order of the file stays wherever it is a valid one.
+  const std::vector<int> order =
+      order_by_priority(node_graph(graph, index), std::vector<double>(graph.node_size(), 0));
 
   Names live;
   for (const auto& output : graph.output()) live.insert(output.name());

@@ -3,10 +3,10 @@
 #include <set>
 
 #include "machine/cpus.h"
+#include "profile/empty_table.h"
 #include "profile/hand_over.h"
 #include "runtime/measure.h"
 #include "support/stats.h"
-#include "tensor/dtype.h"
 
 namespace parapipe {
 namespace {
@@ -54,38 +54,14 @@ void fit_to_total(std::vector<double>& times_ms, double total_ms) {
 
 }  // namespace
 
-CostTable empty_table(const Model& model, Engine& engine, std::vector<Processor> processors,
-                      const Frame& frame) {
-  std::set<std::string> tensors;
-  for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
-  const auto types = engine.probe({tensors.begin(), tensors.end()}, frame);
-  std::map<std::pair<int, int>, double> bytes;
-  for (const TensorEdge& edge : model.edges) {
-    const auto found = types.find(edge.tensor);
-    bytes[{edge.from, edge.to}] +=
-        found == types.end() ? 0 : byte_size(found->second.type, found->second.shape);
-  }
-  std::vector<Edge> edges;
-  edges.reserve(bytes.size());
-  for (const auto& [ends, size] : bytes) edges.push_back({ends.first, ends.second, size});
-
-  CostTable table(Workload(model.operator_names(), Dag(model.dag.size(), std::move(edges)),
-                           std::move(processors)));
-  table.origin.model_name = Path(model.name).filename().string();
-  table.origin.model_fingerprint = model.fingerprint;
-  for (const Port& port : model.inputs) {
-    const Shape& shape = frame.at(port.name).shape();
-    table.origin.profiled_shapes[port.name] = shape;
-    if (port.fixed_by_plan) table.origin.fixed_shapes[port.name] = shape;
-  }
-  return table;
-}
-
 CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory& open_engine,
                         const Machine& machine, const Frame& frame, const Deadline& deadline,
                         const Progress& progress) {
   constexpr double kLongestProfileMs = 2000;
-  CostTable table = empty_table(model, engine, machine.processors, frame);
+  std::set<std::string> tensors;
+  for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
+  CostTable table = empty_table(model, engine.probe({tensors.begin(), tensors.end()}, frame),
+                                machine.processors, frame);
   table.origin.source = "measured";
   table.origin.cpu = machine.topology.name;
   table.name = fmt::format("{} on {}", table.origin.model_name, machine.topology.name);

@@ -19,8 +19,4 @@ CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory&
                         const Machine& machine, const Frame& frame, const Deadline& deadline,
                         const Progress& progress);
 
-/// A table with the model's operators and edges, sized for this frame, and no costs yet.
-CostTable empty_table(const Model& model, Engine& engine, std::vector<Processor> processors,
-                      const Frame& frame);
-
 }  // namespace parapipe

@@ -29,6 +29,14 @@ std::vector<Prediction> figures_of(const std::vector<Entry>& entries) {
   return figures;
 }
 
+Gaps gaps_of(const Prediction& predicted, const Bounds& bounds) {
+  const auto gap = [](double ms, double bound_ms) {
+    return bound_ms > 0 && ms > bound_ms * (1 + 1e-9) ? ms / bound_ms - 1 : 0;
+  };
+  return {gap(predicted.latency_ms, bounds.latency_ms),
+          gap(1000 / predicted.fps, bounds.period_ms)};
+}
+
 std::string plan_file_name(int position) {
   return fmt::format("plans/plan-{:02}.json", position + 1);
 }

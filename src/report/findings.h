@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "map/bounds.h"
+#include "map/ilp.h"
 #include "plan/cost_table.h"
 #include "plan/plan.h"
 #include "search/front.h"
@@ -33,6 +35,8 @@ struct Findings {
   /// If the front is empty: the plan that misses the limits by least, and how.
   std::optional<Entry> nearest;
   std::string misses;
+  Bounds bounds;
+  std::vector<Solve> solves;
   std::vector<std::string> notes;
 
   FrontEnds ends() const;
@@ -41,6 +45,13 @@ struct Findings {
 };
 
 std::vector<Prediction> figures_of(const std::vector<Entry>& entries);
+
+/// By what fractions a plan's predicted latency and period are above their lower bounds.
+struct Gaps {
+  double latency;
+  double period;
+};
+Gaps gaps_of(const Prediction& predicted, const Bounds& bounds);
 
 /// "plans/plan-03.json", relative to the output folder.
 std::string plan_file_name(int position);

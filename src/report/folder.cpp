@@ -1,5 +1,6 @@
 #include "report/folder.h"
 
+#include "estimate/bottleneck.h"
 #include "plan/cost_table_file.h"
 #include "plan/plan_file.h"
 #include "report/html.h"
@@ -7,10 +8,27 @@
 namespace parapipe {
 namespace {
 
-Json entry_json(const Entry& entry) {
+Json solve_json(const Solve& solve) {
+  return {{"formulation", solve.formulation},
+          {"placed", solve.placed},
+          {"variables", solve.variables},
+          {"constraints", solve.constraints},
+          {"status", solve.status},
+          {"start_ms", tidy(solve.start_ms)},
+          {"result_ms", tidy(solve.result_ms)},
+          {"bound_ms", tidy(solve.bound_ms)},
+          {"seconds", rounded(solve.seconds, 3)}};
+}
+
+Json entry_json(const Entry& entry, const Findings& findings) {
   Json object = {{"name", entry.name}};
   if (!entry.baseline.empty()) object["baseline"] = entry.baseline;
-  if (entry.plan) object["predicted"] = prediction_json(entry.plan->predicted);
+  if (entry.plan) {
+    const Gaps gaps = gaps_of(entry.plan->predicted, findings.bounds);
+    object["predicted"] = prediction_json(entry.plan->predicted);
+    object["gap"] = {{"latency", rounded(gaps.latency, 4)}, {"period", rounded(gaps.period, 4)}};
+    object["bottleneck"] = bottleneck(findings.table, *entry.plan);
+  }
   if (entry.measured) object["measured"] = measurement_json(*entry.measured);
   return object;
 }
@@ -44,16 +62,21 @@ Json findings_json(const Findings& findings, const Path& folder) {
       {"name", findings.table.name}, {"basis", basis(findings)}, {"plans", Json::array()}};
   for (int i = 0; i < isize(findings.front); ++i) {
     Json object = {{"file", (folder / plan_file_name(i)).string()}};
-    object.update(entry_json(findings.front[i]));
+    object.update(entry_json(findings.front[i], findings));
     for (const std::string& end : findings.ends_at(i)) document[end] = object;
     document["plans"].push_back(std::move(object));
   }
   if (findings.nearest) {
-    document["nearest"] = entry_json(*findings.nearest);
+    document["nearest"] = entry_json(*findings.nearest, findings);
     document["nearest"]["misses"] = findings.misses;
   }
   document["others"] = Json::array();
-  for (const Entry& entry : findings.others) document["others"].push_back(entry_json(entry));
+  for (const Entry& entry : findings.others)
+    document["others"].push_back(entry_json(entry, findings));
+  document["bounds"] = {{"latency_ms", tidy(findings.bounds.latency_ms)},
+                        {"period_ms", tidy(findings.bounds.period_ms)}};
+  document["solves"] = Json::array();
+  for (const Solve& solve : findings.solves) document["solves"].push_back(solve_json(solve));
   document["notes"] = findings.notes;
   return document;
 }

@@ -93,7 +93,10 @@ std::string report_html(const Findings& findings) {
     }
     page += "</tr>\n";
   }
-  return page + "</table></div>\n</html>\n";
+  page += "</table></div>\n";
+  for (const std::string& remark : remarks_on(findings))
+    page += fmt::format("<p>{}</p>\n", escaped(remark));
+  return page + "</html>\n";
 }
 
 }  // namespace parapipe

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "estimate/bottleneck.h"
+
 namespace parapipe {
 namespace {
 
@@ -24,13 +26,17 @@ std::vector<std::string> measured_cells(const Entry& entry) {
           entry.plan ? error_of(entry.plan->predicted.fps, m.fps) : "-"};
 }
 
-std::vector<std::string> predicted_cells(const Entry& entry, bool with_energy) {
+std::vector<std::string> predicted_cells(const Entry& entry, const Bounds& bounds,
+                                         bool with_energy) {
   const Prediction p = entry.figures();
   std::vector<std::string> cells = {figure(p.latency_ms), figure(p.fps)};
+  const Gaps gaps = gaps_of(p, bounds);
   if (with_energy) {
     cells.push_back(p.energy_mj ? figure(*p.energy_mj) : "-");
     cells.push_back(p.energy_mj ? figure(p.power_w()) : "-");
   }
+  for (const double gap : {gaps.latency, gaps.period})
+    cells.push_back(fmt::format("{:.1f}%", 100 * gap));
   return cells;
 }
 
@@ -65,16 +71,36 @@ std::string figure(double value) {
   return fmt::format("{:.{}f}", value, decimals);
 }
 
+std::vector<std::string> remarks_on(const Findings& findings) {
+  std::vector<std::string> remarks;
+  if (basis(findings) != "measured") {
+    remarks.push_back(
+        fmt::format("The gaps are to proven bounds: no plan is under {} ms or over {} frames/s.",
+                    figure(findings.bounds.latency_ms),
+                    figure(1000 / std::max(findings.bounds.period_ms, 1e-9))));
+    for (int i = 0; i < isize(findings.front); ++i) {
+      const std::vector<std::string> ends = findings.ends_at(i);
+      if (ends.empty()) continue;
+      remarks.push_back(fmt::format("{}.json: {}", ends.front(),
+                                    bottleneck(findings.table, *findings.front[i].plan)));
+    }
+  }
+  for (const std::string& note : findings.notes) remarks.push_back("Note: " + note);
+  return remarks;
+}
+
 Table table_of(const Findings& findings) {
   const bool measured = basis(findings) == "measured";
   const bool with_energy = findings.table.knows_energy();
   Table table = {{"file", "plan", "latency ms", "frames/s"}};
   if (with_energy) table[0].insert(table[0].end(), {"mJ/frame", "W"});
+  table[0].insert(table[0].end(), {"latency gap", "period gap"});
   if (measured)
     table = {
         {"file", "plan", "p50 ms", "p99 ms", "frames/s", "spread", "latency error", "fps error"}};
   const auto add = [&](const std::string& file, const Entry& entry) {
-    table.push_back(measured ? measured_cells(entry) : predicted_cells(entry, with_energy));
+    table.push_back(measured ? measured_cells(entry)
+                             : predicted_cells(entry, findings.bounds, with_energy));
     const std::string name = entry.baseline.empty() ? entry.name
                              : entry.plan ? fmt::format("{} ({})", entry.baseline, entry.name)
                                           : entry.baseline;

@@ -11,6 +11,7 @@
 #include <map>
 #include <utility>
 
+#include "map/polish.h"
 #include "plan/validate.h"
 #include "search/front.h"
 #include "search/lane_pool.h"
@@ -45,9 +46,12 @@ class Search {
 
   SearchResult run() {
     const Mode mode = options_.mode;
+    found_.bounds = lower_bounds(table_, deadline_.share(0.05));
     if (mode == Mode::kAuto || mode == Mode::kParaOnly) {
       options_.progress("mapping {} operators for the least latency", table_.operator_count());
-      map_one_stage(all_units(table_), 0, deadline_.share(mode == Mode::kAuto ? 0.4 : 1));
+      const Staging whole{{all_units(table_)}, {table_.operator_count()}};
+      const double bound_ms = map_with_care(whole, deadline_.share(mode == Mode::kAuto ? 0.45 : 1));
+      found_.bounds.latency_ms = std::max(found_.bounds.latency_ms, bound_ms);
     }
     if (mode == Mode::kAuto) add_uncut_lanes();
     if (mode != Mode::kParaOnly || options_.limits.max_power_w < kInfinity) {
@@ -89,18 +93,20 @@ class Search {
     return [this](const CostTable& stage) { return map_quickly(stage, options_.mapper); };
   }
 
-  void map_with_care(const Staging& staging, double ms_per_mj, const Deadline& deadline) {
+  /// Returns the solver's bound on the last stage's latency.
+  double map_with_care(const Staging& staging, const Deadline& deadline) {
     int left = 0;  // stages with a choice to make
     for (const UnitSet& group : staging.groups) left += processors_within(table_, group).size() > 1;
+    double bound_ms = 0;
     offer(stager_.build(staging, [&](const CostTable& stage) {
-      const Deadline share = deadline.share(1.0 / std::max(1, left));
+      Mapping mapping =
+          map_operators(stage, options_.mapper, deadline.share(1.0 / std::max(1, left)));
       left -= stage.processor_count() > 1;
-      return map_operators(stage, {options_.mapper, share, ms_per_mj});
+      std::ranges::move(mapping.solves, std::back_inserter(found_.solves));
+      bound_ms = mapping.bound_ms;
+      return std::move(mapping.schedule);
     }));
-  }
-
-  void map_one_stage(const UnitSet& group, double ms_per_mj, const Deadline& deadline) {
-    map_with_care({{group}, {table_.operator_count()}}, ms_per_mj, deadline);
+    return bound_ms;
   }
 
   void add_uncut_lanes() {
@@ -141,7 +147,7 @@ class Search {
     const std::vector<int> depths = {2, 3, 4};
     for (int i = 0; i < isize(depths) && !deadline.passed(); ++i) {
       const Deadline share = deadline.share(1.0 / (isize(depths) - i));
-      offer(overlapped_lane(table_, stager_, depths[i], {Mapper::kAuto, share}));
+      offer(overlapped_lane(table_, stager_, depths[i], share));
     }
   }
 
@@ -157,7 +163,10 @@ class Search {
     for (int i = 0; i < isize(prices) && !deadline.passed(); ++i) {
       const Deadline share = deadline.share(1.0 / (isize(prices) - i));
       pool_.add_depths(balanced_tasks(table_, prices[i], share.share(0.3)), 1);
-      if (!share.passed()) map_one_stage(all_units(table_), prices[i], share);
+      if (share.passed()) continue;
+      Schedule schedule = map_quickly(table_, Mapper::kAuto);
+      polish(table_, schedule, prices[i], share);
+      offer({1, std::move(schedule)});
     }
   }
 
@@ -189,7 +198,7 @@ class Search {
     for (int i = 0; i < isize(chosen) && !deadline_.passed(); ++i) {
       const Deadline share = deadline_.share(1.0 / (isize(chosen) - i));
       move_cuts(chosen[i], share.share(0.3));
-      if (!share.passed()) map_with_care(chosen[i].staging, 0, share);
+      if (!share.passed()) map_with_care(chosen[i].staging, share);
     }
   }
 
@@ -206,7 +215,7 @@ class Search {
   }
 
   SearchResult result() {
-    SearchResult found;
+    SearchResult found = std::move(found_);
     std::vector<Plan> plans = pool_.plans(options_.mode == Mode::kAuto);
     if (plans.empty() && !others_.empty()) {
       found.notes.emplace_back(
@@ -259,6 +268,7 @@ class Search {
   /// Lanes that the mode does not allow, in case it allows none.
   LanePool others_;
   std::vector<Candidate> candidates_;
+  SearchResult found_;
   /// Leaves time to score the front exactly.
   Deadline deadline_;
 };

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "map/bounds.h"
 #include "search/options.h"
 
 namespace parapipe {
@@ -13,6 +14,8 @@ struct SearchResult {
   std::vector<Plan> front;
   /// If the front is empty: the plan that misses the limits by least.
   std::optional<Plan> nearest;
+  Bounds bounds;
+  std::vector<Solve> solves;
   /// What the user should know of how the request was read.
   std::vector<std::string> notes;
 };

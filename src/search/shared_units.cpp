@@ -2,6 +2,9 @@
 
 #include <random>
 
+#include "map/heuristics.h"
+#include "map/polish.h"
+
 namespace parapipe {
 namespace {
 
@@ -109,8 +112,7 @@ std::vector<int> anneal_balance(const CostTable& table, const std::vector<int>& 
 
 }  // namespace
 
-Lane overlapped_lane(const CostTable& table, Stager& stager, int stages,
-                     const MapOptions& options) {
+Lane overlapped_lane(const CostTable& table, Stager& stager, int stages, const Deadline& deadline) {
   const Groups everywhere(stages, all_units(table));
   const std::vector<int> ends = stager.balance(everywhere, /*at_waists=*/false).value().ends;
   std::vector<int> stage_of(table.operator_count());
@@ -123,7 +125,8 @@ Lane overlapped_lane(const CostTable& table, Stager& stager, int stages,
   CostTable side_by_side = table;
   side_by_side.dag = Dag(table.operator_count(), std::move(edges));
 
-  const Schedule schedule = map_operators(side_by_side, options);
+  Schedule schedule = best_heuristic(side_by_side);
+  polish(side_by_side, schedule, 0, deadline);
   Lane lane{isize(ends), {}};
   for (int stage = 0; stage < isize(ends); ++stage) {
     for (Task task : schedule) {

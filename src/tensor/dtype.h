@@ -17,6 +17,11 @@ struct DTypeInfo {
   char kind;
 };
 
+struct TensorType {
+  DType type;
+  Shape shape;
+};
+
 /// Null for strings and for numbers that ONNX does not define.
 const DTypeInfo* find_dtype(int onnx_number);
 const DTypeInfo& info(DType type);

@@ -44,6 +44,8 @@ Findings find_plans(CostTable table, const SearchOptions& options) {
     findings.misses = options.limits.misses(found.nearest->predicted);
     findings.nearest = Entry{describe(*found.nearest, findings.table), std::move(found.nearest)};
   }
+  findings.bounds = found.bounds;
+  findings.solves = std::move(found.solves);
   findings.notes = std::move(found.notes);
   return findings;
 }

@@ -4,6 +4,7 @@
 
 #include "api/frames.h"
 #include "profile/measured.h"
+#include "profile/modelled.h"
 #include "support/text.h"
 #include "tensor/dtype.h"
 #include "tune/contest.h"
@@ -104,7 +105,7 @@ void enter_corrected_plans(Contest& contest, Mapper mapper, const Deadline& dead
     correct_by_runs(corrected, plan,
                     contest.sample_runs(plan, std::min(kSampleMs, share.remaining_ms() / 4)));
     const CostTable& costs = i + 1 < kCorrections ? corrected : with_cautious_helpers(corrected);
-    plan = {{{1, map_operators(costs, {mapper, share.share(0.5).within_ms(kMappingMs)})}}};
+    plan = {{{1, map_operators(costs, mapper, share.share(0.5).within_ms(kMappingMs)).schedule}}};
     enter(contest, entry_for(plan, findings.table), findings);
   }
 }
@@ -147,6 +148,12 @@ CostTable profile(const Model& model, const Platform& platform, const Path& inpu
   engine->check();
   return profile_with(*engine, model, platform, sample_frames(model, input, {}, 1, 1).front(),
                       input.empty(), deadline, progress);
+}
+
+CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input) {
+  const Soc soc = platform.read_soc().value();
+  return model_costs(model, *platform.open_engine(model), soc,
+                     sample_frames(model, input, {}, 1, 1).front());
 }
 
 Findings tune(const Model& model, const TuneOptions& options) {

@@ -22,6 +22,9 @@ struct TuneOptions {
 CostTable profile(const Model& model, const Platform& platform, const Path& input,
                   const Deadline& deadline, const Progress& progress);
 
+/// Estimates the model's costs on the platform's SoC, which need not be this machine.
+CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input);
+
 /// Profiles, searches, then checks and measures the finalists beside the baselines. The front is
 /// chosen by the measurements. An interrupt after profiling returns the best known so far.
 Findings tune(const Model& model, const TuneOptions& options);

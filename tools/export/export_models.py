@@ -13,6 +13,7 @@ from pathlib import Path
 import timm
 import torch
 import torchvision
+from camera_models import BevFormer, Petr, Shapes, Size
 
 SEED = 0
 OPSET = 17
@@ -23,11 +24,34 @@ class Network:
     """How to build one network. `build` takes whether to fetch trained weights."""
 
     build: Callable[[bool], torch.nn.Module]
-    input_shape: tuple[int, ...]
+    inputs: Shapes
+    outputs: tuple[str, ...] = ("y",)
 
 
 def from_timm(name: str, side: int) -> Network:
-    return Network(lambda trained: timm.create_model(name, pretrained=trained), (1, 3, side, side))
+    return Network(lambda trained: timm.create_model(name, pretrained=trained), image(side))
+
+
+def image(side: int) -> Shapes:
+    return {"x": (1, 3, side, side)}
+
+
+def untrained(build: Callable[[], torch.nn.Module]) -> Callable[[bool], torch.nn.Module]:
+    def checked(trained: bool) -> torch.nn.Module:
+        if trained:
+            raise OSError("it has no trained weights")
+        return build()
+
+    return checked
+
+
+def petr(size: Size) -> Network:
+    return Network(untrained(lambda: Petr(size)), Petr.inputs(size), ("classes", "boxes"))
+
+
+def bevformer(size: Size) -> Network:
+    outputs = ("classes", "boxes", "grid")
+    return Network(untrained(lambda: BevFormer(size)), BevFormer.inputs(size), outputs)
 
 
 def googlenet(trained: bool) -> torch.nn.Module:
@@ -36,14 +60,29 @@ def googlenet(trained: bool) -> torch.nn.Module:
     return torchvision.models.googlenet(aux_logits=False, init_weights=False)
 
 
+def googlenet_5x5() -> torch.nn.Module:
+    """With the 5x5 convolutions of the original, which torchvision's has as 3x3."""
+    network = googlenet(trained=False)
+    for module in network.children():
+        if hasattr(module, "branch3"):
+            last = module.branch3[1]
+            last.conv = torch.nn.Conv2d(last.conv.in_channels, last.conv.out_channels, 5, padding=2)
+    return network
+
+
 NETWORKS = {
-    "googlenet": Network(googlenet, (1, 3, 224, 224)),
+    "googlenet": Network(googlenet, image(224)),
+    "googlenet-5x5": Network(untrained(googlenet_5x5), image(224)),
     "inception-v3": from_timm("inception_v3", 299),
     "inception-v4": from_timm("inception_v4", 299),
     "inception-resnet-v2": from_timm("inception_resnet_v2", 299),
     "resnet-50": from_timm("resnet50", 224),
     "mobilenet-v3": from_timm("mobilenetv3_large_100", 224),
     "vit-tiny": from_timm("vit_tiny_patch16_224", 224),
+    "petr": petr(Size(320, 800, queries=900)),
+    "petr-small": petr(Size(96, 256, queries=200)),
+    "bevformer": bevformer(Size(450, 800, queries=900, grid=50)),
+    "bevformer-small": bevformer(Size(96, 192, queries=200, grid=16)),
 }
 
 
@@ -58,7 +97,7 @@ def find_network(name: str) -> Network:
     raise LookupError(f"unknown network {name!r}; choose from {', '.join(NETWORKS)} or timm/NAME")
 
 
-def settle_batch_norms(module: torch.nn.Module, shape: tuple[int, ...]) -> None:
+def settle_batch_norms(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
     """Give untrained batch norms the statistics of random images.
 
     With default statistics the signal dies out or blows up with depth. The outputs then hardly
@@ -73,26 +112,28 @@ def settle_batch_norms(module: torch.nn.Module, shape: tuple[int, ...]) -> None:
         norm.momentum = 1.0
         torch.nn.init.uniform_(norm.weight, 0.5, 1.0)
         torch.nn.init.uniform_(norm.bias, 0.1, 0.5)
-    images = torch.randn(2, *shape[1:]) if len(shape) == 4 else torch.randn(shape)
-    module(images)
+    module(*(torch.cat([x, torch.randn_like(x)]) if len(x) == 1 else x for x in inputs))
 
 
-def export(network: Network, trained: bool, path: Path) -> None:
+def export(network: Network, trained: bool, dynamo: bool, path: Path) -> None:
     torch.manual_seed(SEED)
     module = network.build(trained)
+    inputs = tuple(torch.randn(shape) for shape in network.inputs.values())
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if not trained:
-            settle_batch_norms(module, network.input_shape)
+            settle_batch_norms(module, inputs)
         partial = path.with_suffix(".partial")
         torch.onnx.export(
             module.eval(),
-            (torch.randn(network.input_shape),),
+            inputs,
             str(partial),
-            input_names=["x"],
-            output_names=["y"],
-            opset_version=OPSET,
-            dynamo=False,
+            input_names=list(network.inputs),
+            output_names=list(network.outputs),
+            opset_version=None if dynamo else OPSET,
+            dynamo=dynamo,
+            external_data=False,
+            verbose=False,
         )
     partial.replace(path)
 
@@ -104,6 +145,7 @@ def main() -> int:
     )
     parser.add_argument("-o", "--output", type=Path, default=Path("models"), help="folder")
     parser.add_argument("--trained", action="store_true", help="download trained weights")
+    parser.add_argument("--dynamo", action="store_true", help="use PyTorch's newer exporter")
     args = parser.parse_args()
     try:
         networks = {name: find_network(name) for name in args.names or NETWORKS}
@@ -113,7 +155,7 @@ def main() -> int:
     for name, network in networks.items():
         path = args.output / f"{name.removeprefix('timm/')}.onnx"
         try:
-            export(network, args.trained, path)
+            export(network, args.trained, args.dynamo, path)
         except OSError as error:
             print(f"cannot export {name}: {error}", file=sys.stderr)
             return 1

@@ -79,11 +79,11 @@ void Library::check(OrtStatus* status) const {
   throw RunError(message);
 }
 
-const Library& load_library(const std::string& path) {
+const Library& load_library(std::string_view path) {
   static std::mutex mutex;
   static auto& loaded = *new std::map<void*, Loaded>;  // never destroyed, like the libraries
   const std::scoped_lock lock(mutex);
-  std::string chosen = path.empty() ? default_path() : path;
+  std::string chosen = path.empty() ? default_path() : std::string(path);
   if (!contains(chosen, '/') && std::filesystem::exists(chosen) && !path.empty()) {
     chosen = "./" + chosen;
   }

@@ -39,6 +39,6 @@ struct Library {
 
 /// An empty `path` means PARAPIPE_ORT_LIBRARY if that is set, and else the library found when
 /// parapipe was built or the system's. Throws InputError if it cannot be used.
-const Library& load_library(const std::string& path);
+const Library& load_library(std::string_view path);
 
 }  // namespace parapipe::ort

@@ -14,7 +14,11 @@ namespace {
 constexpr std::string_view kTag = " #op";
 
 void tag(onnx::NodeProto& node, const Model& model, int op, int position) {
-  node.set_name(fmt::format("{}{}{}.{}", model.operators[op].name, kTag, op, position));
+  std::string name = model.operators[op].name;
+  // The profiler writes names into JSON as they are.
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; }, '_');
+  node.set_name(fmt::format("{}{}{}.{}", name, kTag, op, position));
 }
 
 /// An optimised node shows its origin in its name, or else in its output's. The rest are helpers,

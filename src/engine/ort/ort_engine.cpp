@@ -72,8 +72,7 @@ class OrtEngine final : public Engine {
                                           const Frame& frame) override {
     std::map<std::string, TensorType> found;
     if (tensors.empty()) return found;
-    Model open = model_;  // its outputs are the tensors whose sizes only a run can tell
-    open.outputs.clear();
+    std::vector<std::string> unsized;
     const auto inferred = open_uncut(with_outputs(tensors, &frame), {.for_speed = false});
     for (int i = 0; i < isize(tensors); ++i) {
       const onnx::TypeProto type = inferred->output_type(i);
@@ -82,13 +81,26 @@ class OrtEngine final : public Engine {
       for (const auto& dim : type.tensor_type().shape().dim()) {
         shape.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
       }
-      if (shape.empty() || contains(shape, -1)) open.outputs.push_back(tensors[i]);
+      if (shape.empty() || contains(shape, -1)) unsized.push_back(tensors[i]);
       found[tensors[i]] = {DType{type.tensor_type().elem_type()}, shape};
     }
-    if (open.outputs.empty()) return found;
-    const auto session = open_uncut(with_outputs(open.outputs), {.for_speed = false});
-    for (const auto& [name, tensor] : run_whole(*session, open, frame)) {
-      found[name].shape = tensor.shape();
+    if (unsized.empty()) return found;
+
+    // Only a run can tell the rest. Asking for their shapes keeps none of them in memory.
+    OnnxModel asking = *model_.onnx;
+    Model ports = model_;
+    ports.outputs.clear();
+    for (const std::string& tensor : unsized) {
+      onnx::NodeProto& node = *asking.proto.mutable_graph()->add_node();
+      node.set_op_type("Shape");
+      node.add_input(tensor);
+      node.add_output(ports.outputs.emplace_back("parapipe: shape of " + tensor));
+    }
+    set_outputs(asking, ports.outputs);
+    const Frame shapes = run_whole(*open_uncut(asking, {.for_speed = false}), ports, frame);
+    for (int i = 0; i < isize(unsized); ++i) {
+      const Tensor& shape = shapes.at(ports.outputs[i]);
+      found[unsized[i]].shape.assign(shape.data<int64_t>(), shape.data<int64_t>() + shape.size());
     }
     return found;
   }
