@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from common import markdown, parapipe, rmspe
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 
 Array = np.ndarray[Any, np.dtype[np.float64]]
 
@@ -25,6 +25,8 @@ NETWORKS = {
 }
 HELD_OUT = "googlenet"
 RATES = ["gflops", "gflops_3x3", "gb_per_s"]
+# memcpy reaches 5.0 GB/s on the A311D (sbc-bench), which is a read and a write of each byte.
+MOST_GB_PER_S = 10
 # GoogLeNet from ncnn's benchmark page, and 110 frames/s of ResNet-50 in int8 on one NPU core.
 RK3588_MS = {
     "big": ("googlenet-5x5", "big", 33.4),
@@ -82,7 +84,7 @@ def main() -> None:
         # Relative errors, with each model counting the same however many modules it has.
         relative = np.vstack([t / ms[:, None] / np.sqrt(len(ms)) for t, ms, _ in sets.values()])
         ones = np.concatenate([np.full(len(ms), len(ms) ** -0.5) for _, ms, _ in sets.values()])
-        weights[processor] = nnls(relative, ones)[0]
+        weights[processor] = lsq_linear(relative, ones, ([0, 0, 1 / MOST_GB_PER_S, 0], np.inf), "bvls").x
         watts = np.mean([mj.sum() / ms.sum() for _, ms, mj in sets.values()])
         print("a311d", processor, rates_of(weights[processor]) | {"active_w": round(float(watts), 2)})
         modelled = held_terms @ weights[processor]

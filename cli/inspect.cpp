@@ -26,6 +26,10 @@ bool is_json(const Path& path) {
 }
 
 void add_partition(const Dag& dag, const std::vector<std::string>& names, Listing& listing) {
+  for (int op = 0; op < dag.size(); ++op) {
+    Json& after = listing.document["operators"][op]["after"] = Json::array();
+    for (const Arc& arc : dag.predecessors(op)) after.push_back(names[arc.node]);
+  }
   const std::vector<Subgraph> subgraphs = partition(dag);
   listing.text += fmt::format("{} in {}\n", counted(dag.size(), "operator"),
                               counted(isize(subgraphs), "subgraph"));

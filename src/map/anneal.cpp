@@ -9,12 +9,8 @@
 namespace parapipe {
 namespace {
 
-/// The first and last temperatures, as fractions of a typical operator's time.
-constexpr double kHot = 0.4;
-constexpr double kCold = 0.004;
-/// The weight of the operators' mean finishing time. Most moves leave the longest path as it is,
-/// and this gives them a slope towards schedules with room to spare.
-constexpr double kCompactness = 0.1;
+/// The last temperature, as a fraction of a typical operator's time.
+constexpr double kCold = 0.008;
 
 struct State {
   std::vector<int> order;
@@ -44,10 +40,11 @@ struct Cost {
 
 class Evaluator {
  public:
-  Evaluator(const Window& window, double ms_per_mj)
+  Evaluator(const Window& window, const Annealing& settings)
       : window_(window),
         table_(window.table),
-        ms_per_mj_(ms_per_mj),
+        ms_per_mj_(settings.ms_per_mj),
+        compactness_(settings.compactness),
         task_of_(table_.operator_count()),
         tasks_(table_.operator_count()),
         last_on_unit_(table_.unit_count()) {}
@@ -69,7 +66,7 @@ class Evaluator {
     for (int op = 0; op < table_.operator_count() && ms_per_mj_ > 0; ++op) {
       latency_ms += ms_per_mj_ * table_.mj[op][state.processor_of[op]];
     }
-    return {latency_ms, latency_ms + kCompactness * total_ms / table_.operator_count()};
+    return {latency_ms, latency_ms + compactness_ * total_ms / table_.operator_count()};
   }
 
   Schedule schedule_of(const State& state) {
@@ -139,6 +136,7 @@ class Evaluator {
   const Window& window_;
   const CostTable& table_;
   double ms_per_mj_;
+  double compactness_;
   std::vector<int> task_of_;
   std::vector<Running> tasks_;
   int task_count_ = 0;
@@ -280,7 +278,7 @@ double typical_ms(const CostTable& table) {
 }  // namespace
 
 Schedule anneal(const Window& window, const Annealing& settings, std::mt19937& random) {
-  Evaluator evaluate(window, settings.ms_per_mj);
+  Evaluator evaluate(window, settings);
   State best;
   Cost least;
   for (State& start : starting_states(window)) {
@@ -293,8 +291,8 @@ Schedule anneal(const Window& window, const Annealing& settings, std::mt19937& r
   State current = best;
   State trial;
   Cost cost = least;
-  double temperature = kHot * typical_ms(window.table);
-  const double cooling = std::pow(kCold / kHot, 1.0 / static_cast<double>(settings.moves));
+  double temperature = settings.heat * typical_ms(window.table);
+  const double cooling = std::pow(kCold / settings.heat, 1.0 / static_cast<double>(settings.moves));
   for (long long move = 0; move < settings.moves; ++move, temperature *= cooling) {
     if (move % 256 == 0 && settings.deadline.passed()) break;
     mover.change(trial = current);

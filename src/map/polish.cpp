@@ -1,24 +1,40 @@
 #include "map/polish.h"
 
 #include "map/anneal.h"
+#include "map/repeats.h"
 
 namespace parapipe {
 namespace {
 
 constexpr int kLongestStretch = 48;
 constexpr long long kFirstMovesPerOperator = 40;
-constexpr long long kMostMovesPerOperator = 6000;
-/// Annealing's results scatter, so one fruitless sweep at full length does not end it.
-constexpr int kFruitlessSweeps = 8;
+constexpr long long kMostMovesPerOperator = 600;
+constexpr double kHottest = 1;
+constexpr double kCompactness = 0.1;
+/// Results scatter, and many short runs find more than a few long ones.
+constexpr int kFruitlessSweeps = 100;
 /// A sweep that gains less than this fraction counts as fruitless.
 constexpr double kWorthwhileGain = 1e-4;
 
-std::vector<Stretch> stretches_across_borders(int size, std::mt19937& random) {
+int below(std::mt19937& random, int count) { return static_cast<int>(random() % count); }
+
+/// The subgraphs with a little of their neighbours, or else stretches that ignore the borders.
+std::vector<Stretch> choose_stretches(std::vector<Stretch> subgraphs, bool by_subgraph,
+                                      std::mt19937& random) {
+  constexpr int kMargin = 2;
+  const int size = subgraphs.back().end;
   if (size <= kLongestStretch) return {{0, size}};
-  const int length = kLongestStretch / 2 + static_cast<int>(random() % (kLongestStretch / 2));
   std::vector<Stretch> stretches;
-  for (int begin = -static_cast<int>(random() % length); begin < size; begin += length) {
-    stretches.push_back({std::max(begin, 0), std::min(begin + length, size)});
+  if (by_subgraph) {
+    stretches = std::move(subgraphs);
+  } else {
+    const int length = kLongestStretch / 4 + below(random, 3 * kLongestStretch / 4);
+    for (int begin = -below(random, length); begin < size; begin += length)
+      stretches.push_back({begin, begin + length});
+  }
+  for (Stretch& stretch : stretches) {
+    stretch = {std::max(stretch.begin - below(random, kMargin), 0),
+               std::min(stretch.end + below(random, kMargin), size)};
   }
   return stretches;
 }
@@ -29,20 +45,22 @@ void polish(const CostTable& table, Schedule& schedule, double ms_per_mj,
             const Deadline& deadline) {
   std::mt19937 random(0);
   const std::vector<Stretch> subgraphs = subgraph_stretches(table.dag, kLongestStretch);
-  const bool is_small = table.operator_count() <= kLongestStretch;
+  const Repeats repeats(table.dag);
   long long effort = kFirstMovesPerOperator;
   for (int sweep = 0, fruitless = 0; fruitless < kFruitlessSweeps; ++sweep) {
     const double began_ms = now_ms();
     const double cost_before = cost_ms(table, schedule, ms_per_mj);
-    const bool by_subgraph = sweep % 2 == 0 && !is_small;
-    for (const Stretch stretch :
-         by_subgraph ? subgraphs : stretches_across_borders(table.operator_count(), random)) {
+    for (const Stretch stretch : choose_stretches(subgraphs, sweep % 3 != 2, random)) {
       if (deadline.passed()) return;
       const long long size = stretch.end - stretch.begin;
-      const Annealing settings{size * std::min(effort, 30 * size * size), ms_per_mj, deadline};
+      // No one setting suits every graph, so they vary from one stretch to the next.
+      const Annealing settings{size * std::min(effort, 5 * size * size),
+                               kHottest / (1 << below(random, 3)),
+                               below(random, 3) == 0 ? kCompactness : 0, ms_per_mj, deadline};
       improve_stretch(table, schedule, stretch, ms_per_mj,
                       [&](const Window& window) { return anneal(window, settings, random); });
     }
+    repeats.share(table, schedule, ms_per_mj, deadline.within_ms(now_ms() - began_ms));
     const bool gained = cost_ms(table, schedule, ms_per_mj) < cost_before * (1 - kWorthwhileGain);
     fruitless = gained || effort < kMostMovesPerOperator ? 0 : fruitless + 1;
     // A sweep that the deadline cuts short leaves the graph's end untouched.

@@ -77,6 +77,19 @@ Window open_window(const CostTable& table, const Divided& divided, std::vector<i
 
 }  // namespace
 
+Schedule tasks_in(const Schedule& schedule, Stretch stretch) {
+  const auto [tasks, first, last] = divide(schedule, stretch);
+  return {tasks.begin() + first, tasks.begin() + last};
+}
+
+Schedule with_tasks(const Schedule& schedule, Stretch stretch, const Schedule& replacement) {
+  Divided divided = divide(schedule, stretch);
+  Schedule& tasks = divided.tasks;
+  tasks.insert(tasks.erase(tasks.begin() + divided.first, tasks.begin() + divided.last),
+               replacement.begin(), replacement.end());
+  return std::move(tasks);
+}
+
 double latency_ms(const Window& window, const Schedule& schedule) {
   const CostTable& table = window.table;
   std::vector<double> free_ms = window.unit_release_ms;
@@ -110,15 +123,11 @@ double latency_ms(const Window& window, const Schedule& schedule) {
 
 bool improve_stretch(const CostTable& table, Schedule& schedule, Stretch stretch, double ms_per_mj,
                      const std::function<Schedule(const Window&)>& solve) {
-  Divided divided = divide(schedule, stretch);
   std::vector<int> operators;
-  const Window window = open_window(table, divided, operators);
+  const Window window = open_window(table, divide(schedule, stretch), operators);
   const Schedule solved =
       expand(solve(window), singly(operators), indices(table.processor_count()));
-  Schedule& tasks = divided.tasks;
-  tasks.insert(tasks.erase(tasks.begin() + divided.first, tasks.begin() + divided.last),
-               solved.begin(), solved.end());
-  tasks = join_tasks(table, std::move(tasks));
+  Schedule tasks = join_tasks(table, with_tasks(schedule, stretch, solved));
 
   const double before = cost_ms(table, schedule, ms_per_mj);
   const double after = cost_ms(table, tasks, ms_per_mj);

@@ -31,6 +31,12 @@ struct Stretch {
   int end;
 };
 
+/// The part of a schedule within a stretch, with the tasks at its ends cut short.
+Schedule tasks_in(const Schedule& schedule, Stretch stretch);
+
+/// The schedule with that part replaced by other tasks of the same operators.
+Schedule with_tasks(const Schedule& schedule, Stretch stretch, const Schedule& replacement);
+
 /// The longest path through the window under a schedule of its operators.
 double latency_ms(const Window& window, const Schedule& schedule);
 

@@ -6,6 +6,7 @@
 namespace parapipe {
 
 inline constexpr size_t kLargestJsonBytes = size_t{128} << 20;
+inline constexpr int kMostJsonValues = 5'000'000;
 inline constexpr int kDeepestJson = 32;
 inline constexpr size_t kLargestFrameBytes = size_t{2} << 30;
 inline constexpr int kHighestRank = 32;

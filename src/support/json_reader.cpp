@@ -84,6 +84,10 @@ class Scanner : public nlohmann::json_sax<json> {
   };
 
   bool visit() {
+    if (++values_ > kMostJsonValues) {
+      levels_.clear();
+      return stop(fmt::format("the file is over the limit of {} values", kMostJsonValues));
+    }
     current_ = root_;
     if (!levels_.empty()) {
       Level& level = levels_.back();
@@ -121,6 +125,7 @@ class Scanner : public nlohmann::json_sax<json> {
   const json* target_;
   const json* current_ = nullptr;
   std::vector<Level> levels_;
+  int values_ = 0;
   std::streamoff offset_ = 0;
   std::string problem_;
 };
