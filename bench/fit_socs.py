@@ -43,14 +43,20 @@ def terms_by_subgraph(model: Path) -> Array:
     processors = [{"name": str(i), "rates": entry} for i, entry in enumerate(rates)]
     with tempfile.TemporaryDirectory() as scratch:
         soc, costs = Path(scratch) / "soc.json", Path(scratch) / "costs.json"
-        soc.write_text(json.dumps({"format": "parapipe-soc", "version": 1, "processors": processors}))
+        soc.write_text(
+            json.dumps({"format": "parapipe-soc", "version": 1, "processors": processors})
+        )
         parapipe("profile", model, "--soc", soc, "--modelled", "-o", costs)
-        terms = {o["name"]: list(o["ms"].values()) for o in json.loads(costs.read_text())["operators"]}
+        terms = {
+            o["name"]: list(o["ms"].values()) for o in json.loads(costs.read_text())["operators"]
+        }
         subgraphs = parapipe("inspect", costs)["subgraphs"]
     return np.array([np.sum([terms[name] for name in s["operators"]], 0) for s in subgraphs])
 
 
-def aligned(args: argparse.Namespace, name: str, processor: str, terms: Array) -> tuple[Array, Array, Array]:
+def aligned(
+    args: argparse.Namespace, name: str, processor: str, terms: Array
+) -> tuple[Array, Array, Array]:
     """Terms, measured ms and measured mJ for the stem and each module. The last takes the tail."""
     folder = args.data / "a311d"
     blocks = json.loads((folder / f"{name}.blocks.costs.json").read_text())["operators"][1:]
@@ -84,19 +90,35 @@ def main() -> None:
         # Relative errors, with each model counting the same however many modules it has.
         relative = np.vstack([t / ms[:, None] / np.sqrt(len(ms)) for t, ms, _ in sets.values()])
         ones = np.concatenate([np.full(len(ms), len(ms) ** -0.5) for _, ms, _ in sets.values()])
-        weights[processor] = lsq_linear(relative, ones, ([0, 0, 1 / MOST_GB_PER_S, 0], np.inf), "bvls").x
+        weights[processor] = lsq_linear(
+            relative, ones, ([0, 0, 1 / MOST_GB_PER_S, 0], np.inf), "bvls"
+        ).x
         watts = np.mean([mj.sum() / ms.sum() for _, ms, mj in sets.values()])
-        print("a311d", processor, rates_of(weights[processor]) | {"active_w": round(float(watts), 2)})
+        print(
+            "a311d", processor, rates_of(weights[processor]) | {"active_w": round(float(watts), 2)}
+        )
         modelled = held_terms @ weights[processor]
         rows.append(
-            [processor, f"{held_ms.sum():.1f}", f"{modelled.sum():.1f}",
-             f"{100 * (modelled.sum() / held_ms.sum() - 1):+.0f}%", f"{rmspe(modelled, list(held_ms)):.0f}%",
-             f"{100 * (watts * modelled.sum() / held_mj.sum() - 1):+.0f}%"]
+            [
+                processor,
+                f"{held_ms.sum():.1f}",
+                f"{modelled.sum():.1f}",
+                f"{100 * (modelled.sum() / held_ms.sum() - 1):+.0f}%",
+                f"{rmspe(modelled, list(held_ms)):.0f}%",
+                f"{100 * (watts * modelled.sum() / held_mj.sum() - 1):+.0f}%",
+            ]
         )
     for processor, (model, like, ms) in RK3588_MS.items():
         factor = ms / (terms[model].sum(0) @ weights[like])
         print("rk3588", processor, rates_of(factor * weights[like]))
-    heading = ["GoogLeNet on", "Measured, ms", "Modelled, ms", "Error", "RMSPE by module", "Energy error"]
+    heading = [
+        "GoogLeNet on",
+        "Measured, ms",
+        "Modelled, ms",
+        "Error",
+        "RMSPE by module",
+        "Energy error",
+    ]
     print("\n" + markdown(heading, rows))
 
 

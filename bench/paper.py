@@ -22,7 +22,10 @@ WAYS = {
     "para-only": ("para-only", "auto", "latency"),
     "hybrid-l": ("hybrid-l", "auto", "latency"),
     "hybrid-t": ("hybrid-t", "auto", "throughput"),
-    **{m: ("para-only", m, "latency") for m in ["fine", "coarse", "heft", "cpop", "layer-switched", "duet"]},
+    **{
+        m: ("para-only", m, "latency")
+        for m in ["fine", "coarse", "heft", "cpop", "layer-switched", "duet"]
+    },
 }
 FIGURES = {"latency": "Latency, ms", "fps": "Frames/s", "efficiency": "Frames/J"}
 # What the paper reports: a figure of one way against another, on some models.
@@ -55,11 +58,17 @@ def evaluate(board: str, model: str, args: argparse.Namespace) -> Case:
         source, costs = "measured", args.data / "a311d" / f"{model}.costs.json"
     else:
         source, costs = "modelled", args.output / f"{model}.{board}.costs.json"
-        parapipe("profile", args.models / f"{model}.onnx", "--soc", board, "--modelled", "-o", costs)
+        parapipe(
+            "profile", args.models / f"{model}.onnx", "--soc", board, "--modelled", "-o", costs
+        )
     ways = {}
     for way, (mode, mapper, end) in WAYS.items():
         found = plan(costs, args.time_limit, "--mode", mode, "--mapper", mapper)[end]["predicted"]
-        ways[way] = {"latency": found["latency_ms"], "fps": found["fps"], "efficiency": 1000 / found["energy_mj"]}
+        ways[way] = {
+            "latency": found["latency_ms"],
+            "fps": found["fps"],
+            "efficiency": 1000 / found["energy_mj"],
+        }
     ways["heft or cpop"] = min(ways["heft"], ways["cpop"], key=lambda figures: figures["latency"])
     return Case(board, model, source, ways)
 
@@ -74,18 +83,26 @@ def claims_table(cases: list[Case]) -> str:
             ratios = [c.ways[way][figure] / c.ways[other][figure] for c in chosen]
             cells.append(f"{100 * (geometric_mean(ratios) - 1):+.1f}%" if ratios else "-")
         scope = "" if models == MODELS else f", {models[0]}"
-        rows.append([f"{FIGURES[figure].split(',')[0]}: {way} against {other}{scope}", reported, *cells])
+        rows.append(
+            [f"{FIGURES[figure].split(',')[0]}: {way} against {other}{scope}", reported, *cells]
+        )
     return markdown(["", "Paper", *(f"{board}, {source} costs" for board, source in groups)], rows)
 
 
 def figures_table(cases: list[Case], figure: str) -> str:
-    rows = [[c.board, c.model, c.source, *(f"{c.ways[w][figure]:.4g}" for w in WAYS)] for c in cases]
+    rows = [
+        [c.board, c.model, c.source, *(f"{c.ways[w][figure]:.4g}" for w in WAYS)] for c in cases
+    ]
     return markdown(["Board", "Model", "Costs", *WAYS], rows)
 
 
 def draw(cases: list[Case], figure: str, path: Path) -> None:
     """Bars relative to para-only, with a line where the paper would put pipe-only or hybrid-t."""
-    paper = {"latency": ("pipe-only", 2.138), "fps": ("the baselines", 1 / 1.1565), "efficiency": ("hybrid-t", 1.233)}
+    paper = {
+        "latency": ("pipe-only", 2.138),
+        "fps": ("the baselines", 1 / 1.1565),
+        "efficiency": ("hybrid-t", 1.233),
+    }
     page, axes = plt.subplots(len(BOARDS), figsize=(12, 7), layout="constrained")
     for board, chart in zip(BOARDS, axes, strict=True):
         own = [case for case in cases if case.board == board]
@@ -94,7 +111,9 @@ def draw(cases: list[Case], figure: str, path: Path) -> None:
             chart.bar([x + i / 12 for x in range(len(own))], heights, 1 / 12, label=way)
         way, level = paper[figure]
         chart.axhline(level, color="black", linestyle="--", label=f"paper: {way}")
-        chart.set_xticks([x + 0.375 for x in range(len(own))], [f"{c.model}\n{c.source} costs" for c in own])
+        chart.set_xticks(
+            [x + 0.375 for x in range(len(own))], [f"{c.model}\n{c.source} costs" for c in own]
+        )
         chart.set(title=board, ylabel=f"{FIGURES[figure].split(',')[0]}, relative to para-only")
     page.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
     page.savefig(path)

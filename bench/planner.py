@@ -55,11 +55,18 @@ def a311d(args: argparse.Namespace) -> str:
                 f"{free['latency']['predicted']['latency_ms']:.2f} ({latency})",
                 f"{free['throughput']['predicted']['fps']:.3f} ({fps})",
                 f"{1000 / free['bounds']['period_ms']:.2f}",
-                f"{limited['latency']['predicted']['latency_ms']:.1f} ({hybrid_latency}) at {hybrid_fps}",
+                f"{limited['latency']['predicted']['latency_ms']:.1f} ({hybrid_latency})",
                 f"{max(free['seconds'], limited['seconds']):.1f}",
             ]
         )
-    heading = ["Model", "Latency, ms", "Frames/s", "Bound, frames/s", "Latency at --min-fps", "Seconds"]
+    heading = [
+        "Model",
+        "Latency, ms",
+        "Frames/s",
+        "Bound, frames/s",
+        "Latency at the hybrid's frame rate, ms",
+        "Seconds",
+    ]
     return markdown(heading, rows)
 
 
@@ -72,27 +79,37 @@ def estimates(args: argparse.Namespace) -> str:
         for run in runs:
             processors = [{"B": "big", "G": "gpu"}[c] for c in run["blocks"][0] + run["blocks"]]
             blocks = ["input", *(f"block{i}" for i in range(len(run["blocks"])))]
-            tasks = [{"processor": p, "operators": [b]} for p, b in zip(processors, blocks, strict=True)]
+            tasks = [
+                {"processor": p, "operators": [b]} for p, b in zip(processors, blocks, strict=True)
+            ]
             lanes = [{"frames_in_flight": 1, "stages": [{"tasks": tasks}]}]
             file = Path(scratch) / "plan.json"
             file.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": lanes}))
-            predicted.append(parapipe("estimate", folder / f"{run['model']}.blocks.costs.json", file))
+            predicted.append(
+                parapipe("estimate", folder / f"{run['model']}.blocks.costs.json", file)
+            )
 
     def column(rows: list[Any], key: str) -> list[float]:
         return [float(row[key]) for row in rows]
 
     energies, measured = column(predicted, "energy_mj"), column(runs, "energy_mj")
     factors = {
-        model: mean(m / e for m, e, r in zip(measured, energies, runs, strict=True) if r["model"] != model)
+        model: mean(
+            m / e for m, e, r in zip(measured, energies, runs, strict=True) if r["model"] != model
+        )
         for model in MEASURED_MODELS
     }
     scaled = [energy * factors[run["model"]] for energy, run in zip(energies, runs, strict=True)]
     errors = {
         "Latency": rmspe(column(predicted, "latency_ms"), column(runs, "latency_ms")),
         "Energy": rmspe(energies, measured),
-        f"Energy times about {mean(factors.values()):.2f}, fitted on the other models": rmspe(scaled, measured),
+        f"Energy times about {mean(factors.values()):.2f}, fitted on the other models": rmspe(
+            scaled, measured
+        ),
     }
-    return markdown([f"Over {len(runs)} runs", "RMSPE"], [[k, f"{v:.1f}%"] for k, v in errors.items()])
+    return markdown(
+        [f"Over {len(runs)} runs", "RMSPE"], [[k, f"{v:.1f}%"] for k, v in errors.items()]
+    )
 
 
 def large_table(rk3588: Any, size: int) -> Any:
@@ -110,7 +127,9 @@ def large_table(rk3588: Any, size: int) -> Any:
         last, count = count, count + 1
     return rk3588 | {
         "operators": [seeded.choice(rk3588["operators"]) | {"name": str(i)} for i in range(count)],
-        "edges": [{"from": str(a), "to": str(b), "bytes": seeded.randrange(10**6)} for a, b in edges],
+        "edges": [
+            {"from": str(a), "to": str(b), "bytes": seeded.randrange(10**6)} for a, b in edges
+        ],
     }
 
 
@@ -119,18 +138,37 @@ def scale(args: argparse.Namespace) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         petr, large = Path(scratch) / "petr.json", Path(scratch) / "large.json"
         parapipe("profile", args.models / "petr.onnx", "--soc", "a311d", "--modelled", "-o", petr)
-        parapipe("profile", args.models / "googlenet.onnx", "--soc", "rk3588", "--modelled", "-o", large)
+        parapipe(
+            "profile", args.models / "googlenet.onnx", "--soc", "rk3588", "--modelled", "-o", large
+        )
         large.write_text(json.dumps(large_table(json.loads(large.read_text()), 5000)))
-        for name, costs, mapper in [("PETR, A311D", petr, "fine"), ("Made up, RK3588", large, "auto")]:
+        for name, costs, mapper in [
+            ("PETR, A311D", petr, "fine"),
+            ("Made up, RK3588", large, "auto"),
+        ]:
             sizes = [len(s["operators"]) for s in parapipe("inspect", costs)["subgraphs"]]
             for seconds in [1, 5, 25]:
                 result = plan(costs, seconds, "--mapper", mapper)
                 gaps = result["latency"]["gap"]["latency"], result["throughput"]["gap"]["period"]
                 rows.append(
-                    [name, f"{sum(sizes)} ({max(sizes)})", mapper, seconds, f"{result['seconds']:.2f}",
-                     *(f"{100 * gap:.0f}%" for gap in gaps)]
+                    [
+                        name,
+                        f"{sum(sizes)} ({max(sizes)})",
+                        mapper,
+                        seconds,
+                        f"{result['seconds']:.2f}",
+                        *(f"{100 * gap:.0f}%" for gap in gaps),
+                    ]
                 )
-    heading = ["Table", "Operators (largest subgraph)", "Mapper", "Limit, s", "Took, s", "Latency gap", "Period gap"]
+    heading = [
+        "Table",
+        "Operators (largest subgraph)",
+        "Mapper",
+        "Limit, s",
+        "Took, s",
+        "Latency gap",
+        "Period gap",
+    ]
     peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     return f"{markdown(heading, rows)}\nNo command took over {peak_mb:.0f} MB.\n"
 

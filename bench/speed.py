@@ -22,12 +22,11 @@ from typing import Any
 
 import numpy as np
 import onnxruntime as ort
-
 import parapipe
 
 Frame = dict[str, Any]
 CPUS = sorted(os.sched_getaffinity(0))
-TURN_S = 0.25
+TURN_S = 0.12
 # ONNX Runtime's threads spin on after a run, and would slow the next turn.
 SPIN_DOWN_S = 0.06
 
@@ -204,7 +203,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="with fixed-size float32 inputs")
     parser.add_argument("--cores", choices=["equal", "unequal"], help="default: both")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--time-limit", type=float, default=60, help="for tune, in seconds")
     args = parser.parse_args()
     if len(CPUS) < 2:

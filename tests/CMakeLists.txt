@@ -16,3 +16,4 @@ parapipe_test(planner USES parapipe_search
 parapipe_test(machine USES parapipe_machine SOURCES machine_test.cpp)
 parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp)
 parapipe_test(engine USES parapipe_api SOURCES engine_test.cpp)
+add_subdirectory(fuzz)

@@ -37,7 +37,9 @@ def test_gives_the_same_outputs_cut_at_every_operator_and_tuned(name, tmp_path):
     for plan in [by_hand, *(entry["file"] for entry in tuned["plans"])]:
         cli("run", model, "--plan", plan, *frame, "--output", tmp_path / "out.npz")
         tolerances = {key: float(VALID[name][key]) for key in ["rtol", "atol"]}
-        assert_same(np.load(tmp_path / "out.npz"), np.load(FOLDER / name / "expected.npz"), **tolerances)
+        assert_same(
+            np.load(tmp_path / "out.npz"), np.load(FOLDER / name / "expected.npz"), **tolerances
+        )
 
 
 @pytest.mark.parametrize("name", BAD)
@@ -51,5 +53,8 @@ def test_a_bad_file_is_refused_with_its_cause(name, command, tmp_path):
 
 
 def test_inspect_says_why_it_cannot_cut():
-    for name, reason in [("if-captures-outer", "control flow"), ("qdq-int8-conv", "quantised group")]:
+    for name, reason in [
+        ("if-captures-outer", "control flow"),
+        ("qdq-int8-conv", "quantised group"),
+    ]:
         assert reason in cli("inspect", FOLDER / name / "model.onnx").stdout

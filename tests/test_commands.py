@@ -9,8 +9,20 @@ import numpy as np
 import onnxruntime
 import pytest
 from helpers import (
-    CORES, CPUS, assert_same, cli, cli_json, image, lane, needs_two_cores, refusal, save_model,
-    save_module, save_plan, uncut_outputs, write_json,
+    CORES,
+    CPUS,
+    assert_same,
+    cli,
+    cli_json,
+    image,
+    lane,
+    needs_two_cores,
+    refusal,
+    save_model,
+    save_module,
+    save_plan,
+    uncut_outputs,
+    write_json,
 )
 
 
@@ -79,7 +91,9 @@ def test_tune_measures_baselines_and_its_next_command_works(model, tmp_path):
     out = tmp_path / "it's here"
     result = cli_json("tune", model, "-o", out, "--time-limit", 6)
     entries = result["plans"] + result["others"]
-    assert {"ONNX Runtime's defaults", "best single processor"} <= {e.get("baseline") for e in entries}
+    assert {"ONNX Runtime's defaults", "best single processor"} <= {
+        e.get("baseline") for e in entries
+    }
     plans = [e["measured"] for e in entries if "predicted" in e]
     assert result["latency"]["measured"]["latency_ms"] == min(p["latency_ms"] for p in plans)
     for entry in result["plans"]:
@@ -164,5 +178,9 @@ def test_the_engines_library_is_the_users_choice(model, plan, tmp_path):
     other = next((Path(onnxruntime.__file__).parent / "capi").glob("libonnxruntime.so*"))
     assert cli_json("devices", "--ort-library", other)["engines"][0]["library"] == str(other)
     cli("verify", model, "--plan", plan, "--ort-library", other)
-    assert "absent.so" in refusal("run", model, "--plan", plan, "--ort-library", tmp_path / "absent.so")
-    assert "not an ONNX Runtime" in refusal("run", model, "--plan", plan, "--ort-library", "libm.so.6")
+    assert "absent.so" in refusal(
+        "run", model, "--plan", plan, "--ort-library", tmp_path / "absent.so"
+    )
+    assert "not an ONNX Runtime" in refusal(
+        "run", model, "--plan", plan, "--ort-library", "libm.so.6"
+    )

@@ -35,16 +35,32 @@ def test_a_byte_order_mark_and_crlf_change_nothing(files):
         ('"gpu": 4', '"gup": 4', "c.json:4: operators[0].ms.gup: unknown processor 'gup'"),
         ('"big": 1', '"big": -1', "c.json:5: operators[1].ms.big: -1 is negative"),
         ('"big": 1', '"big": "1"', "c.json:5: operators[1].ms.big: expected a number"),
-        ('"bytes"', '"byts"', "c.json:7: edges[0].byts: unknown field 'byts'; did you mean 'bytes'"),
+        (
+            '"bytes"',
+            '"byts"',
+            "c.json:7: edges[0].byts: unknown field 'byts'; did you mean 'bytes'",
+        ),
         ('"to": "nms"', '"to": "nsm"', "c.json:7: edges[0].to: unknown operator 'nsm'"),
-        ("10}", '10},\n{"from": "nms", "to": "conv", "bytes": 1}', "c.json:8: edges[1]: this edge closes a cycle"),
-        ('"name": "nms"', '"name": "conv"', "c.json:5: operators[1].name: the operator 'conv' is listed twice"),
+        (
+            "10}",
+            '10},\n{"from": "nms", "to": "conv", "bytes": 1}',
+            "c.json:8: edges[1]: this edge closes a cycle",
+        ),
+        (
+            '"name": "nms"',
+            '"name": "conv"',
+            "c.json:5: operators[1].name: the operator 'conv' is listed twice",
+        ),
         ('"gpu": 4', '"big": 4', "c.json:4: operators[0].ms.big: this field is given twice"),
         ('{"big": 1}', "{}", "c.json:5: operators[1].ms: no processor can run 'nms'"),
         ("4}},", "4}}", "c.json:5: not valid JSON"),
         ('"version": 1', '"version": 2', "c.json:1: version: version 2 needs a newer parapipe"),
         ("costs", "plan", "expected a parapipe-costs file, but this is 'parapipe-plan'"),
-        ('"big": 5, "gpu": 4', '"big": 5', "lanes[0].stages[0].tasks[0]: processor 'gpu' cannot run"),
+        (
+            '"big": 5, "gpu": 4',
+            '"big": 5',
+            "lanes[0].stages[0].tasks[0]: processor 'gpu' cannot run",
+        ),
     ],
 )
 def test_a_mistake_is_reported_at_its_place(files, old, new, message):
@@ -66,7 +82,9 @@ def test_missing_and_swapped_files_are_named(model, plan, tmp_path):
 def test_a_plan_for_another_model_or_machine_is_refused(model, tmp_path):
     cli("tune", model, "-o", tmp_path, "--time-limit", 1)
     tuned = tmp_path / "latency.json"
-    other = save_model(tmp_path / "other.onnx", "g (float[1] x) => (float[1] y) { [stem] y = Neg(x) }")
+    other = save_model(
+        tmp_path / "other.onnx", "g (float[1] x) => (float[1] y) { [stem] y = Neg(x) }"
+    )
     assert "for another model: it was made for model.onnx" in refusal("run", other, "--plan", tuned)
 
     write_json(tuned, json.loads(tuned.read_text()) | {"machine": {"cpu": "amlogic,a311d"}})

@@ -6,7 +6,15 @@ import pickle
 import numpy as np
 import onnx
 import pytest
-from helpers import assert_same, cli, image, refusal, save_alternating_plan, save_model, uncut_outputs
+from helpers import (
+    assert_same,
+    cli,
+    image,
+    refusal,
+    save_alternating_plan,
+    save_model,
+    uncut_outputs,
+)
 from onnx import numpy_helper
 
 X = image()
@@ -33,7 +41,10 @@ GOOD = {
 BAD = {
     "name.npz": (saved(np.savez, image=X), "no input 'image'; its inputs are 'x'"),
     "none.npz": (saved(np.savez), "input 'x' is missing"),
-    "float64.npz": (saved(np.savez, x=X.astype(float)), "type float64, but the model takes float32"),
+    "float64.npz": (
+        saved(np.savez, x=X.astype(float)),
+        "type float64, but the model takes float32",
+    ),
     "size.npy": (saved(np.save, image(side=8)), "shape 1x3x8x8, but must be 1x3x16x16"),
     "unbatched.npy": (saved(np.save, X[0]), "array[None]"),
     "nhwc.npy": (saved(np.save, X.transpose(0, 2, 3, 1)), "transpose(0, 3, 1, 2)"),

@@ -7,12 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import parapipe
 import pytest
 from helpers import (
-    CPUS, TEAM, assert_same, image, lane, needs_two_cores, save_alternating_plan, save_model, save_plan, uncut_outputs,
+    CPUS,
+    TEAM,
+    assert_same,
+    image,
+    lane,
+    needs_two_cores,
+    save_alternating_plan,
+    save_model,
+    save_plan,
+    uncut_outputs,
 )
-
-import parapipe
 
 
 def threads():
@@ -23,7 +31,9 @@ def test_run_gives_the_uncut_outputs_and_leaves_the_affinity_alone(model, plan):
     before = os.sched_getaffinity(0)
     with parapipe.Runner(model, plan) as runner:
         assert (runner.input_names, runner.output_names) == (["x"], ["y"])
-        outputs = [runner.run({"x": x}) for x in [image(), np.asfortranarray(image().astype(">f4"))]]
+        outputs = [
+            runner.run({"x": x}) for x in [image(), np.asfortranarray(image().astype(">f4"))]
+        ]
         assert os.sched_getaffinity(0) == before
     for output in outputs:
         assert_same(output, uncut_outputs(model, {"x": image()}))
@@ -81,7 +91,9 @@ def test_threads_share_a_runner(model, plan):
 
 @needs_two_cores
 def test_a_team_has_a_thread_pinned_to_each_core_and_all_sleep_when_idle(model, tmp_path):
-    plan = save_plan(tmp_path / "p.json", lane([[(TEAM, ["stem", "left", "right", "join", "pool"])]]))
+    plan = save_plan(
+        tmp_path / "p.json", lane([[(TEAM, ["stem", "left", "right", "join", "pool"])]])
+    )
 
     def states(ids):
         return {Path(f"/proc/self/task/{i}/stat").read_text().rpartition(")")[2][1] for i in ids}

@@ -74,7 +74,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="a finished Ninja build")
     parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
-    parser.add_argument("--fix", action="store_true", help="reformat instead of checking the format")
+    parser.add_argument(
+        "--fix", action="store_true", help="reformat instead of checking the format"
+    )
     args = parser.parse_args()
     python_source = [name for name in tracked("*.py", "*.pyi") if not name.startswith("tests/")]
     cpp_action = ["-i"] if args.fix else ["--dry-run", "--Werror"]

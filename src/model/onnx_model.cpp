@@ -178,12 +178,15 @@ Tensor from_field(const onnx::TensorProto& proto, const Field& field, size_t wid
 }  // namespace
 
 OnnxModel read_onnx(const Path& path) {
+  std::error_code unreadable;  // map_file says why
+  if (std::filesystem::file_size(path, unreadable) > INT_MAX && !unreadable) {
+    refuse("it is over ONNX's limit of 2 GB; save it with external data");
+  }
   const MappedFile file = map_file(path);
   if (file.size == 0) refuse("the file is empty");
   if (file.view().starts_with("version https://git-lfs")) {
     refuse("it is a Git LFS pointer, not the model; fetch that with `git lfs pull`");
   }
-  if (file.size > INT_MAX) refuse("it is over ONNX's limit of 2 GB; save it with external data");
   onnx::ModelProto proto;
   std::ifstream stream(path, std::ios::binary);  // parsing the mapping would hold the weights twice
   if (!proto.ParseFromIstream(&stream) || !proto.has_graph() || proto.opset_import_size() == 0) {

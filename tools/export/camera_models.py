@@ -175,7 +175,12 @@ class BevEncoderLayer(nn.Module):
         self.register_buffer("cells", torch.cartesian_prod(centres, centres).flip(1)[:, None])
 
     def forward(
-        self, x: Tensor, previous: Tensor, cameras: list[Tensor], places: list[Tensor], seen: list[Tensor]
+        self,
+        x: Tensor,
+        previous: Tensor,
+        cameras: list[Tensor],
+        places: list[Tensor],
+        seen: list[Tensor],
     ) -> Tensor:
         before, now = self.temporal(torch.cat([previous, x], 1), [previous, x], [self.cells] * 2)
         x = self.norm[0](x + self.merge[0]((before + now) / 2))

@@ -138,6 +138,9 @@ class OrtEngine final : public Engine {
     try {
       return std::make_unique<Session>(library_, model, settings);
     } catch (const RunError& error) {
+      // Some float16 graphs load only once they are optimised.
+      if (!settings.for_speed && !settings.optimise)
+        return open_uncut(model, {.optimise = true, .for_speed = false});
       refuse("{}: ONNX Runtime {} cannot load it: {}", model_.name, library_.version, error.what());
     }
   }

@@ -1,0 +1,6 @@
+# For `./dev fuzz` alone: libFuzzer comes with Clang.
+channels:
+  - conda-forge
+dependencies:
+  - clangxx >=19
+  - compiler-rt
