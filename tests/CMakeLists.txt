@@ -16,4 +16,5 @@ parapipe_test(planner USES parapipe_search
 parapipe_test(machine USES parapipe_machine SOURCES machine_test.cpp)
 parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp)
 parapipe_test(engine USES parapipe_api SOURCES engine_test.cpp)
+target_compile_definitions(engine_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_subdirectory(fuzz)

@@ -26,6 +26,13 @@ std::vector<Frame> two_frames(const Model& model) {
   return {random_frame(model.inputs, {}, 0), random_frame(model.inputs, {}, 1)};
 }
 
+std::vector<OnnxModel> optimised_pieces(const Model& model, const std::vector<Task>& tasks) {
+  std::vector<std::string> borders;
+  for (const auto& of_task : border_tensors(model, tasks))
+    std::ranges::copy(of_task, std::back_inserter(borders));
+  return cut(ort::optimise(ort::load_library(""), model, borders), model, tasks).pieces;
+}
+
 TEST(OrtEngine, BothWaysOfLoweringGiveTheUncutOutputs) {
   const ScratchFolder folder;
   write_file(folder.path() / "googlenet.onnx", googlenet_file());
@@ -42,18 +49,30 @@ TEST(OrtEngine, BothWaysOfLoweringGiveTheUncutOutputs) {
 TEST(OrtEngine, CuttingAddsNoNodeToTheOptimisedModel) {
   const Model model = convolution_chain(5, 10'000);
   const std::vector<Task> tasks = task_for_each_operator(model).tasks;
-  std::vector<std::string> borders;
-  for (const auto& of_task : border_tensors(model, tasks)) borders.push_back(of_task.at(0));
-  const ort::Library& library = ort::load_library("");
   int nodes = 0;
-  const Cut parts = cut(ort::optimise(library, model, borders), model, tasks);
+  const std::vector<OnnxModel> pieces = optimised_pieces(model, tasks);
   for (int task = 0; task < isize(tasks); ++task) {
-    const onnx::GraphProto& piece = parts.pieces[task].proto.graph();
+    const onnx::GraphProto& piece = pieces[task].proto.graph();
     ASSERT_GT(piece.node_size(), 0);
     for (const onnx::NodeProto& node : piece.node()) EXPECT_EQ(ort::operator_in(node.name()), task);
     nodes += piece.node_size();
   }
-  EXPECT_EQ(nodes, ort::optimise(library, model, {}).proto.graph().node_size());
+  EXPECT_EQ(nodes, ort::optimise(ort::load_library(""), model, {}).proto.graph().node_size());
+}
+
+TEST(OrtEngine, AQuantisedModelKeepsItsIntegerKernelsWhenCut) {
+  const Model model = load_model(DATA "/awkward-models/qdq-int8-conv/model.onnx");
+  const auto integer_convolutions = [&](const std::vector<Task>& tasks) {
+    int count = 0;
+    for (const OnnxModel& piece : optimised_pieces(model, tasks)) {
+      for (const auto& node : piece.proto.graph().node())
+        count += node.op_type() == "QLinearConv" ? 1 : 0;
+    }
+    return count;
+  };
+  const int uncut = integer_convolutions(uncut_lane(model.dag, 0).tasks);
+  EXPECT_GT(uncut, 0);
+  EXPECT_EQ(integer_convolutions(task_for_each_operator(model).tasks), uncut);
 }
 
 /// Spoils the outputs of one task's piece.

@@ -6,6 +6,7 @@
 #include "engine/ort/session.h"
 #include "model/graph_index.h"
 #include "model/normalise.h"
+#include "tensor/dtype.h"
 
 namespace parapipe::ort {
 namespace {
@@ -55,21 +56,74 @@ void name_after_operators(onnx::GraphProto& graph, const Model& model) {
   }
 }
 
+/// On x86, ONNX Runtime's integer kernels take uint8 activations. It shifts an int8 tensor with one
+/// reader to uint8 by itself, but not one that is an output, as every border is; its neighbours
+/// would then run in float. So the same tensors are shifted here, which changes no value.
+[[maybe_unused]] void make_activations_unsigned(onnx::GraphProto& graph,
+                                                const std::vector<std::string>& outputs) {
+  const GraphIndex index(graph);
+  std::unordered_map<std::string, int> signed_zeros;
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    if (tensor.data_type() != onnx::TensorProto::INT8 || tensor.dims_size() > 1) continue;
+    if (tensor.dims_size() == 0 || tensor.dims(0) == 1) {
+      signed_zeros[tensor.name()] = static_cast<int>(element(tensor_from_proto(tensor), 0));
+    }
+  }
+  const auto has_signed_zero = [&](const onnx::NodeProto& node) {
+    return node.input_size() == 3 && signed_zeros.contains(node.input(2));
+  };
+  std::unordered_set<std::string> shifted;
+  for (onnx::NodeProto& quantize : *graph.mutable_node()) {
+    if (!is_quantize(quantize) || !has_signed_zero(quantize)) continue;
+    const std::string& tensor = quantize.output(0);
+    if (index.readers(tensor).size() != 1 || contains(outputs, tensor)) continue;
+    onnx::NodeProto& dequantize = *graph.mutable_node(index.readers(tensor).front());
+    if (!is_dequantize(dequantize) || !has_signed_zero(dequantize) ||
+        dequantize.input(0) != tensor ||
+        index.readers(dequantize.output(0)).size() +
+                (contains(outputs, dequantize.output(0)) ? 1 : 0) >
+            1) {
+      continue;
+    }
+    for (onnx::NodeProto* node : {&quantize, &dequantize}) {
+      const std::string zero = node->input(2) + " as uint8";
+      if (shifted.insert(zero).second) {
+        onnx::TensorProto& added = *graph.add_initializer();
+        added.set_name(zero);
+        added.set_data_type(onnx::TensorProto::UINT8);
+        added.add_int32_data(signed_zeros[node->input(2)] + 128);
+      }
+      node->set_input(2, zero);
+    }
+    for (onnx::AttributeProto& attribute : *quantize.mutable_attribute()) {
+      if (attribute.name() == "output_dtype") attribute.set_i(onnx::TensorProto::UINT8);
+    }
+    shifted.insert(tensor);
+  }
+  for (onnx::ValueInfoProto& value : *graph.mutable_value_info()) {
+    if (!shifted.contains(value.name())) continue;
+    value.mutable_type()->mutable_tensor_type()->set_elem_type(onnx::TensorProto::UINT8);
+  }
+}
+
 }  // namespace
 
-OnnxModel tagged(const Model& model) {
+OnnxModel ready_to_cut(const Model& model) {
   OnnxModel copy = *model.onnx;
   for (int op = 0; op < isize(model.operators); ++op) {
     for (const int node : model.operators[op].nodes) {
       tag(*copy.proto.mutable_graph()->mutable_node(node), model, op, node);
     }
   }
+#if defined(__x86_64__)
+  make_activations_unsigned(*copy.proto.mutable_graph(), model.outputs);
+#endif
   return copy;
 }
 
 OnnxModel optimise(const Library& library, const Model& model,
                    const std::vector<std::string>& borders) {
-  OnnxModel marked = tagged(model);
+  OnnxModel marked = ready_to_cut(model);
   onnx::GraphProto& graph = *marked.proto.mutable_graph();
   std::unordered_set<std::string> outputs;
   for (const auto& output : graph.output()) outputs.insert(output.name());

@@ -12,8 +12,9 @@
 
 namespace parapipe::ort {
 
-/// The model with each node named after its operator.
-OnnxModel tagged(const Model& model);
+/// The model, not yet optimised, with each node named after its operator, and with quantised
+/// tensors in the form in which a cut keeps their integer kernels.
+OnnxModel ready_to_cut(const Model& model);
 
 /// The model, optimised for this CPU, with each of `borders` kept under its name so that nothing
 /// is fused across it. Each node is named after the operator that it came from. Throws RunError.

@@ -42,7 +42,8 @@ class OrtEngine final : public Engine {
       }
     }
     check();
-    return open_pieces(cut(*model_.onnx, model_, tasks), tasks, processors, /*optimised=*/false);
+    return open_pieces(cut(ort::ready_to_cut(model_), model_, tasks), tasks, processors,
+                       /*optimised=*/false);
   }
 
   std::unique_ptr<Piece> prepare_default() override {
@@ -54,7 +55,7 @@ class OrtEngine final : public Engine {
     constexpr int kMostRuns = 60;
     constexpr int kMostEvents = 200'000;
     const OnnxModel* whole = optimised_for(uncut_lane(model_.dag, 0).tasks);
-    OnnxModel graph = whole != nullptr ? *whole : ort::tagged(model_);
+    OnnxModel graph = whole != nullptr ? *whole : ort::ready_to_cut(model_);
     set_outputs(graph, model_.outputs);
     const ScratchFolder scratch;
     const auto session = open_uncut(graph, {.optimise = whole == nullptr,
