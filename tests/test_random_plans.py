@@ -152,7 +152,7 @@ def test_a_random_plan_equals_the_uncut_model(seed, tmp_path):
     graph = Graph(seed)
     model = graph.save(tmp_path / "m.onnx")
     operators = cli_json("inspect", model)["operators"]
-    groups = [[core] for core in CORES] if seed % 4 == 0 else [[*CORES, TEAM]]
+    groups = [[core] for core in CORES] if seed % 4 == 0 else [[*CORES, TEAM, f"{TEAM}/5"]]
     plan = save_plan(
         tmp_path / "p.json", *(random_lane(graph.random, operators, g) for g in groups)
     )

@@ -90,9 +90,10 @@ def test_threads_share_a_runner(model, plan):
 
 
 @needs_two_cores
-def test_a_team_has_a_thread_pinned_to_each_core_and_all_sleep_when_idle(model, tmp_path):
+@pytest.mark.parametrize("team", [TEAM, f"{TEAM}/7"])
+def test_a_team_has_one_thread_pinned_to_each_core_and_all_sleep_when_idle(model, tmp_path, team):
     plan = save_plan(
-        tmp_path / "p.json", lane([[(TEAM, ["stem", "left", "right", "join", "pool"])]])
+        tmp_path / "p.json", lane([[(team, ["stem", "left", "right", "join", "pool"])]])
     )
 
     def states(ids):

@@ -12,39 +12,59 @@
 namespace parapipe {
 namespace {
 constexpr std::string_view kPrefix = "cpu";
+constexpr int kMostParts = 1024;
+
+/// The name without its "/N", and N.
+std::pair<std::string_view, int> split_parts(std::string_view name) {
+  const size_t slash = name.rfind('/');
+  if (slash == std::string_view::npos) return {name, 0};
+  int parts = 0;
+  const auto [end, error] =
+      std::from_chars(name.data() + slash + 1, name.data() + name.size(), parts);
+  if (error != std::errc() || end != name.data() + name.size() || parts < 1 || parts > kMostParts)
+    return {name, 0};
+  return {name.substr(0, slash), parts};
+}
+
 }  // namespace
 
-Processor cpu_processor(const std::vector<int>& cpus) {
+Processor cpu_processor(const std::vector<int>& cpus, int parts) {
   Processor processor{std::string(kPrefix), "cpu", {}};
-  const std::set<int> sorted(cpus.begin(), cpus.end());
-  for (const int cpu : sorted) {
-    if (!sorted.contains(cpu - 1)) {
-      processor.name += fmt::format("{}{}", processor.units.empty() ? "" : ",", cpu);
-    } else if (!sorted.contains(cpu + 1)) {
-      processor.name += fmt::format("-{}", cpu);
+  const auto continues = [&](int i) {
+    return i > 0 && i < isize(cpus) && cpus[i] == cpus[i - 1] + 1;
+  };
+  for (int i = 0; i < isize(cpus); ++i) {
+    if (!continues(i)) {
+      processor.name += fmt::format("{}{}", i == 0 ? "" : ",", cpus[i]);
+    } else if (!continues(i + 1)) {
+      processor.name += fmt::format("-{}", cpus[i]);
     }
-    processor.units.push_back(fmt::format("{}{}", kPrefix, cpu));
+    processor.units.push_back(fmt::format("{}{}", kPrefix, cpus[i]));
   }
+  if (parts > 0) processor.name += fmt::format("/{}", parts);
   return processor;
 }
+
+int parts_of(const Processor& processor) { return split_parts(processor.name).second; }
 
 std::optional<std::vector<int>> parse_cpu_name(std::string_view name) {
   if (!name.starts_with(kPrefix)) return std::nullopt;
   std::vector<int> cpus;
-  const char* const end = name.data() + name.size();
+  const char* const end = name.data() + split_parts(name).first.size();
   char separator = ',';
   for (const char* at = name.data() + kPrefix.size();; separator = *at++) {
     int cpu = 0;
     const auto [after, error] = std::from_chars(at, end, cpu);
     if (error != std::errc() || cpu < 0 || cpu >= CPU_SETSIZE) return std::nullopt;
-    if (!cpus.empty() && cpu <= cpus.back()) return std::nullopt;
+    if (separator == '-' && cpu <= cpus.back()) return std::nullopt;
     while (separator == '-' && cpus.back() + 1 < cpu) cpus.push_back(cpus.back() + 1);
     cpus.push_back(cpu);
     at = after;
     if (at == end) break;
     if (*at != ',' && *at != '-') return std::nullopt;
   }
-  // One spelling for each set, or two names could hide a shared unit.
+  if (std::set(cpus.begin(), cpus.end()).size() < cpus.size()) return std::nullopt;
+  // One spelling for each CPU, or two names could hide a shared unit.
   if (cpus.size() == 1 && cpu_processor(cpus).name != name) return std::nullopt;
   return cpus;
 }

@@ -11,12 +11,17 @@
 
 namespace parapipe {
 
-/// The processor on these CPUs, named after them: "cpu2", "cpu0-3" or "cpu0,2,4-5". Such a name
-/// needs no description, so it means the same in every cost table and plan.
-Processor cpu_processor(const std::vector<int>& cpus);
+/// The processor on these CPUs, named after them: "cpu2", "cpu0-3" or "cpu4-5,0". Such a name
+/// needs no description, so it means the same in every cost table and plan. The first CPU leads a
+/// team, and runs what cannot be divided. With `parts`, the name ends like "/7": see parts_of().
+Processor cpu_processor(const std::vector<int>& cpus, int parts = 0);
 
 /// The CPUs that such a name stands for, or nothing if it is another kind of name.
 std::optional<std::vector<int>> parse_cpu_name(std::string_view name);
+
+/// Into how many parts a team divides each operator, for its cores to take as they come free. It is
+/// the number that ends its name, after a slash; 0 means one for each core.
+int parts_of(const Processor& processor);
 
 /// The CPUs among a processor's units, in its order.
 std::vector<int> cpus_of(const Processor& processor);

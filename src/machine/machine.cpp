@@ -3,6 +3,7 @@
 #include <set>
 
 #include "machine/cpus.h"
+#include "support/stats.h"
 #include "support/text.h"
 
 namespace parapipe {
@@ -52,12 +53,46 @@ std::map<int, int> find_core_kinds(const Topology& topology, const std::map<int,
   return kinds;
 }
 
+/// The share of the cores' speed that a team keeps when they take `parts` equal parts as they come
+/// free.
+double efficiency(const std::vector<double>& speeds, int parts) {
+  std::vector<double> free_at(speeds.size(), 0);
+  for (int part = 0; part < parts; ++part) {
+    const auto core = std::ranges::min_element(free_at) - free_at.begin();
+    free_at[core] += 1 / speeds[core];
+  }
+  return parts / sum(speeds) / std::ranges::max(free_at);
+}
+
+/// A number of parts that suits these cores, even if their speeds are somewhat off. Of those that
+/// do about as well, the smallest.
+int choose_parts(const std::vector<int>& cpus, const std::map<int, double>& speeds) {
+  constexpr double kWorthwhile = 1.01;
+  int chosen = 0;
+  double best = 0;
+  for (int parts = 2 * isize(cpus); parts <= 5 * isize(cpus); ++parts) {
+    double total = 0;
+    for (const double exaggeration : {0.9, 1.1, 1.3}) {
+      std::vector<double> assumed;
+      assumed.reserve(cpus.size());
+      for (const int cpu : cpus) assumed.push_back(std::pow(speeds.at(cpu), exaggeration));
+      total += efficiency(assumed, parts);
+    }
+    if (total <= best * kWorthwhile) continue;
+    best = total;
+    chosen = parts;
+  }
+  return chosen;
+}
+
 /// Teams nest, which keeps the search small: a cluster, a kind, then that kind and all faster ones.
-std::vector<Processor> nested_teams(const Topology& topology, const std::map<int, int>& kinds) {
+/// One of mixed kinds divides its work finely, and the largest is offered both ways.
+std::vector<Processor> nested_teams(const Machine& machine) {
+  const std::map<int, int>& kinds = machine.core_kinds;
   std::map<std::pair<int, int>, std::vector<int>> by_cluster;
   std::map<int, std::vector<int>> by_kind;
   for (const auto& [cpu, kind] : kinds) {
-    by_cluster[{kind, find_cpu(topology, cpu)->cluster}].push_back(cpu);
+    by_cluster[{kind, find_cpu(machine.topology, cpu)->cluster}].push_back(cpu);
     by_kind[kind].push_back(cpu);
   }
   std::vector<std::vector<int>> teams;
@@ -70,7 +105,11 @@ std::vector<Processor> nested_teams(const Topology& topology, const std::map<int
   }
   std::vector<Processor> processors;
   for (const std::vector<int>& team : teams) {
-    if (team.size() > 1) processors.push_back(cpu_processor(team));
+    if (team.size() == 1) continue;
+    const bool is_mixed = kinds.at(team.front()) != kinds.at(team.back());
+    if (!is_mixed || team == fastest) processors.push_back(cpu_processor(team));
+    if (is_mixed || team == fastest)
+      processors.push_back(cpu_processor(team, choose_parts(team, machine.speeds)));
   }
   return processors;
 }
@@ -133,15 +172,16 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
   for (int i = 0; i < isize(cpus); ++i) machine.speeds[cpus[i]] = speeds[i];
   machine.core_kinds = find_core_kinds(machine.topology, machine.speeds);
   if (!soc) {
-    std::ranges::move(nested_teams(machine.topology, machine.core_kinds),
-                      std::back_inserter(machine.processors));
+    std::ranges::move(nested_teams(machine), std::back_inserter(machine.processors));
   }
 
-  std::map<std::multiset<int>, int> first_with;  // these kinds of core
+  std::map<std::pair<std::multiset<int>, int>, int> first_with;  // these kinds of core, and parts
   for (const Processor& processor : machine.processors) {
     std::multiset<int> kinds;
     for (const int cpu : cpus_of(processor)) kinds.insert(machine.core_kinds[cpu]);
-    machine.twin.push_back(first_with.emplace(kinds, isize(machine.twin)).first->second);
+    machine.twin.push_back(
+        first_with.emplace(std::pair(kinds, parts_of(processor)), isize(machine.twin))
+            .first->second);
   }
   return machine;
 }

@@ -30,15 +30,19 @@ Prediction LanePool::add(const Lane& lane) {
   return alone;
 }
 
-Prediction LanePool::add_depths(const std::vector<Task>& tasks, int least) {
+Prediction LanePool::add_depths(const std::vector<Task>& tasks, int least,
+                                const Deadline& deadline) {
   constexpr int kMostFrames = 64;
   Lane lane{least, tasks};
   const double most_fps = 1000 / std::ranges::max(unit_loads_ms(table_, lane));
+  const double began_ms = now_ms();
   const Prediction first = add(lane);
   double best_fps = first.fps;
   for (int fruitless = 0; fruitless < 3 && best_fps * (1 + kWorthwhileGain) < most_fps;) {
     lane.frames_in_flight += std::max(1, lane.frames_in_flight / 4);
-    if (lane.frames_in_flight > kMostFrames) break;
+    // The next depth takes about as long as all so far, and the front is simulated again.
+    if (lane.frames_in_flight > kMostFrames || now_ms() - began_ms > deadline.remaining_ms() / 3)
+      break;
     const double fps = add(lane).fps;
     fruitless = fps > best_fps * (1 + kWorthwhileGain) ? 0 : fruitless + 1;
     best_fps = std::max(best_fps, fps);

@@ -4,6 +4,7 @@
 
 #include "estimate/simulate.h"
 #include "search/groups.h"
+#include "support/clock.h"
 
 namespace parapipe {
 
@@ -15,8 +16,9 @@ class LanePool {
   bool empty() const { return entries_.empty(); }
   /// Returns the lane's figures as a plan by itself.
   Prediction add(const Lane& lane);
-  /// Adds the tasks with `least` frames in flight, and with more for as long as that pays.
-  Prediction add_depths(const std::vector<Task>& tasks, int least);
+  /// Adds the tasks with `least` frames in flight, and with more for as long as that pays and
+  /// there is time to simulate them.
+  Prediction add_depths(const std::vector<Task>& tasks, int least, const Deadline& deadline);
 
   /// Each lane as a plan, and with `replicas`, also beside others on the units that it leaves
   /// free. The predictions are quick ones. Simpler plans come first.

@@ -83,10 +83,11 @@ class Search {
       others_.add(lane);
       return std::nullopt;
     }
-    for (int frames = 2; frames < std::min(lane.frames_in_flight, 5); ++frames) {
+    for (int frames = 2; frames < std::min(lane.frames_in_flight, 5) && !deadline_.passed();
+         ++frames) {
       pool_.add({frames, lane.tasks});
     }
-    return pool_.add_depths(lane.tasks, lane.frames_in_flight);
+    return pool_.add_depths(lane.tasks, lane.frames_in_flight, deadline_);
   }
 
   StageMapper quickly() const {
@@ -143,7 +144,8 @@ class Search {
 
   void share_units(const Deadline& deadline) {
     options_.progress("letting units serve several stages");
-    if (!deadline.passed()) pool_.add_depths(balanced_tasks(table_, 0, deadline.share(0.2)), 2);
+    if (!deadline.passed())
+      pool_.add_depths(balanced_tasks(table_, 0, deadline.share(0.2)), 2, deadline);
     const std::vector<int> depths = {2, 3, 4};
     for (int i = 0; i < isize(depths) && !deadline.passed(); ++i) {
       const Deadline share = deadline.share(1.0 / (isize(depths) - i));
@@ -162,7 +164,7 @@ class Search {
                                         10 * full_price};
     for (int i = 0; i < isize(prices) && !deadline.passed(); ++i) {
       const Deadline share = deadline.share(1.0 / (isize(prices) - i));
-      pool_.add_depths(balanced_tasks(table_, prices[i], share.share(0.3)), 1);
+      pool_.add_depths(balanced_tasks(table_, prices[i], share.share(0.3)), 1, share);
       if (share.passed()) continue;
       Schedule schedule = map_quickly(table_, Mapper::kAuto);
       polish(table_, schedule, prices[i], share);

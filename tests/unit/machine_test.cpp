@@ -70,21 +70,21 @@ TEST_F(MachineTest, ThreeClustersGiveNestedTeams) {
   const Machine machine = found(topology(), {0, 1, 2, 3});
   const Names names = names_of(machine.processors);
   EXPECT_EQ(Names(names.begin() + 8, names.end()),
-            (Names{"cpu4-5", "cpu6-7", "cpu0-3", "cpu4-7", "cpu0-7"}));
-  EXPECT_EQ(machine.twin, (std::vector{0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 10, 11, 12}));
+            (Names{"cpu4-5", "cpu6-7", "cpu0-3", "cpu4-7", "cpu4-7,0-3", "cpu4-7,0-3/24"}));
+  EXPECT_EQ(machine.twin, (std::vector{0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 10, 11, 12, 13}));
 }
 
 TEST_F(MachineTest, MeasuringShowsASlowCoreThatTheTopologyHides) {
   add_cpus({{3, 1024}});
-  EXPECT_EQ(found(topology()).twin, (std::vector{0, 0, 0, 3}));
+  EXPECT_EQ(found(topology()).twin, (std::vector{0, 0, 0, 3, 4}));
   EXPECT_EQ(names_of(found(topology(), {1}).processors),
-            (Names{"cpu0", "cpu1", "cpu2", "cpu0,2", "cpu0-2"}));
+            (Names{"cpu0", "cpu1", "cpu2", "cpu0,2", "cpu0,2,1", "cpu0,2,1/12"}));
 }
 
 TEST_F(MachineTest, LeavesOutMaskedCoresAndSecondThreads) {
   add_cpus({{6, 1024, 2}});
   const Machine machine = found(read_topology(root(), {1, 2, 3}));
-  EXPECT_EQ(names_of(machine.processors), (Names{"cpu1", "cpu2", "cpu1-2"}));
+  EXPECT_EQ(names_of(machine.processors), (Names{"cpu1", "cpu2", "cpu1-2", "cpu1-2/4"}));
   EXPECT_EQ(machine.topology.cpus[0].unusable, "outside the process's affinity mask");
   EXPECT_EQ(machine.topology.cpus[3].unusable, "a second hardware thread of cpu2");
 }
@@ -94,7 +94,7 @@ TEST_F(MachineTest, ACgroupLimitKeepsTheStrongestCores) {
   put("proc/self/cgroup", "0::/app/job");
   put("sys/fs/cgroup/app/cpu.max", "250000 100000");
   put("sys/fs/cgroup/app/job/cpu.max", "max 100000");
-  EXPECT_EQ(names_of(found(topology()).processors), (Names{"cpu2", "cpu3", "cpu2-3"}));
+  EXPECT_EQ(names_of(found(topology()).processors), (Names{"cpu2", "cpu3", "cpu2-3", "cpu2-3/4"}));
 }
 
 TEST_F(MachineTest, ReadsTheFirstCgroupInterfaceToo) {
@@ -130,11 +130,13 @@ TEST_F(MachineTest, AChipIsHotNearItsThrottlingPointAndNotAtItsFans) {
 }
 
 TEST(CpuNames, GoBothWays) {
-  for (const std::vector<int>& cpus : {std::vector{0}, {0, 1}, {0, 2, 3, 4, 9}, {10, 12}}) {
+  for (const std::vector<int>& cpus : {std::vector{0}, {0, 1}, {0, 2, 3, 4, 9}, {12, 10, 11}}) {
     EXPECT_EQ(parse_cpu_name(cpu_processor(cpus).name), cpus);
   }
-  for (const char* name :
-       {"cpu", "cpu01", "cpu-1", "cpu1-", "cpu3-1", "cpu1x", "gpu0", "cpu99999"}) {
+  EXPECT_EQ(parse_cpu_name("cpu0-1/7"), (std::vector{0, 1}));
+  EXPECT_EQ(parts_of(cpu_processor({0, 1}, 7)), 7);
+  for (const char* name : {"cpu", "cpu01", "cpu-1", "cpu1-", "cpu3-1", "cpu1x", "cpu1,0-2",
+                           "cpu0-1/0", "cpu0/2", "gpu0", "cpu99999"}) {
     EXPECT_EQ(parse_cpu_name(name), std::nullopt) << name;
   }
 }

@@ -60,6 +60,7 @@ class OrtEngine final : public Engine {
     const ScratchFolder scratch;
     const auto session = open_uncut(graph, {.optimise = whole == nullptr,
                                             .cpus = cpus_of(processor),
+                                            .parts = parts_of(processor),
                                             .profile_prefix = scratch.path() / "profile"});
     const int most_runs = std::min(kMostRuns, kMostEvents / (1 + graph.proto.graph().node_size()));
     for (int run = 0; run < 2 || (run < most_runs && !deadline.passed()); ++run) {
@@ -185,7 +186,8 @@ class OrtEngine final : public Engine {
       auto session = std::make_unique<Session>(
           library_, piece,
           ort::SessionSettings{.optimise = !optimised,
-                               .cpus = cpus_of(processors[tasks[task].processor])});
+                               .cpus = cpus_of(processors[tasks[task].processor]),
+                               .parts = parts_of(processors[tasks[task].processor])});
       for (int i = 0; i < isize(ports.outputs); ++i) {
         types[{task, ports.outputs[i]}] = session->output_type(i);
       }

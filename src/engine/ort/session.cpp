@@ -1,10 +1,10 @@
 #include "engine/ort/session.h"
 
-#include <fmt/ranges.h>
-
 #include <unordered_set>
+#include <utility>
 
 #include "engine/memory_pool.h"
+#include "model/builtin.h"
 #include "model/graph_index.h"
 #include "tensor/dtype.h"
 
@@ -23,14 +23,6 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
   };
   ort.check(api.SetSessionGraphOptimizationLevel(
       options, settings.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
-  ort.check(api.SetIntraOpNumThreads(options, std::max(1, isize(settings.cpus))));
-  if (settings.cpus.size() > 1) {
-    std::vector<int> helpers(settings.cpus.begin() + 1, settings.cpus.end());
-    for (int& cpu : helpers) ++cpu;  // ONNX Runtime counts CPUs from 1
-    set("session.intra_op_thread_affinities", fmt::format("{}", fmt::join(helpers, ";")));
-    // Or the team's idle threads would hold the cores that the next tasks need.
-    set("session.force_spinning_stop", "1");
-  }
   if (settings.for_speed) {
     set("session.use_env_allocators", "1");
     // The pool hands a freed block, still in cache, to the next tensor; a pattern would not.
@@ -103,16 +95,32 @@ onnx::TypeProto to_proto(const Library& ort, const OrtTypeInfo* type) {
   return proto;
 }
 
+/// Each calling thread remembers, across sessions, which threads of a pool it hands work to first,
+/// and picks them arbitrarily on first use. One run on a pool of just the started threads makes
+/// it pick those.
+void prefer_started_threads(const Library& ort, const std::vector<int>& cpus) {
+  constexpr size_t kEnoughToDivide = 400'000;
+  thread_local bool is_done = false;
+  if (std::exchange(is_done, true)) return;
+  const Model model = convolution_chain(1, kEnoughToDivide);
+  Session session(ort, *model.onnx, {.cpus = cpus});
+  run_whole(session, model, random_frame(model.inputs, {}, 0));
+}
+
 }  // namespace
 
 Session::Session(const Library& library, const OnnxModel& model, const SessionSettings& settings)
     : ort_(library),
+      team_(settings.cpus, settings.parts),
       session_(nullptr, library.api.ReleaseSession),
       run_options_(library.make(library.api.ReleaseRunOptions, library.api.CreateRunOptions)) {
   const OrtApi& api = ort_.api;
   const auto options = ort_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort_.check(api.SetSessionLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_FATAL));
-  if (!settings.defaults) apply(settings, ort_, options.get());
+  if (!settings.defaults) {
+    apply(settings, ort_, options.get());
+    team_.configure(ort_, options.get());
+  }
   add_weights(model, settings, options.get());
   const std::string bytes = model.proto.SerializeAsString();
   session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArray, ort_.env, bytes.data(),
@@ -146,6 +154,7 @@ void Session::add_weights(const OnnxModel& model, const SessionSettings& setting
 
 void Session::run(std::span<const Value* const> inputs, std::span<Value* const> outputs) {
   ensure(inputs.size() + outputs.size() == values_.size(), "a value for each port");
+  if (team_.has_extra_parts()) prefer_started_threads(ort_, team_.cpus());
   wrapped_inputs_.clear();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto* native = dynamic_cast<const OrtNative*>(inputs[i]->native.get());

@@ -5,6 +5,7 @@
 
 #include "engine/engine.h"
 #include "engine/ort/library.h"
+#include "engine/ort/team.h"
 #include "model/onnx_model.h"
 
 namespace parapipe::ort {
@@ -15,6 +16,8 @@ struct SessionSettings {
   bool optimise = false;
   /// The caller computes on the first; each of the others gets a pinned thread.
   std::vector<int> cpus;
+  /// As in Team.
+  int parts = 0;
   /// False for a session that is made only to see what ONNX Runtime makes of the graph.
   bool for_speed = true;
   /// If set, the optimised model is written here, with its weights beside it.
@@ -43,6 +46,7 @@ class Session final : public Piece {
                    OrtSessionOptions* options);
 
   const Library& ort_;
+  Team team_;
   std::vector<Tensor> weights_;
   std::vector<Owned<OrtValue>> weight_values_;
   Owned<OrtSession> session_;
