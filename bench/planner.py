@@ -115,7 +115,8 @@ def estimates(args: argparse.Namespace) -> str:
 def large_table(rk3588: Any, size: int) -> Any:
     """Modules of up to six branches, whose operators take their costs from a real table."""
     seeded = random.Random(0)
-    edges, last, count = [], 0, 1
+    edges: list[tuple[int, int]] = []
+    last, count = 0, 1
     while count < size:
         ends = []
         for _ in range(seeded.randint(1, 6)):

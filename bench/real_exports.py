@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -101,13 +102,15 @@ def cases(models: Path, folder: Path) -> Iterator[tuple[str, Path, list[object]]
 
 
 def cost_of(*args: object) -> str:
+    """Through a small process, since a child's peak memory starts at its parent's."""
+    watcher = (
+        "import resource, subprocess, sys; "
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     began = time.perf_counter()
-    with subprocess.Popen(
-        ["parapipe", *map(str, args)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    took = f"{time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1024:.0f} MB"
-    return took if status == 0 else "FAILED"
+    peak_kb = subprocess.check_output([sys.executable, "-c", watcher, "parapipe", *map(str, args)])
+    return f"{time.perf_counter() - began:.1f} s, {int(peak_kb) / 1024:.0f} MB"
 
 
 def check(model: Path, flags: list[object], folder: Path) -> list[object]:

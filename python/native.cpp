@@ -117,6 +117,7 @@ class NativeStream {
 }  // namespace
 }  // namespace parapipe
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
 NB_MODULE(_native, module) {
   using namespace parapipe;
   nb::set_leak_warnings(false);  // a runner may well be open when the interpreter ends

@@ -42,7 +42,7 @@ def own_inputs(build: Path) -> dict[Path, list[Path]]:
     return inputs
 
 
-def clang_tidy(build: Path, passed: Path) -> bool:
+def clang_tidy(build: Path, passed: Path, flags: list[str]) -> bool:
     """Check each source unless it has passed before with the same text, headers and flags."""
     print("lint: clang-tidy", flush=True)
     passed.mkdir(parents=True, exist_ok=True)
@@ -59,6 +59,7 @@ def clang_tidy(build: Path, passed: Path) -> bool:
         if stamp.exists():
             return True
         command = ["clang-tidy", "--quiet", "-p", str(build), name]
+        command += [f"--extra-arg={flag}" for flag in flags]
         result = subprocess.run(command, check=False, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
@@ -77,6 +78,7 @@ def main() -> int:
     parser.add_argument(
         "--fix", action="store_true", help="reformat instead of checking the format"
     )
+    parser.add_argument("--tidy-flags", action="append", default=[], help="for finding headers")
     args = parser.parse_args()
     python_source = [name for name in tracked("*.py", "*.pyi") if not name.startswith("tests/")]
     cpp_action = ["-i"] if args.fix else ["--dry-run", "--Werror"]
@@ -86,7 +88,7 @@ def main() -> int:
         passes("ruff", "check", "--quiet", *(["--fix"] if args.fix else [])),
         passes("mypy", "--cache-dir", str(args.cache / "mypy"), *python_source),
         passes("shellcheck", "dev", ".ci/run", *tracked("*.sh")),
-        clang_tidy(args.build.resolve(), args.cache / "clang-tidy"),
+        clang_tidy(args.build.resolve(), args.cache / "clang-tidy", args.tidy_flags),
     ]
     return 0 if all(results) else 1
 

@@ -1,5 +1,7 @@
 #include "map/list_scheduling.h"
 
+#include <ranges>
+
 #include "support/stats.h"
 
 namespace parapipe {
@@ -28,11 +30,11 @@ struct Ranks {
         down[op] = std::max(down[op], down[arc.node] + mean_ms[arc.node] + delay_ms(arc));
       }
     }
-    for (auto op = order.rbegin(); op != order.rend(); ++op) {
-      for (const Arc& arc : table.dag.successors(*op)) {
-        up[*op] = std::max(up[*op], delay_ms(arc) + up[arc.node]);
+    for (const int op : std::views::reverse(order)) {
+      for (const Arc& arc : table.dag.successors(op)) {
+        up[op] = std::max(up[op], delay_ms(arc) + up[arc.node]);
       }
-      up[*op] += mean_ms[*op];
+      up[op] += mean_ms[op];
     }
   }
 

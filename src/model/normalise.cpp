@@ -1,5 +1,6 @@
 #include "model/normalise.h"
 
+#include <ranges>
 #include <unordered_set>
 
 #include "graph/dag.h"
@@ -88,10 +89,10 @@ void normalise(OnnxModel& model) {
   for (const auto& output : graph.output()) live.insert(output.name());
   const auto is_live = [&](const std::string& name) { return live.contains(name); };
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    if (std::ranges::none_of(graph.node(*node).output(), is_live)) continue;
-    live.insert(index.reads[*node].begin(), index.reads[*node].end());
-    nodes.Add(std::move(*graph.mutable_node(*node)));
+  for (const int node : std::views::reverse(order)) {
+    if (std::ranges::none_of(graph.node(node).output(), is_live)) continue;
+    live.insert(index.reads[node].begin(), index.reads[node].end());
+    nodes.Add(std::move(*graph.mutable_node(node)));
   }
   std::reverse(nodes.pointer_begin(), nodes.pointer_end());
   graph.mutable_node()->Swap(&nodes);

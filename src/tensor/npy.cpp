@@ -73,7 +73,7 @@ void swap_bytes(const Tensor& tensor) {
 }
 
 /// In Fortran order the first axis varies fastest.
-Tensor from_fortran_order(DType type, const Shape& shape, const char* source) {
+Tensor from_fortran_order(DType type, const Shape& shape, std::string_view source) {
   Tensor tensor(type, shape);
   const size_t width = info(type).bits / 8;
   std::vector<size_t> strides(shape.size(), width);
@@ -83,7 +83,7 @@ Tensor from_fortran_order(DType type, const Shape& shape, const char* source) {
   Shape position(shape.size(), 0);
   size_t offset = 0;
   for (size_t i = 0; i < tensor.size(); ++i) {
-    std::memcpy(tensor.data<char>() + offset, source + i * width, width);
+    std::memcpy(tensor.data<char>() + offset, &source[i * width], width);
     for (int axis = 0; axis < isize(shape); ++axis) {
       offset += strides[axis];
       if (++position[axis] < shape[axis]) break;
@@ -119,7 +119,7 @@ Tensor parse_npy(std::string_view content) {
     refuse("it holds several arrays one after another; save each frame in a file of its own");
   }
   Tensor tensor = value_of(header, "fortran_order").starts_with("True")
-                      ? from_fortran_order(type, shape, body.data())
+                      ? from_fortran_order(type, shape, body)
                       : copy_of(type, shape, body.data());
   if (description[1] == '>') swap_bytes(tensor);
   return tensor;

@@ -33,6 +33,7 @@ struct Rig {
   bool is_right(const Outcome& outcome, int64_t number) const {
     std::vector<int64_t> hashes;
     if (!outcome.error.empty()) return false;
+    hashes.reserve(model.outputs.size());
     for (const std::string& name : model.outputs)
       hashes.push_back(outcome.outputs.at(name).data<int64_t>()[1]);
     return hashes == expected_hashes(model.dag, number);
