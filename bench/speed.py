@@ -138,7 +138,7 @@ def replicas(model: Path, frame: Frame, frame_ms: float) -> Side:
 
 
 def stream_seconds(frame_ms: float) -> float:
-    return max(2 * TURN_S, 8 * frame_ms / 1000)
+    return max(4 * TURN_S, 8 * frame_ms / 1000)
 
 
 def streamed(runner: parapipe.Runner, frame: Frame, frame_ms: float) -> Side:

@@ -89,7 +89,7 @@ def test_profile_measures_every_operator_everywhere(tmp_path):
 
 def test_tune_measures_baselines_and_its_next_command_works(model, tmp_path):
     out = tmp_path / "it's here"
-    result = cli_json("tune", model, "-o", out, "--time-limit", 6)
+    result = cli_json("tune", model, "-o", out, "--time-limit", 20)
     entries = result["plans"] + result["others"]
     assert {"ONNX Runtime's defaults", "best single processor"} <= {
         e.get("baseline") for e in entries

@@ -17,6 +17,18 @@ constexpr double kCloseRace = 0.12;
 /// At its defaults an engine's threads spin on after a run, into the next turn.
 constexpr std::chrono::milliseconds kSpinDown{40};
 
+/// The order of the operators inside a task makes no difference to how it runs.
+std::vector<Lane> canonical(std::vector<Lane> lanes) {
+  for (Lane& lane : lanes) {
+    for (Task& task : lane.tasks) std::ranges::sort(task.operators);
+  }
+  return lanes;
+}
+
+bool runs_as(const Entry& entry, const Plan& plan) {
+  return entry.plan && canonical(entry.plan->lanes) == canonical(plan.lanes);
+}
+
 }  // namespace
 
 Contest::Contest(const Model& model, Engine& engine, const Workload& workload,
@@ -31,7 +43,7 @@ Contest::Contest(const Model& model, Engine& engine, const Workload& workload,
 
 std::string Contest::enter(Entry entry) {
   for (Contestant& other : contestants_) {
-    if (!entry.plan || !other.entry.plan || entry.plan->lanes != other.entry.plan->lanes) continue;
+    if (!entry.plan || !runs_as(other.entry, *entry.plan)) continue;
     if (!entry.baseline.empty()) other.entry.baseline = entry.baseline;
     return "";
   }
@@ -53,7 +65,7 @@ std::string Contest::enter(Entry entry) {
 std::vector<TaskRun> Contest::sample_runs(const Plan& plan, double for_ms) {
   std::vector<TaskRun> runs;
   for (const Contestant& contestant : contestants_) {
-    if (!contestant.entry.plan || contestant.entry.plan->lanes != plan.lanes) continue;
+    if (!runs_as(contestant.entry, plan)) continue;
     measure_turn(*contestant.pipeline, frames_, {2, for_ms}, &runs);
   }
   return runs;

@@ -182,6 +182,7 @@ Findings tune(const Model& model, const TuneOptions& options) {
       enter_corrected_plans(*contest, search.mapper, deadline.share(0.35), progress, findings);
     }
     contest->measure(deadline);
+    throw_if_interrupted();
   } catch (const Interrupted&) {
     if (!contest || contest->results().size() < 2) {
       findings.notes.emplace_back(
