@@ -4,7 +4,9 @@
 
 #include "commands.h"
 #include "graph/partition.h"
+#include "model/divide.h"
 #include "plan/cost_table_file.h"
+#include "plan/division_file.h"
 #include "search/front.h"
 #include "support/text.h"
 #include "tensor/dtype.h"
@@ -88,8 +90,9 @@ Listing list_model(const Model& model) {
   return listing;
 }
 
-/// Only an engine knows which operators exist, but a model can be looked at without one.
-void check_if_possible(const Model& model, const Platform& platform) {
+/// Only an engine knows which operators exist and how they divide, but a model can be looked at
+/// without one.
+void ask_engine(const Model& model, const Platform& platform, Listing& listing) {
   std::unique_ptr<Engine> engine;
   try {
     engine = platform.open_engine(model);
@@ -98,6 +101,11 @@ void check_if_possible(const Model& model, const Platform& platform) {
     return;
   }
   engine->check();
+  Workload workload(model.operator_names(), model.dag, {});
+  workload.divides = find_divisions(model, *engine->fixed_types());
+  for (int op = 0; op < workload.operator_count(); ++op) {
+    add_divisibility(workload, op, listing.document["operators"][op]);
+  }
 }
 
 }  // namespace
@@ -110,8 +118,8 @@ int inspect_command(const Arguments& arguments) {
     listing = list_table(read_cost_table(JsonValue::read(arguments.subject)));
   } else {
     const Model model = with_fixed_shapes(load_model(arguments.subject), arguments.shapes);
-    check_if_possible(model, arguments.platform);
     listing = list_model(model);
+    ask_engine(model, arguments.platform, listing);
   }
   print_result(arguments, listing.document, listing.text);
   return kDone;

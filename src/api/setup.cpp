@@ -2,6 +2,7 @@
 
 #include "engine/ort/ort_engine.h"
 #include "machine/core_speed.h"
+#include "model/divide.h"
 
 namespace parapipe {
 
@@ -31,6 +32,10 @@ BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platfor
   bound.model = with_fixed_shapes(std::move(bound.model), origin.fixed_shapes);
   bound.workload = Workload(bound.model.operator_names(), bound.model.dag,
                             processors_for(file, platform.read_soc(), read_topology()));
+  if (file.has_splits()) {
+    bound.model.fixed_types = platform.open_engine(bound.model)->fixed_types();
+    bound.workload.divides = find_divisions(bound.model, *bound.model.fixed_types);
+  }
   bound.plan = file.resolve(bound.workload);
   return bound;
 }

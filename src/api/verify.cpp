@@ -1,6 +1,10 @@
 #include "api/verify.h"
 
+#include <ranges>
+#include <utility>
+
 #include "model/cut.h"
+#include "plan/parts.h"
 #include "runtime/stream.h"
 #include "tensor/compare.h"
 
@@ -57,7 +61,17 @@ Verdict find_first_difference(
     const Model& model, const std::function<std::unique_ptr<Engine>(const Model&)>& open_engine,
     const Workload& workload, const Lane& lane, const Frame& frame,
     std::optional<double> tolerance) {
-  const auto borders = border_tensors(model, lane.tasks);
+  // The uncut model has no parts, so a split operator is checked whole, with its last part.
+  std::vector<Task> tasks = lane.tasks;
+  const std::vector<int> behind = operators_behind(model.dag.size(), lane.splits);
+  std::vector<bool> is_placed(model.dag.size(), false);
+  for (Task& task : std::views::reverse(tasks)) {
+    for (const int index : std::exchange(task.operators, {})) {
+      if (!is_placed[behind[index]]) task.operators.push_back(behind[index]);
+      is_placed[behind[index]] = true;
+    }
+  }
+  const auto borders = border_tensors(model, tasks);
   Model wider = model;
   wider.outputs.clear();
   for (const auto& of_task : borders) std::ranges::copy(of_task, std::back_inserter(wider.outputs));
@@ -65,7 +79,7 @@ Verdict find_first_difference(
   std::erase_if(wider.outputs, [&](const std::string& name) { return !numeric.contains(name); });
 
   const std::unique_ptr<Engine> engine = open_engine(wider);
-  Pipeline pipeline(wider, *engine, workload, Plan{{{1, lane.tasks}}});
+  Pipeline pipeline(wider, *engine, workload, Plan{{{1, lane.tasks, lane.splits}}});
   Verdict verdict = Reference(wider, *engine, {frame}, tolerance).check(pipeline);
   for (int t = 0; t < isize(borders); ++t) {
     if (!contains(borders[t], verdict.tensor)) continue;

@@ -56,8 +56,7 @@ class Engine {
   /// Does nothing but throw if the engine cannot take the model.
   virtual void check() = 0;
   /// Compiles each task for its processor.
-  virtual PreparedLane prepare(const std::vector<Task>& tasks,
-                               const std::vector<Processor>& processors) = 0;
+  virtual PreparedLane prepare(const Lane& lane, const std::vector<Processor>& processors) = 0;
   /// The uncut model as the engine's own users get it: default settings, nothing pinned by us. Its
   /// ports are the model's inputs and outputs.
   virtual std::unique_ptr<Piece> prepare_default() = 0;
@@ -68,6 +67,8 @@ class Engine {
   /// Types and shapes of inner tensors for this frame. What is no numeric tensor is left out.
   virtual std::map<std::string, TensorType> probe(const std::vector<std::string>& tensors,
                                                   const Frame& frame) = 0;
+  /// What the sizes of the model's inputs alone say of its tensors' sizes.
+  virtual std::shared_ptr<const FixedTypes> fixed_types() = 0;
 };
 
 /// Runs a piece whose ports are the model's inputs and outputs.

@@ -1,6 +1,7 @@
 #include "estimate/bottleneck.h"
 
 #include "estimate/simulate.h"
+#include "plan/parts.h"
 
 namespace parapipe {
 namespace {
@@ -22,12 +23,13 @@ std::pair<int, double> heaviest_on(const CostTable& table, const Lane& lane, int
 
 }  // namespace
 
-std::string bottleneck(const CostTable& table, const Plan& plan) {
+std::string bottleneck(const CostTable& whole, const Plan& plan) {
   std::vector<LaneScore> scores;
   scores.reserve(plan.lanes.size());
-  for (const Lane& lane : plan.lanes) scores.push_back(score_lane(table, lane, Effort::kQuick));
+  for (const Lane& lane : plan.lanes) scores.push_back(score_lane(whole, lane, Effort::kQuick));
   const auto slowest = std::ranges::max_element(scores, {}, &LaneScore::latency_ms);
   const Lane& lane = plan.lanes[slowest - scores.begin()];
+  const CostTable table = with_parts(whole, lane.splits);
   const std::vector<double> loads_ms = unit_loads_ms(table, lane);
   std::vector<int> units = indices(table.unit_count());
   std::erase_if(units, [used = units_of(lane, table)](int unit) { return !used[unit]; });

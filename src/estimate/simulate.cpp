@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "plan/dispatcher.h"
+#include "plan/parts.h"
 #include "support/stats.h"
 
 namespace parapipe {
@@ -167,6 +168,9 @@ std::vector<double> unit_loads_ms(const CostTable& table, const Lane& lane) {
 }
 
 LaneScore score_lane(const CostTable& table, const Lane& lane, Effort effort) {
+  if (!lane.splits.empty()) {
+    return score_lane(with_parts(table, lane.splits), {lane.frames_in_flight, lane.tasks}, effort);
+  }
   const std::vector<double> latencies =
       LaneSimulation(table, lane).steady_latencies(frames_to_simulate(lane, effort));
   // The lane is always full, so by Little's law the period is the mean latency over the frames in
@@ -198,7 +202,8 @@ Prediction predict(const CostTable& table, const Plan& plan) {
   for (const Lane& lane : plan.lanes) scores.push_back(score_lane(table, lane));
   Prediction predicted = combine(table, scores);
   // A frame alone goes to the first lane.
-  predicted.unloaded_latency_ms = score_lane(table, {1, plan.lanes.front().tasks}).latency_ms;
+  const Lane& first = plan.lanes.front();
+  predicted.unloaded_latency_ms = score_lane(table, {1, first.tasks, first.splits}).latency_ms;
   return predicted;
 }
 

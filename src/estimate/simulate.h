@@ -30,6 +30,8 @@ Prediction combine(const CostTable& table, const std::vector<LaneScore>& lanes);
 /// The plan must be valid for the table.
 Prediction predict(const CostTable& table, const Plan& plan);
 
+// The rest know nothing of splits: for a lane that has some, pass the table with_parts().
+
 /// The energy above idle of one frame through these tasks, transfers included. NaN if unknown.
 double active_mj(const CostTable& table, const std::vector<Task>& tasks);
 

@@ -92,6 +92,12 @@ std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& ke
   return order;
 }
 
+std::vector<int> positions_in(const std::vector<int>& order) {
+  std::vector<int> positions(order.size());
+  for (int i = 0; i < isize(order); ++i) positions[order[i]] = i;
+  return positions;
+}
+
 std::vector<int> find_cycle(const Dag& dag) { return walk_backwards(dag).cycle; }
 
 }  // namespace parapipe

@@ -57,6 +57,9 @@ std::vector<int> topological_order(const Dag& dag);
 /// number. Nodes on or after a cycle are left out.
 std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& keys);
 
+/// For each node, where it stands in an order of all nodes.
+std::vector<int> positions_in(const std::vector<int>& order);
+
 /// The nodes of one cycle in the direction of its edges, or nothing.
 std::vector<int> find_cycle(const Dag& dag);
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "model/nodes.h"
 #include "model/onnx_model.h"
 #include "tensor/dtype.h"
 
@@ -18,7 +19,7 @@ struct Feature {
 class Builder {
  public:
   Feature input(const Shape& shape) {
-    declare(*graph().add_input(), "x", shape);
+    declare(*graph().add_input(), "x", {DType::kFloat32, shape});
     return {"x", shape[1]};
   }
 
@@ -42,7 +43,7 @@ class Builder {
 
   Feature concat(const std::string& name, const std::vector<Feature>& parts) {
     onnx::NodeProto& node = add("Concat", name, {});
-    attribute(node, "axis", onnx::AttributeProto::INT).set_i(1);
+    set_integer(node, "axis", 1);
     Feature joined{name, 0};
     for (const Feature& part : parts) {
       node.add_input(part.name);
@@ -61,7 +62,7 @@ class Builder {
   }
 
   onnx::ModelProto finish(const Feature& output, const Shape& shape) {
-    declare(*graph().add_output(), output.name, shape);
+    declare(*graph().add_output(), output.name, {DType::kFloat32, shape});
     graph().set_name("parapipe");
     model_.set_ir_version(8);
     model_.add_opset_import()->set_version(17);
@@ -71,39 +72,17 @@ class Builder {
  private:
   onnx::GraphProto& graph() { return *model_.mutable_graph(); }
 
-  static void declare(onnx::ValueInfoProto& value, const std::string& name, const Shape& shape) {
-    value.set_name(name);
-    auto& type = *value.mutable_type()->mutable_tensor_type();
-    type.set_elem_type(onnx::TensorProto::FLOAT);
-    for (const int64_t size : shape) type.mutable_shape()->add_dim()->set_dim_value(size);
-  }
-
-  static onnx::AttributeProto& attribute(onnx::NodeProto& node, const char* name,
-                                         onnx::AttributeProto::AttributeType type) {
-    onnx::AttributeProto& added = *node.add_attribute();
-    added.set_name(name);
-    added.set_type(type);
-    return added;
-  }
-
   static void set_window(onnx::NodeProto& node, int64_t kernel, int64_t stride, int64_t pad) {
-    const auto repeat = [&](const char* name, int count, int64_t value) {
-      onnx::AttributeProto& list = attribute(node, name, onnx::AttributeProto::INTS);
-      for (int i = 0; i < count; ++i) list.add_ints(value);
-    };
-    repeat("kernel_shape", 2, kernel);
-    repeat("strides", 2, stride);
-    repeat("pads", 4, pad);
+    set_integers(node, "kernel_shape", {kernel, kernel});
+    set_integers(node, "strides", {stride, stride});
+    set_integers(node, "pads", {pad, pad, pad, pad});
   }
 
   /// The node's output has the node's name.
   onnx::NodeProto& add(const char* type, const std::string& name,
                        const std::vector<std::string>& inputs) {
-    onnx::NodeProto& node = *graph().add_node();
-    node.set_op_type(type);
+    onnx::NodeProto& node = add_node(graph(), type, inputs, name);
     node.set_name(name);
-    node.add_output(name);
-    for (const std::string& input : inputs) node.add_input(input);
     return node;
   }
 

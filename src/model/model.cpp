@@ -114,6 +114,7 @@ Model with_fixed_shapes(Model model, const std::map<std::string, Shape>& shapes)
     }
   });
   model.onnx = std::make_shared<const OnnxModel>(std::move(onnx));
+  model.fixed_types = nullptr;
   return model;
 }
 

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "graph/dag.h"
+#include "plan/division.h"
 #include "support/files.h"
+#include "tensor/dtype.h"
 #include "tensor/port.h"
 
 namespace parapipe {
@@ -32,6 +34,25 @@ struct TensorEdge {
   std::string tensor;
 };
 
+/// By tensor. A size that may differ between frames is -1, and an unknown rank looks like a scalar.
+using FixedTypes = std::map<std::string, TensorType>;
+
+/// A tensor that is put together from positions of others, along one axis.
+struct Gather {
+  struct Source {
+    std::string tensor;
+    int64_t size;
+    Span span;
+
+    auto operator<=>(const Source&) const = default;
+  };
+  std::string tensor;
+  int axis;
+  std::vector<Source> sources;
+  /// Of the tensor of which it is a span.
+  Shape whole_shape;
+};
+
 /// A loaded model and its operator graph. Copies share the ONNX data, which never changes.
 struct Model {
   /// For messages: the file's path as the user gave it.
@@ -46,6 +67,10 @@ struct Model {
   Dag dag;
   /// Whether it draws random numbers, so that two runs may differ.
   bool is_random = false;
+  /// Null until an engine has been asked for them.
+  std::shared_ptr<const FixedTypes> fixed_types;
+  /// What split_model() added.
+  std::vector<Gather> gathers;
 
   std::vector<std::string> operator_names() const;
 };

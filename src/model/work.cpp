@@ -6,6 +6,8 @@
 #include "model/onnx_model.h"
 #include "support/base.h"
 
+#include "model/nodes.h"
+
 namespace parapipe {
 namespace {
 
@@ -13,15 +15,6 @@ using Types = std::map<std::string, TensorType>;
 
 bool is_any(const onnx::NodeProto& node, std::initializer_list<std::string_view> types) {
   return contains(types, node.op_type());
-}
-
-Shape integers(const onnx::NodeProto& node, std::string_view name) {
-  for (const onnx::AttributeProto& attribute : node.attribute()) {
-    if (attribute.name() != name) continue;
-    return attribute.has_i() ? Shape{attribute.i()}
-                             : Shape(attribute.ints().begin(), attribute.ints().end());
-  }
-  return {};
 }
 
 double product(const Shape& shape, int from = 0) {
@@ -40,7 +33,9 @@ void add_flops(const onnx::NodeProto& node, const Types& types, Work& work) {
     const Shape kernel = shape(node.input(), node.op_type() == "QLinearConv" ? 3 : 1);
     const double flops = 2 * outputs * product(kernel, 1);
     work.flops += flops;
-    const auto is_one = [&](const char* name) { return product(integers(node, name)) == 1; };
+    const auto is_one = [&](const char* name) {
+      return product(integers_attribute(node, name, {integer_attribute(node, name, 1)})) == 1;
+    };
     if (kernel.size() == 4 && kernel[2] == 3 && kernel[3] == 3 && is_one("strides") &&
         is_one("dilations") && is_one("group")) {
       work.flops_3x3 += flops;
@@ -48,11 +43,11 @@ void add_flops(const onnx::NodeProto& node, const Types& types, Work& work) {
   } else if (is_any(node, {"ConvTranspose"})) {
     work.flops += 2 * product(first) * product(shape(node.input(), 1), 1);
   } else if (is_any(node, {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm"}) && !first.empty()) {
-    work.flops +=
-        2 * outputs *
-        static_cast<double>(integers(node, "transA") == Shape{1} ? first.front() : first.back());
+    work.flops += 2 * outputs *
+                  static_cast<double>(integer_attribute(node, "transA", 0) == 1 ? first.front()
+                                                                                : first.back());
   } else if (is_any(node, {"MaxPool", "AveragePool", "LpPool"})) {
-    work.flops += outputs * product(integers(node, "kernel_shape"));
+    work.flops += outputs * product(integers_attribute(node, "kernel_shape"));
   } else if (is_any(node, {"LSTM", "GRU", "RNN"}) && !first.empty()) {
     const double steps = product({first.begin(), first.end() - 1});
     work.flops += 2 * steps * (product(shape(node.input(), 1)) + product(shape(node.input(), 2)));

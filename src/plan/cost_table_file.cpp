@@ -1,6 +1,6 @@
 #include "plan/cost_table_file.h"
 
-#include "plan/shared_fields.h"
+#include "plan/division_file.h"
 #include "support/text.h"
 
 namespace parapipe {
@@ -71,6 +71,7 @@ Json operator_json(const CostTable& table, int op) {
     entry["ms"][table.processors[p].name] = table.ms[op][p];
     if (!std::isnan(table.mj[op][p])) entry["mj"][table.processors[p].name] = table.mj[op][p];
   }
+  add_divisibility(table, op, entry);
   return entry;
 }
 
@@ -88,12 +89,13 @@ CostTable read_cost_table(const JsonValue& document) {
   }
   NameIndex operators("operator");
   for (const JsonValue& entry : entries) {
-    entry.allow_only({"name", "ms", "mj"});
+    entry.allow_only({"name", "ms", "mj", "divides", "constant"});
     operators.add(entry["name"]);
   }
 
   CostTable table(Workload(operators.names(), read_edges(document, operators), processors));
   table.name = document.text_or("name", "");
+  table.divides = read_divisibility(entries, operators, table.dag);
   table.origin = read_origin(document);
   table.idle_w = document.amount_or("idle_w", 0);
   table.links = read_links(document, processors);
@@ -109,6 +111,7 @@ std::string cost_table_text(const CostTable& table) {
   for (const Processor& processor : table.processors) {
     Json entry = processor_json(processor);
     entry["task_ms"] = processor.task_ms;
+    if (processor.copy_ms_per_mb > 0) entry["copy_ms_per_mb"] = processor.copy_ms_per_mb;
     document["processors"].push_back(std::move(entry));
   }
   document["links"] = links_json(table);

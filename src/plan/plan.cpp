@@ -80,6 +80,7 @@ std::string describe(const Plan& plan, const Workload& workload) {
   std::string text = outline(lane, workload);
   if (lane.tasks.size() == 1) return "uncut on " + text;
   text += ", " + counted(isize(lane.tasks), "task");
+  if (!lane.splits.empty()) text += fmt::format(", {} split", lane.splits.size());
   if (lane.stage_count() > kMostStagesNamed) text += ", " + counted(lane.stage_count(), "stage");
   if (lane.frames_in_flight > 1) text += fmt::format(", {} in flight", lane.frames_in_flight);
   return text;

@@ -20,6 +20,8 @@ struct Task {
 struct Lane {
   int frames_in_flight = 1;
   std::vector<Task> tasks;
+  /// If there are any, the tasks' numbers are as in parts.h.
+  std::vector<Split> splits;
 
   int stage_count() const { return tasks.empty() ? 0 : tasks.back().stage + 1; }
   bool operator==(const Lane&) const = default;

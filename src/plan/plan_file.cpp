@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "plan/shared_fields.h"
+#include "plan/division_file.h"
+#include "plan/parts.h"
 #include "plan/validate.h"
 
 namespace parapipe {
@@ -12,14 +13,17 @@ constexpr const char* kFormat = "parapipe-plan";
 constexpr int kVersion = 1;
 
 Json lane_json(const Lane& lane, const Workload& workload) {
+  const std::vector<std::string> names = with_parts(workload, lane.splits).operator_names;
   Json stages = Json::array();
   for (const Task& task : lane.tasks) {
     Json operators = Json::array();
-    for (const int op : task.operators) operators.push_back(workload.operator_names[op]);
+    for (const int op : task.operators) operators.push_back(names[op]);
     stages[task.stage]["tasks"].push_back(
         {{"processor", workload.processors[task.processor].name}, {"operators", operators}});
   }
-  return {{"frames_in_flight", lane.frames_in_flight}, {"stages", std::move(stages)}};
+  Json entry = {{"frames_in_flight", lane.frames_in_flight}, {"stages", std::move(stages)}};
+  if (!lane.splits.empty()) entry["splits"] = splits_json(lane.splits, workload);
+  return entry;
 }
 
 }  // namespace
@@ -31,7 +35,7 @@ PlanFile::PlanFile(JsonValue document) : document_(std::move(document)) {
   origin_ = read_origin(document_);
   if (const auto list = document_.find("processors")) processors_ = read_processors(*list);
   for (const JsonValue& lane : document_["lanes"].some_items(kMostUnits)) {
-    lane.allow_only({"frames_in_flight", "stages"});
+    lane.allow_only({"frames_in_flight", "stages", "splits"});
     const std::vector<JsonValue> stages = lane["stages"].some_items(kMostOperators);
     const auto given = lane.find("frames_in_flight");
     const long long frames = given ? given->integer(1, kMostFramesInFlight)
@@ -59,6 +63,11 @@ std::vector<JsonValue> PlanFile::processor_names() const {
   return names;
 }
 
+bool PlanFile::has_splits() const {
+  return std::ranges::any_of(lanes_,
+                             [](auto& lane) { return lane.value.find("splits").has_value(); });
+}
+
 Plan PlanFile::resolve(const Workload& workload) const {
   Plan plan = look_up_names(workload);
   if (const auto fault = find_fault(plan, workload)) report(*fault);
@@ -72,11 +81,13 @@ Plan PlanFile::resolve(const CostTable& table) const {
 }
 
 Plan PlanFile::look_up_names(const Workload& workload) const {
-  const NameIndex operators("operator", workload.operator_names);
   const NameIndex processors("processor", names_of(workload.processors));
   Plan plan;
   for (const LaneEntry& entry : lanes_) {
     Lane& lane = plan.lanes.emplace_back(Lane{entry.frames_in_flight, {}});
+    NameIndex operators("operator", workload.operator_names);
+    if (const auto splits = entry.value.find("splits"))
+      lane.splits = read_splits(*splits, operators);
     for (const auto& [value, stage] : entry.tasks) {
       Task& task = lane.tasks.emplace_back(Task{processors.find(value["processor"]), {}, stage});
       for (const JsonValue& name : value["operators"].items()) {
@@ -90,6 +101,7 @@ Plan PlanFile::look_up_names(const Workload& workload) const {
 void PlanFile::report(const PlanFault& fault) const {
   if (fault.lane == kNone) document_.refuse_here(fault.problem);
   const LaneEntry& lane = lanes_[fault.lane];
+  if (fault.split != kNone) lane.value["splits"].items()[fault.split].refuse_here(fault.problem);
   (fault.task == kNone ? lane.value : lane.tasks[fault.task].value).refuse_here(fault.problem);
 }
 

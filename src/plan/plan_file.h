@@ -25,6 +25,8 @@ class PlanFile {
   /// Where each processor is first named.
   std::vector<JsonValue> processor_names() const;
 
+  bool has_splits() const;
+
   /// The validated plan, with indices into the workload and no prediction.
   Plan resolve(const Workload& workload) const;
   Plan resolve(const CostTable& table) const;

@@ -44,7 +44,7 @@ int NameIndex::find(const std::string& name, const JsonValue& place) const {
 
 std::vector<Processor> read_processors(const JsonValue& list,
                                        const std::vector<std::string>& other_fields) {
-  std::vector<std::string> fields = {"name", "kind", "units", "task_ms"};
+  std::vector<std::string> fields = {"name", "kind", "units", "task_ms", "copy_ms_per_mb"};
   fields.insert(fields.end(), other_fields.begin(), other_fields.end());
   NameIndex names("processor");
   std::vector<std::string> all_units;
@@ -62,8 +62,8 @@ std::vector<Processor> read_processors(const JsonValue& list,
         unit.refuse_here(fmt::format("there are more than the limit of {} units", kMostUnits));
       }
     }
-    processors.push_back(
-        {name.text(), entry.text_or("kind", ""), units.names(), entry.amount_or("task_ms", 0)});
+    processors.push_back({name.text(), entry.text_or("kind", ""), units.names(),
+                          entry.amount_or("task_ms", 0), entry.amount_or("copy_ms_per_mb", 0)});
   }
   return processors;
 }

@@ -1,13 +1,56 @@
 #include "plan/validate.h"
 
-#include <map>
+#include <fmt/ranges.h>
 
+#include <map>
+#include <set>
+
+#include "plan/parts.h"
 #include "support/text.h"
 
 namespace parapipe {
 namespace {
 
-std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Workload& workload) {
+/// Empty if there is none.
+std::string split_problem(const Split& split, const Workload& workload) {
+  if (split.op < 0 || split.op >= workload.operator_count()) return "a part cannot be split again";
+  const std::string& name = workload.operator_names[split.op];
+  if (workload.divides.empty() || workload.divides[split.op].ways.empty()) {
+    return fmt::format("operator '{}' does not divide", name);
+  }
+  const Division* division = workload.divides[split.op].along(split.axis);
+  if (division == nullptr) {
+    std::vector<int> axes;
+    for (const Division& way : workload.divides[split.op].ways) axes.push_back(way.axis);
+    return fmt::format("operator '{}' does not divide along axis {}, only along {}", name,
+                       split.axis, fmt::join(axes, ", "));
+  }
+  int64_t covered = 0;
+  for (const auto& [part, span] : split.parts) {
+    if (span.from < 0 || span.length() <= 0 || span.to > division->size) {
+      return fmt::format("part '{}' must hold some of the positions from 0 to {}", part,
+                         division->size);
+    }
+    if (span.from % division->step != 0 ||
+        (span.to % division->step != 0 && span.to != division->size)) {
+      return fmt::format("part '{}' must begin and end at multiples of {}", part, division->step);
+    }
+    if (span.from <= covered) covered = std::max(covered, span.to);
+  }
+  if (split.parts.empty() || covered < division->size || split.parts.back().span.to < covered) {
+    return fmt::format("the parts must go from 0 to {} in order, with no gap", division->size);
+  }
+  return "";
+}
+
+std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Workload& whole) {
+  std::set<int> replaced;
+  for (int s = 0; s < isize(lane.splits); ++s) {
+    std::string problem = split_problem(lane.splits[s], whole);
+    if (!replaced.insert(lane.splits[s].op).second) problem = "the operator is split twice";
+    if (!problem.empty()) return PlanFault{index, kNone, std::move(problem), s};
+  }
+  const Workload workload = with_parts(whole, lane.splits);
   const auto fault = [&](int task, std::string problem) {
     return PlanFault{index, task, std::move(problem)};
   };
@@ -28,6 +71,10 @@ std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Work
     if (task.operators.empty()) return fault(t, "the task has no operators");
     for (const int op : task.operators) {
       if (op < 0 || op >= isize(names)) return fault(t, "the task has an unknown operator");
+      if (replaced.contains(op)) {
+        return fault(
+            t, fmt::format("operator '{}' is split, so its parts stand in its place", names[op]));
+      }
       if (task_of[op] != kNone) {
         return fault(t, fmt::format("operator '{}' is in the lane twice", names[op]));
       }
@@ -36,7 +83,7 @@ std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Work
   }
   std::vector<std::string> missing;
   for (int op = 0; op < isize(names); ++op) {
-    if (task_of[op] == kNone) missing.push_back(names[op]);
+    if (task_of[op] == kNone && !replaced.contains(op)) missing.push_back(names[op]);
   }
   if (!missing.empty()) {
     return fault(kNone, "a lane must run every operator; this one lacks " + quoted_list(missing));
@@ -73,14 +120,15 @@ std::optional<PlanFault> find_fault(const Plan& plan, const Workload& workload) 
 std::optional<PlanFault> find_fault(const Plan& plan, const CostTable& table) {
   if (auto fault = find_fault(plan, static_cast<const Workload&>(table))) return fault;
   for (int l = 0; l < isize(plan.lanes); ++l) {
+    const std::vector<int> behind = operators_behind(table.operator_count(), plan.lanes[l].splits);
     for (int t = 0; t < isize(plan.lanes[l].tasks); ++t) {
       const Task& task = plan.lanes[l].tasks[t];
       for (const int op : task.operators) {
-        if (table.can_run(op, task.processor)) continue;
+        if (table.can_run(behind[op], task.processor)) continue;
         return PlanFault{
             l, t,
             fmt::format("processor '{}' cannot run operator '{}'",
-                        table.processors[task.processor].name, table.operator_names[op])};
+                        table.processors[task.processor].name, table.operator_names[behind[op]])};
       }
     }
   }

@@ -15,6 +15,8 @@ struct PlanFault {
   int lane = kNone;
   int task = kNone;
   std::string problem;
+  /// The lane's split at which it shows, if any.
+  int split = kNone;
 };
 
 /// The first broken rule, if any.

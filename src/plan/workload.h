@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/dag.h"
+#include "plan/division.h"
 #include "support/input_limits.h"
 
 namespace parapipe {
@@ -18,6 +19,8 @@ struct Processor {
   std::vector<std::string> units;
   /// Added once to each task. Only cost tables give it.
   double task_ms = 0;
+  /// To copy a tensor, as the parts of a split operator must. Only cost tables give it.
+  double copy_ms_per_mb = 0;
 };
 
 using UnitSet = std::bitset<kMostUnits>;
@@ -36,6 +39,8 @@ struct Workload {
 
   std::vector<std::string> operator_names;
   Dag dag;
+  /// By operator; empty if none may be split.
+  std::vector<Divisibility> divides;
   std::vector<Processor> processors;
   std::vector<std::string> unit_names;
   /// By processor: its units as indices into unit_names, as a list and as a set.

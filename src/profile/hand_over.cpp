@@ -3,6 +3,7 @@
 // a task and the second that of a transfer. Two tensor sizes split a transfer into its two terms.
 #include "profile/hand_over.h"
 
+#include "machine/cpus.h"
 #include "model/builtin.h"
 #include "runtime/measure.h"
 #include "support/stats.h"
@@ -80,6 +81,22 @@ class Chain {
   double turn_ms_;
 };
 
+/// Between buffers that do not all fit in a core's own cache, as a model's tensors do not.
+double copy_ms_per_mb(int cpu) {
+  constexpr int kBuffers = 4;
+  constexpr int kCopies = 24;
+  std::vector<double> samples;
+  run_pinned(cpu, [&] {
+    std::vector<std::vector<char>> buffers(kBuffers, std::vector<char>(kLargeBytes, 1));
+    for (int round = 0; round < kRounds; ++round) {
+      const double began_ms = now_ms();
+      for (int i = 0; i < kCopies; ++i) buffers[(i + 1) % kBuffers] = buffers[i % kBuffers];
+      samples.push_back((now_ms() - began_ms) / (kCopies * (kLargeBytes / kBytesPerMb)));
+    }
+  });
+  return rounded(median(samples), kDigits);
+}
+
 }  // namespace
 
 void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine,
@@ -99,8 +116,12 @@ void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine
   Chain large(kLargeBytes, open_engine, machine, turn_ms);
 
   for (int p = 0; p < table.processor_count(); ++p) {
-    table.processors[p].task_ms = machine.twin[p] == p ? rounded(small.task_ms(p), kDigits)
-                                                       : table.processors[machine.twin[p]].task_ms;
+    Processor& processor = table.processors[p];
+    const Processor& twin = table.processors[machine.twin[p]];
+    const bool is_first = machine.twin[p] == p;
+    processor.task_ms = is_first ? rounded(small.task_ms(p), kDigits) : twin.task_ms;
+    processor.copy_ms_per_mb =
+        is_first ? copy_ms_per_mb(cpus_of(processor).front()) : twin.copy_ms_per_mb;
   }
   std::map<std::tuple<int, int, bool>, Link> links;
   for (const auto& [kind, ends] : examples) {

@@ -4,7 +4,8 @@
 
 namespace parapipe {
 
-/// Fills in each processor's task_ms and every link of `table`, whose processors are the machine's.
+/// Fills in each processor's task_ms and copy_ms_per_mb, and every link of `table`, whose
+/// processors are the machine's.
 void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine,
                         const Deadline& deadline, CostTable& table);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "machine/cpus.h"
+#include "model/divide.h"
 #include "profile/empty_table.h"
 #include "profile/hand_over.h"
 #include "runtime/measure.h"
@@ -62,6 +63,7 @@ CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory&
   for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
   CostTable table = empty_table(model, engine.probe({tensors.begin(), tensors.end()}, frame),
                                 machine.processors, frame);
+  table.divides = find_divisions(model, *engine.fixed_types());
   table.origin.source = "measured";
   table.origin.cpu = machine.topology.name;
   table.name = fmt::format("{} on {}", table.origin.model_name, machine.topology.name);

@@ -16,6 +16,7 @@
 #include "engine/memory_pool.h"
 #include "machine/cpus.h"
 #include "plan/dispatcher.h"
+#include "plan/parts.h"
 #include "runtime/lane_values.h"
 #include "runtime/mailbox.h"
 #include "support/text.h"
@@ -54,13 +55,15 @@ class Pipeline::Impl {
         inputs_(model.inputs),
         workers_(workload.unit_count()) {
     for (const Lane& lane : plan.lanes) {
-      Dag inputs = task_graph(lane.tasks, workload.dag);
+      Workload larger = with_parts(workload, lane.splits);
+      Dag inputs = task_graph(lane.tasks, larger.dag);
       Dispatcher dispatcher(lane, inputs, workload);
       lanes_.push_back({isize(lanes_),
                         lane,
+                        std::move(larger.operator_names),
                         std::move(inputs),
                         std::move(dispatcher),
-                        {engine.prepare(lane.tasks, workload.processors), lane.frames_in_flight},
+                        {engine.prepare(lane, workload.processors), lane.frames_in_flight},
                         std::vector<Ticket>(lane.frames_in_flight)});
       capacity += lane.frames_in_flight;
     }
@@ -137,6 +140,7 @@ class Pipeline::Impl {
   struct LaneState {
     int index;
     const Lane& plan;
+    std::vector<std::string> operator_names;
     Dag inputs;
     Dispatcher dispatcher;
     LaneValues values;
@@ -191,7 +195,7 @@ class Pipeline::Impl {
     const Task& task = lane.plan.tasks[index];
     std::vector<std::string> names;
     names.reserve(task.operators.size());
-    for (const int op : task.operators) names.push_back(workload.operator_names[op]);
+    for (const int op : task.operators) names.push_back(lane.operator_names[op]);
     return fmt::format("task {} of lane {}, on {}, failed: {} (its operators are {})", index,
                        lane.index, workload.processors[task.processor].name, cause,
                        quoted_list(names));

@@ -1,5 +1,6 @@
 #include "runtime/trace.h"
 
+#include "plan/parts.h"
 #include "support/json_writer.h"
 
 namespace parapipe {
@@ -24,9 +25,13 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
     first_frame = std::min(first_frame, run.frame);
   }
   const auto microseconds = [](double ms) { return std::round(ms * 1e6) / 1e3; };
+  std::vector<std::vector<std::string>> names;  // by lane
+  names.reserve(plan.lanes.size());
+  for (const Lane& lane : plan.lanes)
+    names.push_back(with_parts(workload, lane.splits).operator_names);
   for (const TaskRun& run : runs) {
     const Task& task = plan.lanes[run.lane].tasks[run.task];
-    std::string name = workload.operator_names[task.operators.front()];
+    std::string name = names[run.lane][task.operators.front()];
     if (task.operators.size() > 1) name += fmt::format(" +{}", task.operators.size() - 1);
     add({{"ph", "X"},
          {"name", name},

@@ -1,6 +1,7 @@
 // The search fills a pool with lanes, then makes plans of them and filters those to the front.
 //
-// 1. One stage on the whole chip, mapped with care: the least latency.
+// 1. One stage on the whole chip, mapped with care: the least latency. In `auto`, also with
+//    operators split (splitting.h).
 // 2. Each sequence of groups (groups.h) is cut into balanced stages (staging.h), mapped quickly.
 // 3. In `auto`, lanes whose stages share units (shared_units.h), and lanes that spare energy.
 // 4. The most promising stagings have their cuts moved, and are then mapped with care.
@@ -16,6 +17,7 @@
 #include "search/front.h"
 #include "search/lane_pool.h"
 #include "search/shared_units.h"
+#include "search/splitting.h"
 
 namespace parapipe {
 namespace {
@@ -47,13 +49,16 @@ class Search {
   SearchResult run() {
     const Mode mode = options_.mode;
     found_.bounds = lower_bounds(table_, deadline_.share(0.05));
+    // Parts shorten every path, so only the work itself still bounds the latency.
+    if (may_split()) found_.bounds.latency_ms = found_.bounds.period_ms;
     if (mode == Mode::kAuto || mode == Mode::kParaOnly) {
       options_.progress("mapping {} operators for the least latency", table_.operator_count());
       const Staging whole{{all_units(table_)}, {table_.operator_count()}};
       const double bound_ms = map_with_care(whole, deadline_.share(mode == Mode::kAuto ? 0.45 : 1));
-      found_.bounds.latency_ms = std::max(found_.bounds.latency_ms, bound_ms);
+      if (!may_split()) found_.bounds.latency_ms = std::max(found_.bounds.latency_ms, bound_ms);
     }
     if (mode == Mode::kAuto) add_uncut_lanes();
+    if (may_split()) split_operators(deadline_.share(0.4));
     if (mode != Mode::kParaOnly || options_.limits.max_power_w < kInfinity) {
       options_.progress("trying pipelines");
       try_stagings(deadline_.share(0.3));
@@ -71,6 +76,11 @@ class Search {
     Staging staging;
     Prediction figures;
   };
+
+  bool may_split() const {
+    return options_.mode == Mode::kAuto && options_.mapper == Mapper::kAuto &&
+           !table_.divides.empty() && table_.unit_count() > 1;
+  }
 
   bool wants_hybrid() const {
     return options_.mode == Mode::kHybridLatency || options_.mode == Mode::kHybridThroughput;
@@ -116,6 +126,13 @@ class Search {
       lane.tasks.front().processor = p;
       if (table_.can_run_all({p})) pool_.add(lane);
     }
+  }
+
+  void split_operators(const Deadline& deadline) {
+    options_.progress("splitting operators");
+    const std::vector<Plan> plans = pool_.plans(false);
+    const Lane quickest = plans[front_ends(predictions_of(plans)).latency].lanes.front();
+    pool_.add(with_splits(table_, with_predicted_times(table_, {1, quickest.tasks}), 1, deadline));
   }
 
   void try_stagings(const Deadline& deadline) {

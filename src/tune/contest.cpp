@@ -5,6 +5,7 @@
 
 #include "machine/thermal.h"
 #include "support/text.h"
+#include "tune/correction.h"
 
 namespace parapipe {
 namespace {
@@ -25,10 +26,6 @@ std::vector<Lane> canonical(std::vector<Lane> lanes) {
   return lanes;
 }
 
-bool runs_as(const Entry& entry, const Plan& plan) {
-  return entry.plan && canonical(entry.plan->lanes) == canonical(plan.lanes);
-}
-
 }  // namespace
 
 Contest::Contest(const Model& model, Engine& engine, const Workload& workload,
@@ -41,10 +38,24 @@ Contest::Contest(const Model& model, Engine& engine, const Workload& workload,
       reference_(reference),
       progress_(progress) {}
 
+int Contest::find(const Plan& plan) const {
+  const std::vector<Lane> wanted = canonical(plan.lanes);
+  for (int i = 0; i < isize(contestants_); ++i) {
+    const std::optional<Plan>& entered = contestants_[i].entry.plan;
+    if (entered && canonical(entered->lanes) == wanted) return i;
+  }
+  return kNone;
+}
+
+const Plan& Contest::entered_as(const Plan& plan) const {
+  return contestants_.at(find(plan)).entry.plan.value();
+}
+
+void Contest::withdraw(const Plan& plan) { contestants_.erase(contestants_.begin() + find(plan)); }
+
 std::string Contest::enter(Entry entry) {
-  for (Contestant& other : contestants_) {
-    if (!entry.plan || !runs_as(other.entry, *entry.plan)) continue;
-    if (!entry.baseline.empty()) other.entry.baseline = entry.baseline;
+  if (const int known = entry.plan ? find(*entry.plan) : kNone; known != kNone) {
+    if (!entry.baseline.empty()) contestants_[known].entry.baseline = entry.baseline;
     return "";
   }
   progress_("preparing {}", entry.name);
@@ -62,13 +73,20 @@ std::string Contest::enter(Entry entry) {
   return "";
 }
 
-std::vector<TaskRun> Contest::sample_runs(const Plan& plan, double for_ms) {
-  std::vector<TaskRun> runs;
-  for (const Contestant& contestant : contestants_) {
-    if (!runs_as(contestant.entry, plan)) continue;
-    measure_turn(*contestant.pipeline, frames_, {2, for_ms}, &runs);
+std::vector<TimedLane> Contest::time_tasks(const std::vector<Lane>& lanes,
+                                           const Deadline& deadline) {
+  constexpr double kTurnMs = 40;
+  std::vector<std::vector<TaskRun>> runs(lanes.size());
+  for (int round = 0; round == 0 || (round < kMostRounds && !deadline.passed()); ++round) {
+    cool_down(deadline.share(0.1), progress_);
+    for (int i = 0; i < isize(lanes); ++i) {
+      measure_turn(*contestants_.at(find({{lanes[i]}})).pipeline, frames_, {2, kTurnMs}, &runs[i]);
+    }
   }
-  return runs;
+  std::vector<TimedLane> timed;
+  timed.reserve(lanes.size());
+  for (int i = 0; i < isize(lanes); ++i) timed.push_back(with_measured_times(lanes[i], runs[i]));
+  return timed;
 }
 
 void Contest::take_turn(Contestant& contestant, double turn_ms, const Deadline& deadline) {

@@ -8,6 +8,7 @@
 #include "api/verify.h"
 #include "report/findings.h"
 #include "runtime/measure.h"
+#include "search/stretches.h"
 #include "support/progress.h"
 
 namespace parapipe {
@@ -23,8 +24,13 @@ class Contest {
   /// is already in only lends its `baseline`.
   std::string enter(Entry entry);
 
-  /// The tasks of a few frames of an entered plan, as they really run. Empty if it is not in.
-  std::vector<TaskRun> sample_runs(const Plan& plan, double for_ms);
+  bool has(const Plan& plan) const { return find(plan) != kNone; }
+  /// The entered plan that runs just as this one does.
+  const Plan& entered_as(const Plan& plan) const;
+  void withdraw(const Plan& plan);
+
+  /// Runs entered plans of one lane and one frame in flight in turn, to see when their tasks run.
+  std::vector<TimedLane> time_tasks(const std::vector<Lane>& lanes, const Deadline& deadline);
 
   /// Rounds of all entries until the deadline, and at least one. After a few, only those near the
   /// best latency or the best frame rate go on.
@@ -42,6 +48,7 @@ class Contest {
     /// How long its last turn took.
     double turn_ms = 0;
   };
+  int find(const Plan& plan) const;
   void take_turn(Contestant& contestant, double turn_ms, const Deadline& deadline);
   std::vector<Contestant*> leaders();
 

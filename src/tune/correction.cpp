@@ -1,36 +1,61 @@
 #include "tune/correction.h"
 
-#include <map>
+#include <span>
 
 #include "estimate/simulate.h"
+#include "plan/parts.h"
 #include "support/stats.h"
 
 namespace parapipe {
 
-void correct_by_runs(CostTable& table, const Plan& plan, const std::vector<TaskRun>& runs) {
-  constexpr double kTiny = 1e-9;
-  std::map<std::pair<int, int>, std::vector<double>> samples_ms;  // by lane and task
-  for (const TaskRun& run : runs)
-    samples_ms[{run.lane, run.task}].push_back(run.end_ms - run.start_ms);
+TimedLane with_measured_times(Lane lane, const std::vector<TaskRun>& runs) {
+  using Runs = std::span<const TaskRun>;
+  const size_t tasks = lane.tasks.size();
+  std::vector<Runs> frames;
+  for (size_t at = 0; at < runs.size(); at += tasks)
+    frames.push_back(Runs(runs).subspan(at, tasks));
+  const auto began_ms = [](Runs frame) {
+    return std::ranges::min(frame, {}, &TaskRun::ready_ms).ready_ms;
+  };
+  std::ranges::sort(frames, {}, [&](Runs frame) { return frame.back().end_ms - began_ms(frame); });
+  frames.resize(frames.size() - frames.size() / 3);
+  TimedLane timed{std::move(lane), std::vector<double>(tasks, 0), std::vector<double>(tasks, 0)};
+  for (const Runs frame : frames) {
+    const double origin_ms = began_ms(frame);
+    for (const TaskRun& run : frame) {
+      timed.start_ms[run.task] += (run.start_ms - origin_ms) / isize(frames);
+      timed.end_ms[run.task] += (run.end_ms - origin_ms) / isize(frames);
+    }
+  }
+  return timed;
+}
 
+void correct_by_runs(CostTable& table, const std::vector<TimedLane>& lanes) {
+  constexpr double kTiny = 1e-9;
   std::vector<double> real_ms(table.processor_count(), kTiny);
   std::vector<double> expected_ms = real_ms;
-  std::vector<std::pair<const Task*, double>> ratios;
-  for (const auto& [place, samples] : samples_ms) {
-    const Task& task = plan.lanes[place.first].tasks[place.second];
-    const double predicted_ms = task_duration_ms(table, task) + kTiny;
-    real_ms[task.processor] += median(samples);
-    expected_ms[task.processor] += predicted_ms;
-    ratios.emplace_back(&task, median(samples) / predicted_ms);
+  Grid<double> sums(table.operator_count(), table.processor_count(), 0);  // of the tasks' ratios
+  Grid<int> counts(table.operator_count(), table.processor_count(), 0);
+  for (const auto& [lane, start_ms, end_ms] : lanes) {
+    const CostTable larger = with_parts(table, lane.splits);
+    const std::vector<int> behind = operators_behind(table.operator_count(), lane.splits);
+    for (int t = 0; t < isize(lane.tasks); ++t) {
+      const int p = lane.tasks[t].processor;
+      const double predicted_ms = task_duration_ms(larger, lane.tasks[t]) + kTiny;
+      real_ms[p] += end_ms[t] - start_ms[t];
+      expected_ms[p] += predicted_ms;
+      for (const int op : lane.tasks[t].operators) {
+        sums[behind[op]][p] += (end_ms[t] - start_ms[t]) / predicted_ms;
+        ++counts[behind[op]][p];
+      }
+    }
   }
   for (int p = 0; p < table.processor_count(); ++p) {
-    for (int op = 0; op < table.operator_count(); ++op)
-      table.ms[op][p] *= real_ms[p] / expected_ms[p];
-  }
-  for (const auto& [task, ratio] : ratios) {
-    const int p = task->processor;
-    const double own = std::sqrt(ratio * expected_ms[p] / real_ms[p]);  // half of it is noise
-    for (const int op : task->operators) table.ms[op][p] *= own;
+    const double common = real_ms[p] / expected_ms[p];
+    for (int op = 0; op < table.operator_count(); ++op) {
+      const double own = counts[op][p] > 0 ? sums[op][p] / counts[op][p] : common;
+      table.ms[op][p] *= std::sqrt(own * common);  // half of the difference is noise
+    }
   }
 }
 

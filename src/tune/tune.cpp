@@ -7,8 +7,7 @@
 #include "profile/modelled.h"
 #include "support/text.h"
 #include "tensor/dtype.h"
-#include "tune/contest.h"
-#include "tune/correction.h"
+#include "tune/closed_loop.h"
 #include "tune/planning.h"
 
 namespace parapipe {
@@ -89,27 +88,6 @@ void enter_finalists(Contest& contest, Mode mode, const Deadline& deadline, Find
   }
 }
 
-/// Runs the plan of least latency, corrects the costs by what it sees, maps again, and enters the
-/// result; and so on. The last plan is a cautious one.
-void enter_corrected_plans(Contest& contest, Mapper mapper, const Deadline& deadline,
-                           const Progress& progress, Findings& findings) {
-  constexpr int kCorrections = 3;
-  constexpr double kSampleMs = 700;
-  constexpr double kMappingMs = 1000;
-  CostTable corrected = findings.table;
-  Plan plan = findings.front.front().plan.value();
-  for (int i = 0; i < kCorrections && !deadline.passed(); ++i) {
-    if (plan.lanes.size() > 1 || plan.lanes.front().tasks.size() == 1) return;
-    const Deadline share = deadline.share(1.0 / (kCorrections - i));
-    if (i == 0) progress("correcting the costs by real runs");
-    correct_by_runs(corrected, plan,
-                    contest.sample_runs(plan, std::min(kSampleMs, share.remaining_ms() / 4)));
-    const CostTable& costs = i + 1 < kCorrections ? corrected : with_cautious_helpers(corrected);
-    plan = {{{1, map_operators(costs, mapper, share.share(0.5).within_ms(kMappingMs)).schedule}}};
-    enter(contest, entry_for(plan, findings.table), findings);
-  }
-}
-
 /// Replaces the predicted front with that of the measured entries which the options allow.
 void choose_by_measurement(std::vector<Entry> measured, const SearchOptions& options,
                            Findings& findings) {
@@ -167,9 +145,9 @@ Findings tune(const Model& model, const TuneOptions& options) {
   const std::vector<Frame> frames =
       sample_frames(model, options.input, {}, kMostFrames, kRandomFrames);
   CostTable table = profile_with(*engine, model, options.platform, frames.front(),
-                                 options.input.empty(), deadline.share(0.3), progress);
+                                 options.input.empty(), deadline.share(0.25), progress);
   SearchOptions search = options.search;
-  search.deadline = deadline.share(0.2).within_ms(kLongestSearchMs);
+  search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
   Findings findings = find_plans(std::move(table), search);
 
   std::optional<Reference> reference;
@@ -179,7 +157,10 @@ Findings tune(const Model& model, const TuneOptions& options) {
     contest.emplace(model, *engine, findings.table, frames, *reference, progress);
     enter_finalists(*contest, search.mode, deadline.share(0.5), findings);
     if (search.mode == Mode::kAuto && !findings.front.empty()) {
-      enter_corrected_plans(*contest, search.mapper, deadline.share(0.35), progress, findings);
+      std::ranges::move(
+          improve_latency(*contest, findings.table, findings.front.front().plan.value(),
+                          search.mapper, deadline.share(0.65), progress),
+          std::back_inserter(findings.notes));
     }
     contest->measure(deadline);
     throw_if_interrupted();

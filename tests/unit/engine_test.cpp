@@ -80,12 +80,12 @@ class DamagingEngine final : public Engine {
  public:
   DamagingEngine(const Model& model, int task) : real_(open_ort_engine(model, {})), task_(task) {}
 
-  PreparedLane prepare(const std::vector<Task>& tasks,
-                       const std::vector<Processor>& processors) override {
-    PreparedLane lane = real_->prepare(tasks, processors);
+  PreparedLane prepare(const Lane& planned, const std::vector<Processor>& processors) override {
+    PreparedLane lane = real_->prepare(planned, processors);
     lane.pieces[task_] = std::make_unique<Damaged>(std::move(lane.pieces[task_]));
     return lane;
   }
+  std::shared_ptr<const FixedTypes> fixed_types() override { return real_->fixed_types(); }
   void check() override { real_->check(); }
   std::unique_ptr<Piece> prepare_default() override { return real_->prepare_default(); }
   std::vector<double> time_operators(const Processor&, const Frame&, const Deadline&) override {

@@ -59,7 +59,8 @@ class FakeEngine final : public Engine {
 
   FakeEngine(const Model& model, Hook hook) : model_(model), hook_(std::move(hook)) {}
 
-  PreparedLane prepare(const std::vector<Task>& tasks, const std::vector<Processor>&) override {
+  PreparedLane prepare(const Lane& planned, const std::vector<Processor>&) override {
+    const std::vector<Task>& tasks = planned.tasks;
     const std::vector<int> task_of = task_of_each_operator(tasks, model_.dag.size());
     PreparedLane lane;
     for (int t = 0; t < isize(tasks); ++t) {
@@ -79,6 +80,7 @@ class FakeEngine final : public Engine {
     return lane;
   }
 
+  std::shared_ptr<const FixedTypes> fixed_types() override { return nullptr; }
   void check() override {}
   std::unique_ptr<Piece> prepare_default() override { return nullptr; }
   std::vector<double> time_operators(const Processor&, const Frame&, const Deadline&) override {

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <unordered_set>
 
+#include "engine/ort/blocked_rows.h"
 #include "engine/ort/session.h"
 #include "model/graph_index.h"
 #include "model/normalise.h"
@@ -131,6 +132,8 @@ OnnxModel optimise(const Library& library, const Model& model,
     if (outputs.insert(tensor).second) graph.add_output()->set_name(tensor);
   }
 
+  mark_row_gathers(marked.proto, model);
+
   const ScratchFolder scratch;
   const Path file = scratch.path() / "optimised.onnx";
   {
@@ -138,8 +141,9 @@ OnnxModel optimise(const Library& library, const Model& model,
   }
   try {
     OnnxModel optimised = read_onnx(file);  // the weights stay mapped once their file is gone
-    name_after_operators(*optimised.proto.mutable_graph(), model);
+    gather_blocked_rows(library, optimised.proto, model);
     normalise(optimised);
+    name_after_operators(*optimised.proto.mutable_graph(), model);
     return optimised;
   } catch (const InputError& error) {
     fail("cannot read back the optimised model: {}", error.what());

@@ -7,7 +7,9 @@
 #include "engine/ort/session.h"
 #include "machine/cpus.h"
 #include "model/cut.h"
+#include "model/nodes.h"
 #include "model/normalise.h"
+#include "model/split.h"
 #include "tensor/dtype.h"
 
 namespace parapipe {
@@ -32,17 +34,19 @@ class OrtEngine final : public Engine {
 
   void check() override { open_uncut(with_outputs(model_.outputs), {.for_speed = false}); }
 
-  PreparedLane prepare(const std::vector<Task>& tasks,
-                       const std::vector<Processor>& processors) override {
-    if (const OnnxModel* graph = optimised_for(tasks)) {
+  PreparedLane prepare(const Lane& lane, const std::vector<Processor>& processors) override {
+    const Model model =
+        lane.splits.empty() ? model_ : split_model(model_, *fixed_types(), lane.splits);
+    const std::vector<Task>& tasks = lane.tasks;
+    if (const OnnxModel* graph = optimised_for(model, lane)) {
       try {
-        return open_pieces(cut(*graph, model_, tasks), tasks, processors, /*optimised=*/true);
+        return open_pieces(cut(*graph, model, tasks), tasks, processors, /*optimised=*/true);
       } catch (const RunError&) {
         optimise_whole_lanes_ = false;
       }
     }
     check();
-    return open_pieces(cut(ort::ready_to_cut(model_), model_, tasks), tasks, processors,
+    return open_pieces(cut(ort::ready_to_cut(model), model, tasks), tasks, processors,
                        /*optimised=*/false);
   }
 
@@ -54,7 +58,7 @@ class OrtEngine final : public Engine {
                                      const Deadline& deadline) override {
     constexpr int kMostRuns = 60;
     constexpr int kMostEvents = 200'000;
-    const OnnxModel* whole = optimised_for(uncut_lane(model_.dag, 0).tasks);
+    const OnnxModel* whole = optimised_for(model_, uncut_lane(model_.dag, 0));
     OnnxModel graph = whole != nullptr ? *whole : ort::ready_to_cut(model_);
     set_outputs(graph, model_.outputs);
     const ScratchFolder scratch;
@@ -74,17 +78,10 @@ class OrtEngine final : public Engine {
                                           const Frame& frame) override {
     std::map<std::string, TensorType> found;
     if (tensors.empty()) return found;
+    found = output_types(*open_uncut(with_outputs(tensors, &frame), {.for_speed = false}), tensors);
     std::vector<std::string> unsized;
-    const auto inferred = open_uncut(with_outputs(tensors, &frame), {.for_speed = false});
-    for (int i = 0; i < isize(tensors); ++i) {
-      const onnx::TypeProto type = inferred->output_type(i);
-      if (find_dtype(type.tensor_type().elem_type()) == nullptr) continue;
-      Shape shape;
-      for (const auto& dim : type.tensor_type().shape().dim()) {
-        shape.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
-      }
-      if (shape.empty() || contains(shape, -1)) unsized.push_back(tensors[i]);
-      found[tensors[i]] = {DType{type.tensor_type().elem_type()}, shape};
+    for (const auto& [name, type] : found) {
+      if (type.shape.empty() || contains(type.shape, -1)) unsized.push_back(name);
     }
     if (unsized.empty()) return found;
 
@@ -93,10 +90,8 @@ class OrtEngine final : public Engine {
     Model ports = model_;
     ports.outputs.clear();
     for (const std::string& tensor : unsized) {
-      onnx::NodeProto& node = *asking.proto.mutable_graph()->add_node();
-      node.set_op_type("Shape");
-      node.add_input(tensor);
-      node.add_output(ports.outputs.emplace_back("parapipe: shape of " + tensor));
+      add_node(*asking.proto.mutable_graph(), "Shape", {tensor},
+               ports.outputs.emplace_back("parapipe: shape of " + tensor));
     }
     set_outputs(asking, ports.outputs);
     const Frame shapes = run_whole(*open_uncut(asking, {.for_speed = false}), ports, frame);
@@ -107,7 +102,46 @@ class OrtEngine final : public Engine {
     return found;
   }
 
+  std::shared_ptr<const FixedTypes> fixed_types() override {
+    // ONNX Runtime's time grows faster than the number of outputs.
+    constexpr int kMostNodes = 10'000;
+    if (model_.fixed_types) return model_.fixed_types;
+    std::vector<std::string> tensors;
+    for (const onnx::NodeProto& node : model_.onnx->proto.graph().node()) {
+      std::ranges::copy(node.output(), std::back_inserter(tensors));
+    }
+    std::erase(tensors, "");
+    FixedTypes types;
+    if (!tensors.empty() && model_.onnx->proto.graph().node_size() <= kMostNodes) {
+      OnnxModel model = with_outputs(tensors);
+      // Stated sizes may be stale, or those of the frame that an exporter traced.
+      model.proto.mutable_graph()->clear_value_info();
+      for (auto& output : *model.proto.mutable_graph()->mutable_output()) output.clear_type();
+      try {
+        types = output_types(Session(library_, model, {.fold_constants = true, .for_speed = false}),
+                             tensors);
+      } catch (const RunError&) {
+        types.clear();  // nothing is known, so nothing will be split
+      }
+    }
+    return model_.fixed_types = std::make_shared<const FixedTypes>(std::move(types));
+  }
+
  private:
+  /// Of the outputs that are numeric tensors, with -1 for each size that was not inferred.
+  static FixedTypes output_types(const Session& session, const std::vector<std::string>& outputs) {
+    FixedTypes types;
+    for (int i = 0; i < isize(outputs); ++i) {
+      const onnx::TypeProto type = session.output_type(i);
+      if (find_dtype(type.tensor_type().elem_type()) == nullptr) continue;
+      TensorType& found = types[outputs[i]] = {DType{type.tensor_type().elem_type()}, {}};
+      for (const auto& dim : type.tensor_type().shape().dim()) {
+        found.shape.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
+      }
+    }
+    return types;
+  }
+
   static void set_outputs(OnnxModel& model, const std::vector<std::string>& names) {
     onnx::GraphProto& graph = *model.proto.mutable_graph();
     std::unordered_map<std::string, onnx::ValueInfoProto> declared;
@@ -148,22 +182,23 @@ class OrtEngine final : public Engine {
   }
 
   /// Null if the model cannot be optimised whole. The last result is kept, for replicas.
-  const OnnxModel* optimised_for(const std::vector<Task>& tasks) {
+  const OnnxModel* optimised_for(const Model& model, const Lane& lane) {
     if (!optimise_whole_lanes_) return nullptr;
     std::vector<std::string> borders;
-    for (const auto& of_task : border_tensors(model_, tasks)) {
+    for (const auto& of_task : border_tensors(model, lane.tasks)) {
       borders.insert(borders.end(), of_task.begin(), of_task.end());
     }
     std::ranges::sort(borders);
-    if (!optimised_ || borders != optimised_borders_) {
+    if (!optimised_ || borders != optimised_borders_ || lane.splits != optimised_splits_) {
       optimised_.reset();
       try {
-        optimised_ = ort::optimise(library_, model_, borders);
+        optimised_ = ort::optimise(library_, model, borders);
       } catch (const RunError&) {
         optimise_whole_lanes_ = false;
         return nullptr;
       }
       optimised_borders_ = std::move(borders);
+      optimised_splits_ = lane.splits;
     }
     return &*optimised_;
   }
@@ -201,6 +236,7 @@ class OrtEngine final : public Engine {
   bool optimise_whole_lanes_;
   std::optional<OnnxModel> optimised_;
   std::vector<std::string> optimised_borders_;
+  std::vector<Split> optimised_splits_;
 };
 
 }  // namespace

@@ -21,8 +21,9 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
   const auto set = [&](const char* key, const std::string& value) {
     ort.check(api.AddSessionConfigEntry(options, key, value.c_str()));
   };
-  ort.check(api.SetSessionGraphOptimizationLevel(
-      options, settings.optimise ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
+  const GraphOptimizationLevel least = settings.fold_constants ? ORT_ENABLE_BASIC : ORT_DISABLE_ALL;
+  ort.check(
+      api.SetSessionGraphOptimizationLevel(options, settings.optimise ? ORT_ENABLE_ALL : least));
   if (settings.for_speed) {
     set("session.use_env_allocators", "1");
     // The pool hands a freed block, still in cache, to the next tensor; a pattern would not.

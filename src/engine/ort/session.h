@@ -14,6 +14,8 @@ struct SessionSettings {
   /// Leaves every setting as ONNX Runtime's users get it, and ignores the others here.
   bool defaults = false;
   bool optimise = false;
+  /// Without `optimise`: only the optimisations that need no knowledge of the CPU.
+  bool fold_constants = false;
   /// The caller computes on the first; each of the others gets a pinned thread.
   std::vector<int> cpus;
   /// As in Team.
