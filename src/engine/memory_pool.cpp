@@ -1,14 +1,16 @@
 #include "engine/memory_pool.h"
 
+#include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 #include <map>
 #include <memory_resource>
 #include <mutex>
 #include <set>
-#include <unordered_map>
 
 #include "support/base.h"
 #include "tensor/dtype.h"
@@ -29,25 +31,57 @@ size_t gap_to_huge_page(const char* at) {
   return round_up(address, kHugePage) - address;
 }
 
+class Arena;
+
+/// Precedes each block.
+struct alignas(kCacheLine) Header {
+  Arena* arena;
+  /// With the header.
+  size_t size;
+  Header* next_returned;
+};
+
 /// Best fit, with neighbouring free blocks merged.
-class Pool {
+class alignas(kCacheLine) Arena {
  public:
-  char* allocate(size_t bytes) {
-    const size_t size = round_up(bytes + kOverrun, kCacheLine);
+  Header* allocate(size_t bytes) {
+    const size_t size = round_up(sizeof(Header) + bytes + kOverrun, kCacheLine);
     const std::scoped_lock lock(mutex_);
+    collect();
     if (free_by_size_.lower_bound({size, nullptr}) == free_by_size_.end() && !grow(size)) {
       return nullptr;
     }
     const auto [found_size, start] = *free_by_size_.lower_bound({size, nullptr});
     remove_free(start, found_size);
     if (found_size > size) add_free(start + size, found_size - size);
-    used_.emplace(start, size);
-    return start;
+    return new (start) Header{this, size, nullptr};
   }
 
-  void release(char* start) {
+  /// Takes no lock, so that no core ever waits for another.
+  void give_back(Header* block) {
+    block->next_returned = returned_.load(std::memory_order_relaxed);
+    while (!returned_.compare_exchange_weak(block->next_returned, block)) {
+    }
+  }
+
+  void trim() {
     const std::scoped_lock lock(mutex_);
-    size_t size = used_.extract(start).mapped();
+    collect();
+    for (const auto& [start, size] : free_) {
+      const size_t gap = gap_to_huge_page(start);
+      if (size > gap) ::madvise(start + gap, (size - gap) / kHugePage * kHugePage, MADV_DONTNEED);
+    }
+  }
+
+ private:
+  void collect() {
+    for (Header* block = returned_.exchange(nullptr); block != nullptr;
+         block = block->next_returned) {
+      merge(reinterpret_cast<char*>(block), block->size);
+    }
+  }
+
+  void merge(char* start, size_t size) {
     if (const auto after = free_.find(start + size); after != free_.end()) {
       size += after->second;
       remove_free(after->first, after->second);
@@ -63,15 +97,6 @@ class Pool {
     add_free(start, size);
   }
 
-  void trim() {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [start, size] : free_) {
-      const size_t gap = gap_to_huge_page(start);
-      if (size > gap) ::madvise(start + gap, (size - gap) / kHugePage * kHugePage, MADV_DONTNEED);
-    }
-  }
-
- private:
   bool grow(size_t at_least) {
     const size_t size = round_up(std::max(at_least, kSmallestChunk), kHugePage);
     void* mapped = ::mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE,
@@ -98,13 +123,13 @@ class Pool {
   std::pmr::unsynchronized_pool_resource nodes_;
   std::pmr::map<char*, size_t> free_{&nodes_};
   std::pmr::set<std::pair<size_t, char*>> free_by_size_{&nodes_};
-  std::pmr::unordered_map<char*, size_t> used_{&nodes_};
+  std::atomic<Header*> returned_{nullptr};
 };
 
 /// Never destroyed: a caller's static objects may hold outputs until the process ends.
-Pool& pool() {
-  static Pool& instance = *new Pool;
-  return instance;
+std::vector<Arena>& arenas() {
+  static auto& all = *new std::vector<Arena>(std::max(1L, ::sysconf(_SC_NPROCESSORS_CONF)));
+  return all;
 }
 
 std::shared_ptr<void> copy_bytes(std::string_view bytes) {
@@ -117,14 +142,20 @@ std::shared_ptr<void> copy_bytes(std::string_view bytes) {
 }  // namespace
 
 void* allocate(size_t bytes) noexcept {
-  return bytes > std::numeric_limits<size_t>::max() / 4 ? nullptr : pool().allocate(bytes);
+  if (bytes > std::numeric_limits<size_t>::max() / 4) return nullptr;
+  Header* block = arenas()[static_cast<size_t>(::sched_getcpu()) % arenas().size()].allocate(bytes);
+  return block == nullptr ? nullptr : block + 1;
 }
 
 void release(void* block) noexcept {
-  if (block != nullptr) pool().release(static_cast<char*>(block));
+  if (block == nullptr) return;
+  Header* header = static_cast<Header*>(block) - 1;
+  header->arena->give_back(header);
 }
 
-void trim() { pool().trim(); }
+void trim() {
+  for (Arena& arena : arenas()) arena.trim();
+}
 
 Tensor copy(const Tensor& tensor) {
   return {tensor.type(), tensor.shape(), copy_bytes(bytes_of(tensor))};

@@ -1,7 +1,8 @@
 // The memory of weights and of tensors in flight, shared by all pieces of the process.
 //
 // It comes from the system in large chunks that are marked for huge pages, and freed blocks are
-// used again, so a steady stream of frames makes no system call and takes no page fault.
+// used again, so a steady stream of frames makes no system call and takes no page fault. Each CPU
+// has its own share, so a block that is used again is still in that CPU's cache.
 #pragma once
 
 #include <parapipe/tensor.h>
