@@ -1,11 +1,13 @@
-"""Tune each model, then time its plans and ONNX Runtime's settings in turn.
+"""Tune each model, then time its plans and the peers' settings in turn.
 
 Run it as `./dev exec python bench/speed.py models/*.onnx`, with nothing else going. Unequal cores
-are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO.
+are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO. Through `./dev exec-engines`,
+OpenVINO takes part too.
 """
 
 import argparse
 import itertools
+import math
 import os
 import subprocess
 import sys
@@ -17,12 +19,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean, median, quantiles
+from statistics import  median, quantiles
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 import parapipe
+
+try:
+    import openvino as ov
+except ImportError:
+    ov = None
 
 Frame = dict[str, Any]
 CPUS = sorted(os.sched_getaffinity(0))
@@ -155,21 +162,71 @@ def streamed(runner: parapipe.Runner, frame: Frame, frame_ms: float) -> Side:
     return Side("throughput plan", turn)
 
 
-def ratio(theirs: Side, ours: Side) -> tuple[float, str]:
-    """The median of the rounds' ratios, and that with their quartiles as text."""
-    ratios = [a / b for a, b in zip(theirs.times_ms, ours.times_ms, strict=True)]
+def openvino_sides(model: Path, frame: Frame, frame_ms: float) -> tuple[list[Side], list[Side]]:
+    """Its settings for latency, and those for throughput."""
+    if ov is None:
+        return [], []
+    core = ov.Core()
+
+    def compiled(hint: str, **config: object) -> Any:
+        config |= {"PERFORMANCE_HINT": hint, "INFERENCE_PRECISION_HINT": "f32"}
+        return core.compile_model(model, "CPU", config)
+
+    def runs(**config: object) -> Callable[[], object]:
+        request = compiled("LATENCY", **config).create_infer_request()
+        return partial(request.infer, frame, share_inputs=True, share_outputs=True)
+
+    def streams(name: str, **config: object) -> Side:
+        queue = ov.AsyncInferQueue(compiled("THROUGHPUT", **config))
+        stamps: list[float] = []
+        queue.set_callback(lambda *_: stamps.append(time.perf_counter()))
+
+        def turn() -> float:
+            stamps.clear()
+            until = time.perf_counter() + stream_seconds(frame_ms)
+            while time.perf_counter() < until:
+                queue.start_async(frame, share_inputs=True)
+            queue.wait_all()
+            full = sorted(stamp for stamp in stamps if stamp < until)
+            return float(1000 * np.polyfit(range(len(full)), full, 1)[0])
+
+        return Side(name, turn)
+
+    one_thread = runs(INFERENCE_NUM_THREADS=1, ENABLE_CPU_PINNING=False)
+    return (
+        [
+            latency_side("OpenVINO, latency hint", runs()),
+            latency_side("OpenVINO, 1 thread", one_thread, CPUS[:1]),
+        ],
+        [
+            streams("OpenVINO, throughput hint"),
+            streams("OpenVINO, a stream a core", NUM_STREAMS=len(CPUS)),
+        ],
+    )
+
+
+def best_of(sides: list[Side]) -> Side:
+    return min(sides, key=lambda side: side.ms)
+
+
+def ratio(theirs: list[Side], ours: Side) -> tuple[float, str]:
+    """Against the best of theirs: the median of the rounds' ratios, and that with its quartiles."""
+    if not theirs:
+        return math.nan, "-"
+    ratios = [a / b for a, b in zip(best_of(theirs).times_ms, ours.times_ms, strict=True)]
     low, middle, high = quantiles(ratios, n=4)
     return middle, f"**{middle:.2f}x** ({low:.2f} to {high:.2f})"
 
 
-def compare(model: Path, cores: str, args: argparse.Namespace) -> tuple[float, float]:
+def compare(model: Path, cores: str, args: argparse.Namespace) -> list[float]:
     random = np.random.default_rng(0)
-    probe = session(model, 1)
-    frame = {i.name: random.standard_normal(i.shape, np.float32) for i in probe.get_inputs()}
+    inputs = session(model, 1).get_inputs()
+    frame = {i.name: random.standard_normal(i.shape, np.float32) for i in inputs}
     with ExitStack() as stack:
         if cores == "unequal":
             stack.enter_context(slow_core(args.time_limit + 60 * args.rounds))
-        plans = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = args.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        plans = folder / f"{model.stem}-{cores}"
         tune = ["parapipe", "tune", str(model), "-o", str(plans), "--time-limit"]
         subprocess.run([*tune, str(args.time_limit)], stdout=sys.stderr, check=True)
         quickest = stack.enter_context(parapipe.Runner(model, plans / "latency.json"))
@@ -179,7 +236,8 @@ def compare(model: Path, cores: str, args: argparse.Namespace) -> tuple[float, f
         frame_ms = max(side.turn() for side in settings[: len(CPUS)])
         ours = latency_side("latency plan", partial(quickest.run, frame))
         copies, stream = replicas(model, frame, frame_ms), streamed(busiest, frame, frame_ms)
-        sides = [*settings, ours, copies, stream]
+        intel, intel_streams = openvino_sides(model, frame, frame_ms)
+        sides = [*settings, ours, copies, stream, *intel, *intel_streams]
         for _ in range(args.rounds):
             for index in random.permutation(len(sides)):
                 sides[index].times_ms.append(sides[index].turn())
@@ -187,16 +245,16 @@ def compare(model: Path, cores: str, args: argparse.Namespace) -> tuple[float, f
 
     for side in sides:
         print(f"  {side.name}: {side.ms:.2f} ms a frame", file=sys.stderr)
-    best = min(settings, key=lambda side: side.ms)
+    best = best_of(settings)
     limit_ms = 1 / sum(1 / side.ms for side in settings[: len(CPUS)])
-    latency, latency_text = ratio(best, ours)
-    rate, rate_text = ratio(copies, stream)
+    pairs = [(settings, ours), ([copies], stream), (intel, ours), (intel_streams, stream)]
+    ratios, texts = zip(*(ratio(*pair) for pair in pairs), strict=True)
     print(
         f"| {model.stem} | {cores} | {limit_ms:.1f} | {best.ms:.1f} ({best.name}) | {ours.ms:.1f} "
-        f"| {latency_text} | {1000 / copies.ms:.1f} | {1000 / stream.ms:.1f} | {rate_text} |",
+        f"| {' | '.join(texts)} |",
         flush=True,
     )
-    return latency, rate
+    return list(ratios)
 
 
 def main() -> None:
@@ -205,17 +263,18 @@ def main() -> None:
     parser.add_argument("--cores", choices=["equal", "unequal"], help="default: both")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--time-limit", type=float, default=60, help="for tune, in seconds")
+    parser.add_argument("--keep", type=Path, help="a folder for the plans")
     args = parser.parse_args()
     if len(CPUS) < 2:
         parser.error("this needs two cores or more")
     print(
-        "| Model | Cores | Limit, ms | ONNX Runtime's best, ms | Latency plan, ms | Ratio "
-        "| Replicas, fps | Throughput plan, fps | Ratio |\n" + "|---" * 9 + "|"
+        "| Model | Cores | Limit, ms | ONNX Runtime's best, ms | Latency plan, ms | Latency "
+        "| Frame rate | Latency, to OpenVINO | Frame rate, to OpenVINO |\n" + "|---" * 9 + "|"
     )
     for cores in [args.cores] if args.cores else ["equal", "unequal"]:
         results = [compare(model, cores, args) for model in args.models]
-        latency, rate = (geometric_mean(column) for column in zip(*results, strict=True))
-        print(f"| geometric mean | {cores} | | | | **{latency:.2f}x** | | | **{rate:.2f}x** |")
+        means = [f"**{mean:.2f}x**" for mean in np.exp(np.log(results).mean(axis=0))]
+        print(f"| geometric mean | {cores} | | | | {' | '.join(means).replace('**nanx**', '-')} |")
 
 
 if __name__ == "__main__":

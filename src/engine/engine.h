@@ -3,12 +3,14 @@
 
 #include <parapipe/tensor.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "engine/buffers.h"
 #include "model/model.h"
 #include "model/wiring.h"
 #include "plan/plan.h"
@@ -27,6 +29,8 @@ struct NativeValue {
 struct Value {
   Tensor tensor;
   std::shared_ptr<const NativeValue> native;
+  /// Its memory is there before its piece runs, which must write into it.
+  bool is_planned = false;
 };
 
 /// The compiled form of a task. It outlives its engine, and its outputs outlive it.
@@ -45,6 +49,10 @@ struct PreparedLane {
   /// By task; null where nothing is left to compute.
   std::vector<std::unique_ptr<Piece>> pieces;
   Wiring wiring;
+  /// What is not in it, each piece allocates in each frame.
+  BufferPlan buffers;
+  /// Gives a planned tensor its native form, once.
+  std::function<std::shared_ptr<const NativeValue>(const Tensor&)> wrap;
 };
 
 /// An engine at work on one model. Not thread safe. Every method throws InputError if the engine

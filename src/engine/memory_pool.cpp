@@ -133,10 +133,9 @@ std::vector<Arena>& arenas() {
 }
 
 std::shared_ptr<void> copy_bytes(std::string_view bytes) {
-  std::shared_ptr<void> block(allocate(bytes.size()), release);
-  if (!block) throw std::bad_alloc();
-  if (!bytes.empty()) std::memcpy(block.get(), bytes.data(), bytes.size());
-  return block;
+  std::shared_ptr<void> copy = block(bytes.size());
+  if (!bytes.empty()) std::memcpy(copy.get(), bytes.data(), bytes.size());
+  return copy;
 }
 
 }  // namespace
@@ -155,6 +154,12 @@ void release(void* block) noexcept {
 
 void trim() {
   for (Arena& arena : arenas()) arena.trim();
+}
+
+std::shared_ptr<void> block(size_t bytes) {
+  std::shared_ptr<void> allocated(allocate(bytes), release);
+  if (!allocated) throw std::bad_alloc();
+  return allocated;
 }
 
 Tensor copy(const Tensor& tensor) {

@@ -18,6 +18,9 @@ void release(void* block) noexcept;
 /// Gives the free pages back to the system.
 void trim();
 
+/// Throws std::bad_alloc.
+std::shared_ptr<void> block(size_t bytes);
+
 Tensor copy(const Tensor& tensor);
 
 /// A read-only copy of `weight` in the pool. Equal weights share one copy while any is in use.

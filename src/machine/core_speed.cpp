@@ -4,6 +4,7 @@
 
 #include "machine/cpus.h"
 #include "support/clock.h"
+#include "support/stats.h"
 
 namespace parapipe {
 namespace {
@@ -26,22 +27,25 @@ double arithmetic_rate(double for_ms) {
 
 }  // namespace
 
-// Disturbances only ever slow a core, so each counts at its best. A difference must last for many
-// rounds to be believed.
+// Disturbances only ever slow a core, so each counts at nearly its best: whatever slows it for good
+// may let up for one turn. A difference must last for many rounds to be believed.
 std::vector<double> measure_core_speeds(const std::vector<int>& cpus) {
-  constexpr int kFewestRounds = 3;
+  constexpr int kFewestRounds = 6;
+  constexpr double kNearlyBest = 0.8;
   constexpr double kLongestMs = 1200;
-  constexpr double kTurnMs = 20;
+  constexpr double kTurnMs = 10;
   constexpr double kAlike = 0.93;
   if (cpus.size() == 1) return {1};
   const Deadline deadline = Deadline::in_ms(kLongestMs);
   std::vector<double> rates(cpus.size(), 0);
+  std::vector<std::vector<double>> samples(cpus.size());
   const auto are_alike = [&] {
     return std::ranges::min(rates) >= kAlike * std::ranges::max(rates);
   };
   for (int round = 0; round < kFewestRounds || (!are_alike() && !deadline.passed()); ++round) {
     for (int i = 0; i < isize(cpus); ++i) {
-      run_pinned(cpus[i], [&] { rates[i] = std::max(rates[i], arithmetic_rate(kTurnMs)); });
+      run_pinned(cpus[i], [&] { samples[i].push_back(arithmetic_rate(kTurnMs)); });
+      rates[i] = quantile(samples[i], kNearlyBest);
     }
   }
   const double fastest = std::ranges::max(rates);

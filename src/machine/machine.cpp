@@ -3,7 +3,7 @@
 #include <set>
 
 #include "machine/cpus.h"
-#include "support/stats.h"
+
 #include "support/text.h"
 
 namespace parapipe {
@@ -11,6 +11,10 @@ namespace {
 
 /// A core this much slower than the fastest of a kind starts another kind. Measuring is noisy.
 constexpr double kSameKindSpeed = 0.85;
+
+/// For each core of a team that divides its work finely. Finer parts cost more than they balance.
+constexpr int kPartsForUnequalCores = 5;
+constexpr int kPartsForEqualCores = 2;
 
 const Cpu* find_cpu(const Topology& topology, int number) {
   const auto found = std::ranges::find(topology.cpus, number, &Cpu::number);
@@ -53,38 +57,6 @@ std::map<int, int> find_core_kinds(const Topology& topology, const std::map<int,
   return kinds;
 }
 
-/// The share of the cores' speed that a team keeps when they take `parts` equal parts as they come
-/// free.
-double efficiency(const std::vector<double>& speeds, int parts) {
-  std::vector<double> free_at(speeds.size(), 0);
-  for (int part = 0; part < parts; ++part) {
-    const auto core = std::ranges::min_element(free_at) - free_at.begin();
-    free_at[core] += 1 / speeds[core];
-  }
-  return parts / sum(speeds) / std::ranges::max(free_at);
-}
-
-/// A number of parts that suits these cores, even if their speeds are somewhat off. Of those that
-/// do about as well, the smallest.
-int choose_parts(const std::vector<int>& cpus, const std::map<int, double>& speeds) {
-  constexpr double kWorthwhile = 1.01;
-  int chosen = 0;
-  double best = 0;
-  for (int parts = 2 * isize(cpus); parts <= 5 * isize(cpus); ++parts) {
-    double total = 0;
-    for (const double exaggeration : {0.9, 1.1, 1.3}) {
-      std::vector<double> assumed;
-      assumed.reserve(cpus.size());
-      for (const int cpu : cpus) assumed.push_back(std::pow(speeds.at(cpu), exaggeration));
-      total += efficiency(assumed, parts);
-    }
-    if (total <= best * kWorthwhile) continue;
-    best = total;
-    chosen = parts;
-  }
-  return chosen;
-}
-
 /// Teams nest, which keeps the search small: a cluster, a kind, then that kind and all faster ones.
 /// One of mixed kinds divides its work finely, and the largest is offered both ways.
 std::vector<Processor> nested_teams(const Machine& machine) {
@@ -109,7 +81,8 @@ std::vector<Processor> nested_teams(const Machine& machine) {
     const bool is_mixed = kinds.at(team.front()) != kinds.at(team.back());
     if (!is_mixed || team == fastest) processors.push_back(cpu_processor(team));
     if (is_mixed || team == fastest)
-      processors.push_back(cpu_processor(team, choose_parts(team, machine.speeds)));
+      processors.push_back(cpu_processor(
+          team, isize(team) * (is_mixed ? kPartsForUnequalCores : kPartsForEqualCores)));
   }
   return processors;
 }

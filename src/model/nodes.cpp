@@ -79,6 +79,34 @@ void declare(onnx::ValueInfoProto& value, const std::string& name, const TensorT
   }
 }
 
+std::optional<TensorType> tensor_type_of(const onnx::TypeProto& type) {
+  if (find_dtype(type.tensor_type().elem_type()) == nullptr) return std::nullopt;
+  TensorType found{DType{type.tensor_type().elem_type()}, {}};
+  for (const auto& dim : type.tensor_type().shape().dim()) {
+    found.shape.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
+  }
+  return found;
+}
+
+void forget_shape(onnx::TypeProto& type) {
+  if (type.has_tensor_type()) type.mutable_tensor_type()->clear_shape();
+  if (type.has_sequence_type()) forget_shape(*type.mutable_sequence_type()->mutable_elem_type());
+  if (type.has_optional_type()) forget_shape(*type.mutable_optional_type()->mutable_elem_type());
+}
+
+void forget_stated_sizes(onnx::GraphProto& graph) {
+  for (auto* list : {graph.mutable_value_info(), graph.mutable_output()}) {
+    for (onnx::ValueInfoProto& value : *list) {
+      if (value.has_type()) forget_shape(*value.mutable_type());
+    }
+  }
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) forget_stated_sizes(*attribute.mutable_g());
+    }
+  }
+}
+
 onnx::TensorProto integers(const std::string& name, const std::vector<int64_t>& values) {
   onnx::TensorProto tensor;
   tensor.set_name(name);
@@ -93,6 +121,19 @@ int64_t default_opset(const onnx::ModelProto& model) {
     if (opset.domain().empty() || opset.domain() == "ai.onnx") return opset.version();
   }
   return 0;
+}
+
+bool has_sure_size(const onnx::NodeProto& node) {
+  if (std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g)) return false;
+  if (integer_attribute(node, "ceil_mode", 0) == 0) return true;
+  // A last window that begins in the padding is dropped, but older opsets count it.
+  const Shape kernel = integers_attribute(node, "kernel_shape");
+  const Windows windows = windows_of(node, Shape(kernel.size() + 2, -1));
+  for (int axis = 0; axis < isize(windows.kernel); ++axis) {
+    if (windows.strides[axis] + windows.pads[kernel.size() + axis] > windows.extent(axis))
+      return false;
+  }
+  return !windows.kernel.empty();
 }
 
 Windows windows_of(const onnx::NodeProto& node, const std::vector<int64_t>& input_shape,

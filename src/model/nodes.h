@@ -33,10 +33,22 @@ onnx::NodeProto& add_node(onnx::GraphProto& graph, const std::string& type,
 /// A negative size is left open.
 void declare(onnx::ValueInfoProto& value, const std::string& name, const TensorType& type);
 
+/// With -1 for each size that is open. Nothing unless it is a tensor of numbers or booleans.
+std::optional<TensorType> tensor_type_of(const onnx::TypeProto& type);
+
+/// Leaves the element type.
+void forget_shape(onnx::TypeProto& type);
+/// Of all tensors but the graph's inputs. Stated sizes may be stale, or those of the one frame that
+/// an exporter traced.
+void forget_stated_sizes(onnx::GraphProto& graph);
+
 /// A list of int64.
 onnx::TensorProto integers(const std::string& name, const std::vector<int64_t>& values);
 
 int64_t default_opset(const onnx::ModelProto& model);
+
+/// False for the nodes whose inferred size need not be that of what they compute.
+bool has_sure_size(const onnx::NodeProto& node);
 
 /// The windows of a convolution or a pool, each list by spatial axis. `pads` has the beginnings and
 /// then the ends, with auto_pad worked out.

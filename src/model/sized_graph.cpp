@@ -1,11 +1,22 @@
 #include "model/sized_graph.h"
 
+#include <unordered_set>
+
 #include "model/nodes.h"
 
 namespace parapipe {
 namespace {
 
-FixedTypes with_inputs(FixedTypes types, const Model& model) {
+/// With the inputs' types, and without those that follow from a size that is not sure.
+FixedTypes completed(FixedTypes types, const Model& model) {
+  const onnx::GraphProto& graph = model.onnx->proto.graph();
+  std::unordered_set<std::string> unsure;
+  for (const onnx::NodeProto& node : graph.node()) {
+    const auto is_unsure = [&](const std::string& tensor) { return unsure.contains(tensor); };
+    if (has_sure_size(node) && std::ranges::none_of(node.input(), is_unsure)) continue;
+    unsure.insert(node.output().begin(), node.output().end());
+  }
+  for (const std::string& tensor : unsure) types.erase(tensor);
   for (const Port& port : model.inputs) {
     if (!port.axes) continue;
     TensorType& type = types[port.name] = {port.type, {}};
@@ -40,7 +51,7 @@ OnnxModel with_shapes_as_constants(OnnxModel model, const FixedTypes& types) {
 }  // namespace
 
 SizedGraph::SizedGraph(const Model& model, FixedTypes types)
-    : onnx(with_shapes_as_constants(*model.onnx, types = with_inputs(std::move(types), model))),
+    : onnx(with_shapes_as_constants(*model.onnx, types = completed(std::move(types), model))),
       index(graph()),
       constant(find_constant_nodes(onnx.proto, index)),
       opset(default_opset(onnx.proto)),

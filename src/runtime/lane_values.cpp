@@ -1,5 +1,6 @@
 #include "runtime/lane_values.h"
 
+#include "engine/memory_pool.h"
 #include "tensor/dtype.h"
 
 namespace parapipe {
@@ -11,6 +12,7 @@ LaneValues::LaneValues(PreparedLane prepared, int slots)
     sources_.insert(sources_.end(), piece.inputs.begin(), piece.inputs.end());
   }
   const std::vector<Source> reads = sources_;
+  for (const Placement& placed : prepared_.buffers.placements) sources_.push_back(placed.source);
   std::ranges::sort(sources_);
   sources_.erase(std::unique(sources_.begin(), sources_.end()), sources_.end());
   const auto number = [&](const Source& source) {
@@ -25,6 +27,14 @@ LaneValues::LaneValues(PreparedLane prepared, int slots)
   for (Slot& slot : slots_) {
     slot.values.resize(sources_.size());
     slot.readers_left = std::vector<std::atomic<int>>(sources_.size());
+    std::vector<std::shared_ptr<void>> blocks;
+    for (const size_t bytes : prepared_.buffers.block_bytes)
+      blocks.push_back(memory_pool::block(bytes));
+    for (const auto& [source, type, block, offset] : prepared_.buffers.placements) {
+      const Tensor tensor(type.type, type.shape,
+                          {blocks[block], static_cast<char*>(blocks[block].get()) + offset});
+      slot.values[number(source)] = {tensor, prepared_.wrap(tensor), /*is_planned=*/true};
+    }
     for (int task = 0; task < isize(pieces); ++task) {
       Ports& ports = slot.ports.emplace_back();
       for (const Source& source : pieces[task].inputs) {
@@ -51,7 +61,8 @@ void LaneValues::run(int slot, int task) {
   const Ports& ports = frame.ports[task];
   prepared_.pieces[task]->run(ports.inputs, ports.outputs);
   for (const int input : ports.input_numbers) {
-    if (--frame.readers_left[input] == 0) frame.values[input] = {};
+    if (!frame.values[input].is_planned && --frame.readers_left[input] == 0)
+      frame.values[input] = {};
   }
 }
 
@@ -69,7 +80,8 @@ Frame LaneValues::outputs(int slot) const {
 
 void LaneValues::clear(int slot) {
   for (int i = 0; i < isize(sources_); ++i) {
-    if (slots_[slot].readers_left[i] > 0) slots_[slot].values[i] = {};
+    Value& value = slots_[slot].values[i];
+    if (!value.is_planned && slots_[slot].readers_left[i] > 0) value = {};
   }
 }
 

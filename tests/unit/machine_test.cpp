@@ -70,7 +70,7 @@ TEST_F(MachineTest, ThreeClustersGiveNestedTeams) {
   const Machine machine = found(topology(), {0, 1, 2, 3});
   const Names names = names_of(machine.processors);
   EXPECT_EQ(Names(names.begin() + 8, names.end()),
-            (Names{"cpu4-5", "cpu6-7", "cpu0-3", "cpu4-7", "cpu4-7,0-3", "cpu4-7,0-3/24"}));
+            (Names{"cpu4-5", "cpu6-7", "cpu0-3", "cpu4-7", "cpu4-7,0-3", "cpu4-7,0-3/40"}));
   EXPECT_EQ(machine.twin, (std::vector{0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 10, 11, 12, 13}));
 }
 
@@ -78,7 +78,7 @@ TEST_F(MachineTest, MeasuringShowsASlowCoreThatTheTopologyHides) {
   add_cpus({{3, 1024}});
   EXPECT_EQ(found(topology()).twin, (std::vector{0, 0, 0, 3, 4}));
   EXPECT_EQ(names_of(found(topology(), {1}).processors),
-            (Names{"cpu0", "cpu1", "cpu2", "cpu0,2", "cpu0,2,1", "cpu0,2,1/12"}));
+            (Names{"cpu0", "cpu1", "cpu2", "cpu0,2", "cpu0,2,1", "cpu0,2,1/15"}));
 }
 
 TEST_F(MachineTest, LeavesOutMaskedCoresAndSecondThreads) {

@@ -1,6 +1,6 @@
 #include "engine/ort/blocked_rows.h"
 
-#include "engine/ort/session.h"
+#include "engine/ort/blocked_graph.h"
 #include "model/graph_index.h"
 #include "model/nodes.h"
 #include "model/split.h"
@@ -8,7 +8,6 @@
 namespace parapipe::ort {
 namespace {
 
-constexpr const char* kBlockedDomain = "com.microsoft.nchwc";
 /// Every size of block divides this.
 constexpr int64_t kLargestBlock = 16;
 
@@ -19,26 +18,6 @@ bool is_of_rows(const Gather& gather) {
 }
 
 std::string unmarked(const Gather& gather) { return "parapipe: plain " + gather.tensor; }
-
-bool is_blocked(const onnx::NodeProto& node, std::string_view type) {
-  return node.domain() == kBlockedDomain && node.op_type() == type &&
-         integer_attribute(node, "channels_last", 0) == 0;
-}
-
-/// ReorderInput pads the channels to a whole block.
-int64_t ask_block_size(const Library& library) {
-  OnnxModel model;
-  model.proto.set_ir_version(onnx::IR_VERSION_2019_1_22);
-  onnx::OperatorSetIdProto& opset = *model.proto.add_opset_import();
-  opset.set_domain(kBlockedDomain);
-  opset.set_version(1);
-  onnx::GraphProto& graph = *model.proto.mutable_graph();
-  declare(*graph.add_input(), "x", {DType::kFloat32, {1, 4, 1, 1}});
-  add_node(graph, "ReorderInput", {"x"}, "y").set_domain(kBlockedDomain);
-  graph.add_output()->set_name("y");
-  const Session session(library, model, {.for_speed = false});
-  return session.output_type(0).tensor_type().shape().dim(1).dim_value();
-}
 
 void make_identity(onnx::NodeProto& node, const std::string& input) {
   node.set_op_type("Identity");
@@ -53,7 +32,8 @@ class Blocker {
       : library_(library),
         graph_(*proto.mutable_graph()),
         opset_(default_opset(proto)),
-        index_(graph_) {}
+        index_(graph_),
+        added_(graph_, "parapipe: rows ") {}
 
   void mend(const Gather& gather) {
     const std::string plain = unmarked(gather);
@@ -85,27 +65,19 @@ class Blocker {
 
   /// A blocked image lies in memory as [blocks, rows, columns * block].
   void gather_into(onnx::NodeProto& pool, const Gather& gather) {
-    if (block_ == 0) block_ = ask_block_size(library_);
+    if (block_ == 0) block_ = block_size(library_);
     const Shape& shape = gather.whole_shape;
-    Gather blocked{fresh(""), 1, gather.sources};
+    Gather blocked{added_.name(), 1, gather.sources};
     int64_t rows = 0;
     for (Gather::Source& source : blocked.sources) {
       const std::string& image = graph_.node(index_.producer(source.tensor)).input(0);
-      source.tensor = fresh("");
-      add_node(graph_, "Reshape", {image, constant({-1, source.size, shape[3] * block_})},
-               source.tensor);
+      source.tensor = added_.reshaped(image, {-1, source.size, shape[3] * block_});
       rows += source.span.length();
     }
-    add_gather_nodes(graph_, opset_, blocked, [this](auto& name) { return fresh(name); });
+    add_gather_nodes(graph_, opset_, blocked, [this](auto&) { return added_.name(); });
     make_identity(pool, blocked.tensor);
     pool.set_op_type("Reshape");
-    pool.add_input(constant({-1, shape[1], rows, shape[3]}));
-  }
-
-  std::string fresh(const std::string&) { return fmt::format("parapipe: rows {}", names_++); }
-
-  std::string constant(const Shape& values) {
-    return (*graph_.add_initializer() = integers(fresh(""), values)).name();
+    pool.add_input(added_.constant({-1, shape[1], rows, shape[3]}));
   }
 
   const Library& library_;
@@ -113,7 +85,7 @@ class Blocker {
   int64_t opset_;
   GraphIndex index_;
   int64_t block_ = 0;
-  int names_ = 0;
+  Additions added_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// ONNX Runtime keeps images in a blocked layout (NCHWc), and leaves it for any Slice or Concat
+// ONNX Runtime leaves its blocked layout for any Slice or Concat
 // along the rows. Around each halo of a split that would cost three copies for one, and would undo
 // the fusions that follow. So the optimiser is first shown a pool that does nothing, which it
 // does block, and afterwards the rows are gathered straight from the blocked tensors.

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <unordered_set>
 
+#include "engine/ort/blocked_elementwise.h"
 #include "engine/ort/blocked_rows.h"
 #include "engine/ort/session.h"
 #include "model/graph_index.h"
@@ -141,6 +142,7 @@ OnnxModel optimise(const Library& library, const Model& model,
   }
   try {
     OnnxModel optimised = read_onnx(file);  // the weights stay mapped once their file is gone
+    keep_elementwise_blocked(library, optimised);
     gather_blocked_rows(library, optimised.proto, model);
     normalise(optimised);
     name_after_operators(*optimised.proto.mutable_graph(), model);

@@ -1,5 +1,5 @@
 // Has ONNX Runtime optimise a lane as one model, to be cut afterwards. Pieces cut first would each
-// convert their tensors to the blocked layout (NCHWc) and back. This file and blocked_rows.h lean
+// convert their tensors to the blocked layout (NCHWc) and back. This file and blocked_*.h lean
 // on ONNX Runtime's internals: the names that its optimisers give, and what stops their fusions.
 #pragma once
 

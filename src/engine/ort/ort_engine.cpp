@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "engine/ort/lane.h"
 #include "engine/ort/lowering.h"
 #include "engine/ort/profiler.h"
 #include "engine/ort/session.h"
@@ -17,14 +18,6 @@ namespace {
 
 using ort::Session;
 
-/// Stated sizes can be stale or wrongly inferred, and ONNX Runtime refuses an input that belies
-/// them.
-void forget_shape(onnx::TypeProto& type) {
-  if (type.has_tensor_type()) type.mutable_tensor_type()->clear_shape();
-  if (type.has_sequence_type()) forget_shape(*type.mutable_sequence_type()->mutable_elem_type());
-  if (type.has_optional_type()) forget_shape(*type.mutable_optional_type()->mutable_elem_type());
-}
-
 class OrtEngine final : public Engine {
  public:
   OrtEngine(Model model, const OrtOptions& options)
@@ -37,17 +30,16 @@ class OrtEngine final : public Engine {
   PreparedLane prepare(const Lane& lane, const std::vector<Processor>& processors) override {
     const Model model =
         lane.splits.empty() ? model_ : split_model(model_, *fixed_types(), lane.splits);
-    const std::vector<Task>& tasks = lane.tasks;
     if (const OnnxModel* graph = optimised_for(model, lane)) {
       try {
-        return open_pieces(cut(*graph, model, tasks), tasks, processors, /*optimised=*/true);
+        return ort::open_lane(library_, *graph, /*is_optimised=*/true, model, lane, processors);
       } catch (const RunError&) {
         optimise_whole_lanes_ = false;
       }
     }
     check();
-    return open_pieces(cut(ort::ready_to_cut(model), model, tasks), tasks, processors,
-                       /*optimised=*/false);
+    return ort::open_lane(library_, ort::ready_to_cut(model), /*is_optimised=*/false, model, lane,
+                          processors);
   }
 
   std::unique_ptr<Piece> prepare_default() override {
@@ -78,7 +70,7 @@ class OrtEngine final : public Engine {
                                           const Frame& frame) override {
     std::map<std::string, TensorType> found;
     if (tensors.empty()) return found;
-    found = output_types(*open_uncut(with_outputs(tensors, &frame), {.for_speed = false}), tensors);
+    found = open_uncut(with_outputs(tensors, &frame), {.for_speed = false})->output_types();
     std::vector<std::string> unsized;
     for (const auto& [name, type] : found) {
       if (type.shape.empty() || contains(type.shape, -1)) unsized.push_back(name);
@@ -114,12 +106,10 @@ class OrtEngine final : public Engine {
     FixedTypes types;
     if (!tensors.empty() && model_.onnx->proto.graph().node_size() <= kMostNodes) {
       OnnxModel model = with_outputs(tensors);
-      // Stated sizes may be stale, or those of the frame that an exporter traced.
-      model.proto.mutable_graph()->clear_value_info();
-      for (auto& output : *model.proto.mutable_graph()->mutable_output()) output.clear_type();
+      forget_stated_sizes(*model.proto.mutable_graph());
       try {
-        types = output_types(Session(library_, model, {.fold_constants = true, .for_speed = false}),
-                             tensors);
+        types =
+            Session(library_, model, {.fold_constants = true, .for_speed = false}).output_types();
       } catch (const RunError&) {
         types.clear();  // nothing is known, so nothing will be split
       }
@@ -128,20 +118,6 @@ class OrtEngine final : public Engine {
   }
 
  private:
-  /// Of the outputs that are numeric tensors, with -1 for each size that was not inferred.
-  static FixedTypes output_types(const Session& session, const std::vector<std::string>& outputs) {
-    FixedTypes types;
-    for (int i = 0; i < isize(outputs); ++i) {
-      const onnx::TypeProto type = session.output_type(i);
-      if (find_dtype(type.tensor_type().elem_type()) == nullptr) continue;
-      TensorType& found = types[outputs[i]] = {DType{type.tensor_type().elem_type()}, {}};
-      for (const auto& dim : type.tensor_type().shape().dim()) {
-        found.shape.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
-      }
-    }
-    return types;
-  }
-
   static void set_outputs(OnnxModel& model, const std::vector<std::string>& names) {
     onnx::GraphProto& graph = *model.proto.mutable_graph();
     std::unordered_map<std::string, onnx::ValueInfoProto> declared;
@@ -201,34 +177,6 @@ class OrtEngine final : public Engine {
       optimised_splits_ = lane.splits;
     }
     return &*optimised_;
-  }
-
-  PreparedLane open_pieces(Cut parts, const std::vector<Task>& tasks,
-                           const std::vector<Processor>& processors, bool optimised) const {
-    PreparedLane lane{std::vector<std::unique_ptr<Piece>>(tasks.size()), std::move(parts.wiring)};
-    std::map<Source, onnx::TypeProto> types;
-    for (int task = 0; task < isize(tasks); ++task) {
-      throw_if_interrupted();
-      const PiecePorts& ports = lane.wiring.pieces[task];
-      if (ports.outputs.empty()) continue;
-      OnnxModel piece = std::move(parts.pieces[task]);
-      for (int i = 0; i < isize(ports.inputs); ++i) {
-        if (ports.inputs[i].task == kNone) continue;
-        onnx::TypeProto& type = *piece.proto.mutable_graph()->mutable_input(i)->mutable_type();
-        type = types.at(ports.inputs[i]);
-        if (optimised) forget_shape(type);  // only the optimisers need sizes
-      }
-      auto session = std::make_unique<Session>(
-          library_, piece,
-          ort::SessionSettings{.optimise = !optimised,
-                               .cpus = cpus_of(processors[tasks[task].processor]),
-                               .parts = parts_of(processors[tasks[task].processor])});
-      for (int i = 0; i < isize(ports.outputs); ++i) {
-        types[{task, ports.outputs[i]}] = session->output_type(i);
-      }
-      lane.pieces[task] = std::move(session);
-    }
-    return lane;
   }
 
   Model model_;

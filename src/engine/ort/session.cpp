@@ -6,6 +6,7 @@
 #include "engine/memory_pool.h"
 #include "model/builtin.h"
 #include "model/graph_index.h"
+#include "model/nodes.h"
 #include "tensor/dtype.h"
 
 namespace parapipe::ort {
@@ -55,6 +56,12 @@ std::unordered_set<std::string> weights_used_in_place(const OnnxModel& model) {
     if (!readers.empty() && std::ranges::all_of(readers, in_place)) names.insert(name);
   }
   return names;
+}
+
+Owned<OrtValue> wrap(const Library& ort, const Tensor& tensor) {
+  return ort.make(ort.api.ReleaseValue, ort.api.CreateTensorWithDataAsOrtValue, ort.cpu_memory,
+                  tensor.data(), tensor.byte_size(), tensor.shape().data(), tensor.shape().size(),
+                  static_cast<ONNXTensorElementDataType>(tensor.type()));
 }
 
 Shape shape_of(const Library& ort, const OrtTensorTypeAndShapeInfo* tensor) {
@@ -114,7 +121,8 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
     : ort_(library),
       team_(settings.cpus, settings.parts),
       session_(nullptr, library.api.ReleaseSession),
-      run_options_(library.make(library.api.ReleaseRunOptions, library.api.CreateRunOptions)) {
+      run_options_(library.make(library.api.ReleaseRunOptions, library.api.CreateRunOptions)),
+      input_count_(model.proto.graph().input_size()) {
   const OrtApi& api = ort_.api;
   const auto options = ort_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort_.check(api.SetSessionLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_FATAL));
@@ -141,10 +149,10 @@ void Session::add_weights(const OnnxModel& model, const SessionSettings& setting
   std::vector<const OrtValue*> values;
   for (const auto& [name, weight] : model.weights) {
     if (in_place.contains(name)) {
-      weight_values_.push_back(wrap(weights_.emplace_back(memory_pool::share(weight))));
+      weight_values_.push_back(wrap(ort_, weights_.emplace_back(memory_pool::share(weight))));
       ort_.check(ort_.api.AddInitializer(options, name.c_str(), weight_values_.back().get()));
     } else {
-      weight_values_.push_back(wrap(weights_.emplace_back(weight)));
+      weight_values_.push_back(wrap(ort_, weights_.emplace_back(weight)));
       names.push_back(name.c_str());
       values.push_back(weight_values_.back().get());
     }
@@ -159,15 +167,22 @@ void Session::run(std::span<const Value* const> inputs, std::span<Value* const> 
   wrapped_inputs_.clear();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto* native = dynamic_cast<const OrtNative*>(inputs[i]->native.get());
-    values_[i] = native != nullptr ? native->value.get()
-                                   : wrapped_inputs_.emplace_back(wrap(inputs[i]->tensor)).get();
+    values_[i] = native != nullptr
+                     ? native->value.get()
+                     : wrapped_inputs_.emplace_back(wrap(ort_, inputs[i]->tensor)).get();
   }
   const std::span results = std::span(values_).subspan(inputs.size());
-  std::ranges::fill(results, nullptr);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Value& output = *outputs[i];
+    results[i] =
+        output.is_planned ? dynamic_cast<const OrtNative&>(*output.native).value.get() : nullptr;
+  }
   ort_.check(ort_.api.Run(session_.get(), run_options_.get(), name_pointers_.data(), values_.data(),
                           inputs.size(), name_pointers_.data() + inputs.size(), outputs.size(),
                           results.data()));
-  for (size_t i = 0; i < outputs.size(); ++i) *outputs[i] = adopt(results[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i]->is_planned) *outputs[i] = adopt(results[i]);
+  }
 }
 
 void Session::cancel() { ort_.check(ort_.api.RunOptionsSetTerminate(run_options_.get())); }
@@ -178,6 +193,15 @@ onnx::TypeProto Session::output_type(int index) const {
                             .get());
 }
 
+FixedTypes Session::output_types() const {
+  FixedTypes types;
+  for (int i = 0; input_count_ + i < isize(names_); ++i) {
+    if (auto type = tensor_type_of(output_type(i)))
+      types[names_[input_count_ + i]] = std::move(*type);
+  }
+  return types;
+}
+
 Path Session::end_profile() {
   auto* allocator = ort_.get<OrtAllocator*>(ort_.api.GetAllocatorWithDefaultOptions);
   char* name = ort_.get<char*>(ort_.api.SessionEndProfiling, session_.get(), allocator);
@@ -186,10 +210,8 @@ Path Session::end_profile() {
   return path;
 }
 
-Owned<OrtValue> Session::wrap(const Tensor& tensor) const {
-  return ort_.make(ort_.api.ReleaseValue, ort_.api.CreateTensorWithDataAsOrtValue, ort_.cpu_memory,
-                   tensor.data(), tensor.byte_size(), tensor.shape().data(), tensor.shape().size(),
-                   static_cast<ONNXTensorElementDataType>(tensor.type()));
+std::shared_ptr<const NativeValue> native_form(const Library& library, const Tensor& tensor) {
+  return std::make_shared<OrtNative>(wrap(library, tensor));
 }
 
 Value Session::adopt(OrtValue* output) const {

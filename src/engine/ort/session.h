@@ -38,11 +38,12 @@ class Session final : public Piece {
 
   /// The type that ONNX Runtime inferred for an output, with the sizes that it knows.
   onnx::TypeProto output_type(int index) const;
+  /// The same for all outputs that are tensors of numbers.
+  FixedTypes output_types() const;
   /// Stops the profiler and returns its file.
   Path end_profile();
 
  private:
-  Owned<OrtValue> wrap(const Tensor& tensor) const;
   Value adopt(OrtValue* output) const;
   void add_weights(const OnnxModel& model, const SessionSettings& settings,
                    OrtSessionOptions* options);
@@ -54,10 +55,14 @@ class Session final : public Piece {
   Owned<OrtSession> session_;
   Owned<OrtRunOptions> run_options_;
   std::vector<std::string> names_;  // inputs, then outputs
+  int input_count_;
   std::vector<const char*> name_pointers_;
   // Kept between runs, to save allocating them.
   std::vector<Owned<OrtValue>> wrapped_inputs_;
   std::vector<OrtValue*> values_;
 };
+
+/// It points into the tensor, which must outlive it.
+std::shared_ptr<const NativeValue> native_form(const Library& library, const Tensor& tensor);
 
 }  // namespace parapipe::ort
