@@ -1,6 +1,7 @@
 #include "graph/dag.h"
 
 #include <queue>
+#include <unordered_set>
 
 namespace parapipe {
 namespace {
@@ -96,6 +97,20 @@ std::vector<int> positions_in(const std::vector<int>& order) {
   std::vector<int> positions(order.size());
   for (int i = 0; i < isize(order); ++i) positions[order[i]] = i;
   return positions;
+}
+
+bool leads_to(const Dag& dag, int from, int to) {
+  std::vector<int> stack = {to};
+  std::unordered_set<int> seen;
+  while (!stack.empty()) {
+    const auto inputs = dag.predecessors(stack.back());
+    stack.pop_back();
+    if (std::ranges::binary_search(inputs, from, {}, &Arc::node)) return true;
+    for (const Arc& arc : inputs) {
+      if (arc.node > from && seen.insert(arc.node).second) stack.push_back(arc.node);
+    }
+  }
+  return false;
 }
 
 std::vector<int> find_cycle(const Dag& dag) { return walk_backwards(dag).cycle; }

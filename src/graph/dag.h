@@ -60,6 +60,10 @@ std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& ke
 /// For each node, where it stands in an order of all nodes.
 std::vector<int> positions_in(const std::vector<int>& order);
 
+/// Whether a path leads from one node to another, in a graph whose edges all lead to higher
+/// numbers.
+bool leads_to(const Dag& dag, int from, int to);
+
 /// The nodes of one cycle in the direction of its edges, or nothing.
 std::vector<int> find_cycle(const Dag& dag);
 

@@ -87,23 +87,9 @@ class Cutter {
       return initializers_.contains(tensor) || sparse_.contains(tensor) ? task : kNone;
     if (copied_[node] || contains(claims_[node], task)) return task;
     for (const int claimant : claims_[node]) {
-      if (waits_for(task, claimant)) return claimant;
+      if (leads_to(tasks_, claimant, task)) return claimant;
     }
     return task;
-  }
-
-  bool waits_for(int task, int earlier) const {
-    std::vector<int> stack = {task};
-    std::unordered_set<int> seen;
-    while (!stack.empty()) {
-      const auto inputs = tasks_.predecessors(stack.back());
-      stack.pop_back();
-      if (std::ranges::binary_search(inputs, earlier, {}, &Arc::node)) return true;
-      for (const Arc& arc : inputs) {
-        if (arc.node > earlier && seen.insert(arc.node).second) stack.push_back(arc.node);
-      }
-    }
-    return false;
   }
 
   /// Visits once each node that `task` computes for `tensors`, and each tensor that it starts from.

@@ -82,7 +82,10 @@ class Splitter {
       onnx::NodeProto node = sized_.graph().node(position);
       const AxisRule rule = rule_for(sized_, node, split.axis).value();
       for (int i = 0; i < node.input_size(); ++i) {
-        if (const auto& reach = rule.inputs[i]) {
+        const auto inner = parts_.find(node.input(i));
+        if (inner != parts_.end() && inner->second.split == &split) {
+          node.set_input(i, inner->second.tensors[part]);
+        } else if (const auto& reach = rule.inputs[i]) {
           node.set_input(i, narrowed(node.input(i), *reach, reach->of(span, rule.step), part));
         }
       }

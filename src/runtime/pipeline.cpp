@@ -38,6 +38,16 @@ std::unique_lock<std::mutex> lock_without_sleeping(std::mutex& mutex) {
   return std::unique_lock(mutex);
 }
 
+bool reads_only_what_is_awaited(const Wiring& wiring, const Dag& tasks) {
+  for (int task = 0; task < tasks.size(); ++task) {
+    for (const Source& input : wiring.pieces[task].inputs) {
+      if (input.task != kNone && input.task != task && !leads_to(tasks, input.task, task))
+        return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 struct Pipeline::Flight {
@@ -58,12 +68,15 @@ class Pipeline::Impl {
       Workload larger = with_parts(workload, lane.splits);
       Dag inputs = task_graph(lane.tasks, larger.dag);
       Dispatcher dispatcher(lane, inputs, workload);
+      PreparedLane prepared = engine.prepare(lane, workload.processors);
+      ensure(reads_only_what_is_awaited(prepared.wiring, inputs),
+             "pieces depend on each other as their tasks do");
       lanes_.push_back({isize(lanes_),
                         lane,
                         std::move(larger.operator_names),
                         std::move(inputs),
                         std::move(dispatcher),
-                        {engine.prepare(lane, workload.processors), lane.frames_in_flight},
+                        {std::move(prepared), lane.frames_in_flight},
                         std::vector<Ticket>(lane.frames_in_flight)});
       capacity += lane.frames_in_flight;
     }

@@ -7,6 +7,7 @@
 #include "machine/cpus.h"
 #include "model/builtin.h"
 #include "model/cut.h"
+#include "model/split.h"
 #include "tables.h"
 
 namespace parapipe {
@@ -60,13 +61,46 @@ TEST(OrtEngine, CuttingAddsNoNodeToTheOptimisedModel) {
   EXPECT_EQ(nodes, ort::optimise(ort::load_library(""), model, {}).proto.graph().node_size());
 }
 
+int count_nodes(const OnnxModel& model, const std::string& type) {
+  return static_cast<int>(
+      std::ranges::count(model.proto.graph().node(), type, &onnx::NodeProto::op_type));
+}
+
+TEST(OrtEngine, NeitherAGateNorAHaloLeavesTheBlockedLayout) {
+  Model model = convolution_chain(4, 10'000);
+  const int uncut = count_nodes(ort::optimise(ort::load_library(""), model, {}), "ReorderOutput");
+  OnnxModel gated = *model.onnx;
+  for (onnx::NodeProto& node : *gated.proto.mutable_graph()->mutable_node()) {
+    if (node.op_type() == "Relu") node.set_op_type("Softplus");
+  }
+  model = make_model(gated, "gated");
+  model =
+      split_model(model, *open_ort_engine(model, {})->fixed_types(),
+                  {{1, 2, {{"a", {0, 3}}, {"b", {3, 9}}}}, {2, 2, {{"c", {0, 5}}, {"d", {5, 9}}}}});
+  EXPECT_EQ(count_nodes(ort::optimise(ort::load_library(""), model, {}), "ReorderOutput"), uncut);
+}
+
+TEST(OrtEngine, PartsWriteIntoOneBufferAndBuffersAreUsedAgain) {
+  const Model model = convolution_chain(8, 10'000);
+  Lane lane{1, {{0, {0}}, {0, {8}}, {0, {9}}}, {{1, 1, {{"a", {0, 16}}, {"b", {16, 32}}}}}};
+  for (int op = 2; op < 8; ++op) lane.tasks.push_back({0, {op}});
+  const PreparedLane prepared =
+      open_ort_engine(model, {})->prepare(lane, on_one_core(model).processors);
+  std::map<int, Placement> by_task;
+  for (const Placement& placed : prepared.buffers.placements)
+    by_task.emplace(placed.source.task, placed);
+  EXPECT_EQ(by_task.at(1).block, by_task.at(2).block);
+  EXPECT_EQ(by_task.at(2).offset, byte_size(DType::kFloat32, by_task.at(1).type.shape));
+  EXPECT_EQ(prepared.wiring.pieces[3].inputs.size(), 1);
+  EXPECT_EQ(prepared.buffers.block_bytes.size(), 2);
+}
+
 TEST(OrtEngine, AQuantisedModelKeepsItsIntegerKernelsWhenCut) {
   const Model model = load_model(DATA "/awkward-models/qdq-int8-conv/model.onnx");
   const auto integer_convolutions = [&](const std::vector<Task>& tasks) {
     int count = 0;
     for (const OnnxModel& piece : optimised_pieces(model, tasks)) {
-      for (const auto& node : piece.proto.graph().node())
-        count += node.op_type() == "QLinearConv" ? 1 : 0;
+      count += count_nodes(piece, "QLinearConv");
     }
     return count;
   };
