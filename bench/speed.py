@@ -19,7 +19,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import  median, quantiles
+from statistics import median, quantiles
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,6 @@ except ImportError:
 Frame = dict[str, Any]
 CPUS = sorted(os.sched_getaffinity(0))
 TURN_S = 0.12
-# ONNX Runtime's threads spin on after a run, and would slow the next turn.
-SPIN_DOWN_S = 0.06
 
 
 @dataclass
@@ -72,6 +70,15 @@ def slow_core(seconds: float) -> Iterator[None]:
                 sys.exit("the slow-core stand-in ended early, so these figures are void")
         finally:
             process.terminate()
+
+
+def wait_until_idle() -> None:
+    """The peers' threads spin on after a run, and would slow the next turn."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.0005:
+            return
 
 
 def frame_times_ms(run: Callable[[], object], cpus: list[int]) -> list[float]:
@@ -241,7 +248,7 @@ def compare(model: Path, cores: str, args: argparse.Namespace) -> list[float]:
         for _ in range(args.rounds):
             for index in random.permutation(len(sides)):
                 sides[index].times_ms.append(sides[index].turn())
-                time.sleep(SPIN_DOWN_S)
+                wait_until_idle()
 
     for side in sides:
         print(f"  {side.name}: {side.ms:.2f} ms a frame", file=sys.stderr)

@@ -16,6 +16,10 @@ inline constexpr int kFailed = 1;
 inline constexpr int kBadInput = 2;
 inline constexpr int kInterrupted = 130;
 
+/// Frames that bench and verify hold in memory.
+inline constexpr int kMostFrames = 64;
+inline constexpr size_t kMostTracedRuns = 200'000;
+
 /// All flags of all commands; each command reads its own.
 struct Arguments {
   bool json = false;
@@ -35,6 +39,12 @@ struct Arguments {
   std::optional<double> tolerance;
   std::optional<int> frames;
   double seconds = 5;
+  std::optional<double> rate;
+  bool drop = false;
+  /// "tensor" or "rgb24" for frames from a pipe, and what makes pixels into numbers.
+  std::string raw;
+  std::vector<float> mean{0};
+  std::vector<float> deviation{1};
 };
 
 int devices_command(const Arguments& arguments);
@@ -47,6 +57,15 @@ int demo_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
+int export_command(const Arguments& arguments);
+
+/// `run` on raw frames from a pipe.
+int run_from_pipe(const Arguments& arguments);
+
+/// Throws InputError if writing there is bound to fail, or would overwrite an input.
+void require_safe_output(const Path& output, const Arguments& arguments);
+/// Does nothing without --trace.
+void write_trace(const Arguments& arguments, const Pipeline& pipeline, std::vector<TaskRun> runs);
 
 /// Writes the command's result to standard output, in the form asked for.
 void print_result(const Arguments& arguments, const Json& document, const std::string& text);

@@ -1,8 +1,11 @@
 #include <fmt/ranges.h>
 
+#include "api/backends.h"
 #include "commands.h"
 #include "engine/ort/ort_engine.h"
+#include "machine/clocks.h"
 #include "machine/cpus.h"
+#include "model/builtin.h"
 #include "plan/shared_fields.h"
 #include "report/table.h"
 
@@ -30,6 +33,38 @@ void print_description(const Arguments& arguments, const Soc& soc, const std::st
   print_result(arguments, document, fmt::format("{}\nIt cannot run here: {}\n", text, problem));
 }
 
+/// Empty if its engine starts, whatever operators it then takes.
+std::string why_not_usable(const Processor& processor, const Platform& platform) {
+  try {
+    if (!processor.engine.is_plain())
+      platform.open_engine(convolution_chain(1, 1000))->why_not({0}, processor);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+void add_engines(const Platform& platform, Json& document, std::string& text) {
+  for (const std::string& name : backend_names()) {
+    Json engine = {{"name", name}};
+    try {
+      const std::string version = find_backend(name, platform.ort_library).version();
+      engine["version"] = version;
+      text += fmt::format("engine: {} {}", name, version);
+      if (name == kDefaultEngine) {
+        const OrtDescription ort = describe_ort(platform.ort_library);
+        engine.update({{"library", ort.path}, {"providers", ort.providers}});
+        text += fmt::format(" ({}), with {}", ort.path, fmt::join(ort.providers, ", "));
+      }
+    } catch (const InputError& error) {
+      engine["problem"] = error.what();
+      text += error.what();
+    }
+    text += '\n';
+    document["engines"].push_back(std::move(engine));
+  }
+}
+
 }  // namespace
 
 int devices_command(const Arguments& arguments) {
@@ -51,10 +86,17 @@ int devices_command(const Arguments& arguments) {
   if (machine.topology.cpu_limit) document["cpu_limit"] = *machine.topology.cpu_limit;
 
   Table table = {{"processor", "units", "core kind", "measured speed"}};
+  std::vector<std::pair<std::string, std::string>> failing;
   for (const Processor& processor : machine.processors) {
+    if (const std::string problem = why_not_usable(processor, arguments.platform);
+        !problem.empty()) {
+      failing.emplace_back(processor.name, "unable to start: " + problem);
+      continue;
+    }
     Json entry = processor_json(processor);
     table.push_back({processor.name, fmt::format("{}", fmt::join(processor.units, " ")), "-", "-"});
-    if (const std::vector<int> cpus = cpus_of(processor); cpus.size() == 1) {
+    if (const std::vector<int> cpus = cpus_of(processor);
+        cpus.size() == 1 && processor.engine.is_plain()) {
       entry["core_kind"] = machine.core_kinds.at(cpus[0]);
       entry["speed"] = rounded(machine.speeds.at(cpus[0]), 3);
       table.back()[2] = std::to_string(machine.core_kinds.at(cpus[0]));
@@ -72,18 +114,17 @@ int devices_command(const Arguments& arguments) {
     if (!cpu.unusable.empty()) add_unusable(cpu_processor({cpu.number}).name, cpu.unusable);
   }
   for (const std::string& name : machine.accelerators)
-    add_unusable(name, "not a CPU, and no engine drives it");
+    add_unusable(name, "not a CPU, and the SoC file names no engine for it");
+  for (const auto& [name, reason] : failing) add_unusable(name, reason);
 
-  Json engine = {{"name", "onnxruntime"}};
-  try {
-    const OrtDescription ort = describe_ort(arguments.platform.ort_library);
-    engine.update({{"version", ort.version}, {"library", ort.path}});
-    text += fmt::format("engine: ONNX Runtime {} ({})\n", ort.version, ort.path);
-  } catch (const InputError& error) {
-    engine["problem"] = error.what();
-    text += fmt::format("engine: {}\n", error.what());
-  }
-  document["engines"] = Json::array({engine});
+  add_engines(arguments.platform, document, text);
+  const std::unique_ptr<EnergyMeter> meter = arguments.platform.open_meter();
+  if (meter) document["power_sensor"] = meter->name();
+  text += fmt::format("power sensor: {}\n",
+                      meter ? meter->name() : "none that can be read; see --power-command");
+  const std::vector<std::string> warnings = clock_warnings("/", cpus_in_use(machine));
+  document["warnings"] = warnings;
+  for (const std::string& warning : warnings) text += fmt::format("warning: {}\n", warning);
   print_result(arguments, document, text);
   return kDone;
 }

@@ -92,6 +92,31 @@ class Flags {
 
   Flags& trace() { return path("--trace", to_.trace, "Write a Chrome trace of every task"); }
 
+  Flags& power() {
+    command_
+        .add_option("--power-command", to_.platform.power_command, "A command that prints watts")
+        ->type_name("COMMAND");
+    return *this;
+  }
+
+  Flags& live() {
+    return flag("--drop", to_.drop, "When frames come too fast, drop the oldest waiting one");
+  }
+
+  Flags& raw() {
+    command_.add_option("--raw", to_.raw, "Read raw frames from --input, which may be - or a pipe")
+        ->check(CLI::IsMember({"tensor", "rgb24"}));
+    for (const auto& [name, values, help] :
+         {std::tuple("--mean", &to_.mean, "For rgb24: taken from each colour, scaled to 0..1"),
+          {"--std", &to_.deviation, "For rgb24: each colour is then divided by this"}}) {
+      command_.add_option(name, *values, help)
+          ->delimiter(',')
+          ->allow_extra_args(false)
+          ->type_name("R,G,B");
+    }
+    return live();
+  }
+
   Flags& tolerance() {
     return number("--tolerance", to_.tolerance,
                   "The error allowed, as a fraction of the largest output");
@@ -144,7 +169,9 @@ void handle_signals() {
   };
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
-  std::signal(SIGXFSZ, SIG_IGN);  // the write then fails, and is reported
+  // The write then fails, and is reported.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
 }
 
 int dispatch(int argc, char** argv) {
@@ -161,7 +188,9 @@ int dispatch(int argc, char** argv) {
       .platform()
       .time_limit()
       .path("-o,--output", args.output, "Keep the model, plans and report in this folder");
-  command("devices", devices_command, "List the processors, and why any is unusable").platform();
+  command("devices", devices_command, "List the processors, and why any is unusable")
+      .platform()
+      .power();
   command("inspect", inspect_command, "Show operators, subgraphs and branches")
       .required("file", args.subject, "An ONNX file or a cost table")
       .shapes()
@@ -171,6 +200,7 @@ int dispatch(int argc, char** argv) {
       .required("-o,--output", args.output, "The cost table to write")
       .flag("--modelled", args.modelled, "Estimate the costs for the SoC instead of measuring")
       .execution()
+      .power()
       .shapes()
       .time_limit();
   command("plan", plan_command, "Search a cost table for the best plans")
@@ -183,20 +213,32 @@ int dispatch(int argc, char** argv) {
       .model()
       .search()
       .execution()
+      .power()
       .shapes()
       .tolerance();
   command("run", run_command, "Stream frames through a plan")
       .planned()
       .trace()
-      .path("-o,--output", args.output, "An .npz file for one frame, a folder for many");
+      .raw()
+      .path("-o,--output", args.output,
+            "An .npz file for one frame, a folder for many; with --raw, - too");
   command("bench", bench_command, "Measure a plan's latency and frame rate")
       .planned()
       .trace()
+      .power()
+      .live()
+      .number("--rate", args.rate,
+              "Frames come at this many a second, and latency counts from then")
       .number("--seconds", args.seconds, "How long to measure; default 5")
       .number("--frames", args.frames, "Measure this many frames instead");
   command("verify", verify_command, "Compare a plan's outputs with the uncut model's")
       .planned()
       .tolerance();
+  command("export", export_command, "Write a plan's pieces as portable ONNX files")
+      .model()
+      .required("--plan", args.plan, "A plan file")
+      .required("-o,--output", args.output, "The folder for the pieces")
+      .platform();
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -18,12 +18,10 @@ namespace parapipe::cli {
 namespace {
 
 constexpr double kProfileSeconds = 20;
-constexpr double kPlanSeconds = 25;
-constexpr double kTuneSeconds = 60;
 constexpr double kDemoSeconds = 25;
 
 /// Call first in a command: the time limit counts from here.
-SearchOptions search_options(const Arguments& arguments, double default_seconds) {
+SearchOptions options_from(const Arguments& arguments, double default_seconds) {
   const auto log = [start_ms = now_ms()](const std::string& line) {
     print_message(fmt::format("[{:5.1f} s] {}", (now_ms() - start_ms) / 1000, line));
   };
@@ -31,23 +29,12 @@ SearchOptions search_options(const Arguments& arguments, double default_seconds)
           Deadline::in_ms(1000 * arguments.time_limit_s.value_or(default_seconds)), Progress(log)};
 }
 
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || contains(std::string_view("_-./+:"), c);
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
-
-std::string next_command(const Arguments& arguments) {
-  std::string command = fmt::format("parapipe run {} --plan {}", shell_word(arguments.subject),
-                                    shell_word(Path(arguments.output) / "latency.json"));
+std::string next_command(const Arguments& arguments, const Findings& findings) {
+  std::string command = run_command_for(findings, Path(arguments.output) / "latency.json");
   const auto pass_on = [&](const char* flag, const std::string& value) {
     if (!value.empty()) command += fmt::format(" {} {}", flag, shell_word(value));
   };
-  pass_on("--ort-library", arguments.platform.ort_library);
+
   pass_on("--input", arguments.input);
   const bool many = !arguments.input.empty() && std::filesystem::is_directory(arguments.input);
   pass_on("--output", Path(arguments.output) / (many ? "results" : "result.npz"));
@@ -69,8 +56,7 @@ int deliver(const Arguments& arguments, const Findings& findings, const std::str
   std::string text = findings_text(findings);
   if (findings.front.empty()) {
     print_result(arguments, document, text);
-    fail("no plan meets the limits; the nearest is '{}', whose {}", findings.nearest->name,
-         findings.misses);
+    require_a_plan(findings);
   }
   write_findings(findings, arguments.output, /*with_costs=*/!next.empty());
   text += fmt::format("\nThe plans and report.html are in {}\n", arguments.output);
@@ -85,7 +71,7 @@ int deliver(const Arguments& arguments, const Findings& findings, const std::str
 }  // namespace
 
 int profile_command(const Arguments& arguments) {
-  const SearchOptions options = search_options(arguments, kProfileSeconds);
+  const SearchOptions options = options_from(arguments, kProfileSeconds);
   if (arguments.modelled && arguments.platform.soc.empty())
     refuse("--modelled needs --soc, to say for which chip");
   require_writable_file(arguments.output);
@@ -117,7 +103,7 @@ int profile_command(const Arguments& arguments) {
 }
 
 int plan_command(const Arguments& arguments) {
-  const SearchOptions options = search_options(arguments, kPlanSeconds);
+  const SearchOptions options = options_from(arguments, kPlanSeconds);
   require_writable_folder(arguments.output);
   return deliver(arguments,
                  find_plans(read_cost_table(JsonValue::read(arguments.subject)), options), "");
@@ -127,8 +113,7 @@ int estimate_command(const Arguments& arguments) {
   const CostTable table = read_cost_table(JsonValue::read(arguments.subject));
   const Entry entry = entry_for(PlanFile(JsonValue::read(arguments.plan)).resolve(table), table);
   const Prediction& predicted = entry.plan->predicted;
-  Json document = prediction_json(predicted);
-  if (table.origin.source == "modelled") document["source"] = table.origin.source;
+  const Json document = estimate_json(predicted, table.origin);
   std::string text =
       fmt::format("{}, {}\nlatency     {} ms ({} for a frame alone)\nframe rate  {} frames/s\n",
                   entry.name, predicted_from(table.origin), figure(predicted.latency_ms),
@@ -142,17 +127,18 @@ int estimate_command(const Arguments& arguments) {
 }
 
 int tune_command(const Arguments& arguments) {
-  const TuneOptions options{arguments.platform, arguments.input, arguments.tolerance,
-                            search_options(arguments, kTuneSeconds)};
+  const Tuning options{arguments.platform, arguments.input, arguments.tolerance,
+                       options_from(arguments, kTuneSeconds)};
   require_writable_folder(arguments.output);
   const Model model = with_fixed_shapes(load_model(arguments.subject), arguments.shapes);
-  return deliver(arguments, tune(model, options), next_command(arguments));
+  const Findings findings = tune(model, options);
+  return deliver(arguments, findings, next_command(arguments, findings));
 }
 
 int demo_command(const Arguments& arguments) {
   constexpr int kFrames = 50;
-  const TuneOptions options{.platform = arguments.platform,
-                            .search = search_options(arguments, kDemoSeconds)};
+  const Tuning options{.platform = arguments.platform,
+                       .search = options_from(arguments, kDemoSeconds)};
   const ScratchFolder scratch;
   const Path folder = arguments.output.empty() ? scratch.path() : Path(arguments.output);
   const Path file = folder / "googlenet.onnx";

@@ -23,6 +23,11 @@ parapipe_find_library(deps::hwloc hwloc hwloc.h)
 parapipe_find_library(deps::zip zip zip.h)
 parapipe_find_library(deps::highs highs Highs.h highs)
 
+find_library(arm_compute_LIBRARY arm_compute)
+if(arm_compute_LIBRARY)
+  parapipe_find_library(deps::acl arm_compute arm_compute/runtime/Scheduler.h)
+endif()
+
 # ONNX Runtime is loaded at run time. The library found here is only the default choice.
 find_path(onnxruntime_INCLUDE_DIR onnxruntime_c_api.h
   PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)

@@ -1,15 +1,17 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+  ERROR_QUIET OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 # The package is laid out in the build folder, ready for PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/parapipe)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp)
-target_link_libraries(_native PRIVATE parapipe_api)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp planning.cpp running.cpp)
+target_link_libraries(_native PRIVATE parapipe_tune)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-foreach(file __init__.py _native.pyi py.typed)
-  configure_file(parapipe/${file} ${package}/${file} COPYONLY)
+file(GLOB files CONFIGURE_DEPENDS parapipe/*.*)
+foreach(file IN LISTS files)
+  configure_file(${file} ${package}/ COPYONLY)
 endforeach()
+file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)
 add_dependencies(product _native)

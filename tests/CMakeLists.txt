@@ -13,8 +13,19 @@ endfunction()
 
 parapipe_test(planner USES parapipe_search
   SOURCES partition_test.cpp simulate_test.cpp mapper_test.cpp search_test.cpp)
-parapipe_test(machine USES parapipe_machine SOURCES machine_test.cpp)
+parapipe_test(machine USES parapipe_machine SOURCES machine_test.cpp power_test.cpp)
 parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp)
 parapipe_test(engine USES parapipe_api SOURCES engine_test.cpp)
+parapipe_test(library USES parapipe::runner SOURCES library_test.cpp)
+target_compile_definitions(library_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_compile_definitions(engine_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_subdirectory(fuzz)
+
+# It takes the place of libOpenCL.so, for Arm Compute Library on PoCL.
+add_library(opencl_shim MODULE optional/opencl_shim.cpp)
+set_target_properties(opencl_shim PROPERTIES
+  OUTPUT_NAME OpenCL LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/shim)
+target_link_libraries(opencl_shim PRIVATE ${CMAKE_DL_LIBS})
+if(TARGET deps::acl)
+  target_link_options(opencl_shim PRIVATE LINKER:--no-as-needed -l:libOpenCL.so.1)
+endif()

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace parapipe {
@@ -37,6 +38,11 @@ class Tensor {
   Tensor(DType type, Shape shape);
   /// Uses `elements` in place, and shares their ownership.
   Tensor(DType type, Shape shape, std::shared_ptr<void> elements);
+
+  /// Uses the caller's own memory in place, which must outlive every use of the tensor.
+  static Tensor borrow(DType type, Shape shape, void* elements) {
+    return {type, std::move(shape), {std::shared_ptr<void>(), elements}};
+  }
 
   DType type() const { return type_; }
   const Shape& shape() const { return shape_; }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "machine/machine.h"
+#include "machine/power.h"
 #include "runtime/pipeline.h"
 
 namespace parapipe {
@@ -17,7 +18,12 @@ struct Platform {
   /// ONNX Runtime's library; empty for the default.
   std::string ort_library;
 
+  /// A command that prints watts; empty to look for a sensor.
+  std::string power_command;
+
   std::optional<Soc> read_soc() const;
+  /// Null if there is no sensor.
+  std::unique_ptr<EnergyMeter> open_meter() const;
   /// Takes a moment, to measure the cores.
   Machine discover() const;
   std::unique_ptr<Engine> open_engine(const Model& model) const;
@@ -32,7 +38,9 @@ struct BoundPlan {
 };
 
 /// Throws InputError, naming the difference, if the plan is for another model or machine.
-BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform);
+/// Unless it is `to_run`, any machine will do.
+BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform,
+                    bool to_run = true);
 
 std::unique_ptr<Pipeline> start(const BoundPlan& bound, const Platform& platform);
 

@@ -51,7 +51,7 @@ struct PreparedLane {
   Wiring wiring;
   /// What is not in it, each piece allocates in each frame.
   BufferPlan buffers;
-  /// Gives a planned tensor its native form, once.
+  /// Gives a planned tensor its native form, once. It may be empty if there is none.
   std::function<std::shared_ptr<const NativeValue>(const Tensor&)> wrap;
 };
 
@@ -75,6 +75,12 @@ class Engine {
   /// Types and shapes of inner tensors for this frame. What is no numeric tensor is left out.
   virtual std::map<std::string, TensorType> probe(const std::vector<std::string>& tensors,
                                                   const Frame& frame) = 0;
+  /// The types of these tensors, with the sizes that follow from those of the model's inputs.
+  virtual TypeProtos infer_types(const std::vector<std::string>& tensors) = 0;
+  /// Why the processor cannot run these operators as one task; empty if it can.
+  virtual std::string why_not(const std::vector<int>& /*operators*/, const Processor&) {
+    return "";
+  }
   /// What the sizes of the model's inputs alone say of its tensors' sizes.
   virtual std::shared_ptr<const FixedTypes> fixed_types() = 0;
 };

@@ -53,6 +53,12 @@ class LaneSimulation {
     }
   }
 
+  std::vector<TaskTime> record(int frames) {
+    recorded_.emplace();
+    while (isize(latencies_ms_) < frames) run_until_a_frame_leaves();
+    return *recorded_;
+  }
+
  private:
   struct Event {
     double at_ms;
@@ -69,7 +75,11 @@ class LaneSimulation {
         dispatcher_.admit();
         admitted_ms_.push_back(now_ms_);
       }
-      dispatcher_.dispatch([&](Job job) { push({now_ms_ + durations_ms_[job.task], job, true}); });
+      dispatcher_.dispatch([&](Job job) {
+        const double end_ms = now_ms_ + durations_ms_[job.task];
+        push({end_ms, job, true});
+        if (recorded_) recorded_->push_back({job.frame, job.task, now_ms_, end_ms});
+      });
       ensure(!events_.empty(), "a valid lane never stalls");
       now_ms_ = events_.front().at_ms;
       while (!events_.empty() && events_.front().at_ms <= now_ms_ + tick_ms_) {
@@ -124,6 +134,7 @@ class LaneSimulation {
   std::vector<int64_t> frames_done_;
   std::vector<double> admitted_ms_;
   std::vector<double> latencies_ms_;
+  std::optional<std::vector<TaskTime>> recorded_;
 };
 
 int frames_to_simulate(const Lane& lane, Effort effort) {
@@ -150,6 +161,10 @@ double active_mj(const CostTable& table, const std::vector<Task>& tasks) {
     mj += table.transfer_mj(processor_of[edge.from], processor_of[edge.to], edge.bytes);
   }
   return mj;
+}
+
+std::vector<TaskTime> timeline(const CostTable& table, const Lane& lane, int frames) {
+  return LaneSimulation(table, lane).record(frames);
 }
 
 double task_duration_ms(const CostTable& table, const Task& task) {

@@ -35,6 +35,16 @@ Prediction predict(const CostTable& table, const Plan& plan);
 /// The energy above idle of one frame through these tasks, transfers included. NaN if unknown.
 double active_mj(const CostTable& table, const std::vector<Task>& tasks);
 
+struct TaskTime {
+  int64_t frame;
+  int task;
+  double start_ms;
+  double end_ms;
+};
+/// The tasks that start while the lane's first frames leave, from an empty lane with frames
+/// waiting.
+std::vector<TaskTime> timeline(const CostTable& table, const Lane& lane, int frames);
+
 double task_duration_ms(const CostTable& table, const Task& task);
 
 /// For each unit, the time that it works on one frame of the lane.

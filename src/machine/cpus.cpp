@@ -26,6 +26,15 @@ std::pair<std::string_view, int> split_parts(std::string_view name) {
   return {name.substr(0, slash), parts};
 }
 
+void bind_this_thread(const std::vector<int>& cpus) {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (const int cpu : cpus) CPU_SET(cpu, &mask);
+  if (::sched_setaffinity(0, sizeof mask, &mask) != 0) {
+    fail("cannot pin a thread to cpu{}: {}", cpus.front(), std::strerror(errno));
+  }
+}
+
 }  // namespace
 
 Processor cpu_processor(const std::vector<int>& cpus, int parts) {
@@ -90,18 +99,18 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
-void pin_this_thread(int cpu) {
-  cpu_set_t mask;
-  CPU_ZERO(&mask);
-  CPU_SET(cpu, &mask);
-  if (::sched_setaffinity(0, sizeof mask, &mask) != 0) {
-    fail("cannot pin a thread to cpu{}: {}", cpu, std::strerror(errno));
-  }
+int leading_cpu(const Processor& processor) {
+  const std::vector<int> cpus = cpus_of(processor);
+  return cpus.empty() ? parse_cpu_name(processor.driver).value().at(0) : cpus.front();
 }
 
-void run_pinned(int cpu, const std::function<void()>& work) {
+void pin_this_thread(int cpu) { bind_this_thread({cpu}); }
+
+void run_pinned(int cpu, const std::function<void()>& work) { run_within({cpu}, work); }
+
+void run_within(const std::vector<int>& cpus, const std::function<void()>& work) {
   std::async(std::launch::async, [&] {
-    pin_this_thread(cpu);
+    if (!cpus.empty()) bind_this_thread(cpus);
     work();
   }).get();
 }

@@ -26,6 +26,9 @@ int parts_of(const Processor& processor);
 /// The CPUs among a processor's units, in its order.
 std::vector<int> cpus_of(const Processor& processor);
 
+/// The CPU on which a processor's worker runs.
+int leading_cpu(const Processor& processor);
+
 /// The process's affinity mask.
 std::vector<int> allowed_cpus();
 
@@ -34,5 +37,8 @@ void pin_this_thread(int cpu);
 
 /// Runs `work` on a new thread pinned to `cpu`, waits, and passes on its exception.
 void run_pinned(int cpu, const std::function<void()>& work);
+
+/// The same on any of `cpus`, or on any CPU at all if there are none.
+void run_within(const std::vector<int>& cpus, const std::function<void()>& work);
 
 }  // namespace parapipe

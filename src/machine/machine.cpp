@@ -1,5 +1,6 @@
 #include "machine/machine.h"
 
+#include <ranges>
 #include <set>
 
 #include "machine/cpus.h"
@@ -23,8 +24,14 @@ const Cpu* find_cpu(const Topology& topology, int number) {
 
 /// Empty if the processor can run here.
 std::string why_unusable(const Processor& processor, const Topology& topology) {
-  const std::vector<int> cpus = cpus_of(processor);
-  if (cpus.size() != processor.units.size()) {
+  std::vector<int> cpus = cpus_of(processor);
+  if (!processor.driver.empty()) {
+    const std::vector<int> driver = parse_cpu_name(processor.driver).value_or(std::vector<int>{});
+    if (driver.size() != 1)
+      return fmt::format("the driver of '{}' must be one CPU, like 'cpu0'", processor.name);
+    cpus.push_back(driver.front());
+  }
+  if (processor.engine.is_plain() && cpus_of(processor).size() != processor.units.size()) {
     return fmt::format(
         "processor '{}' is not on this machine: its units ({}) are not CPUs here, "
         "which are named like 'cpu0'",
@@ -88,28 +95,59 @@ std::vector<Processor> nested_teams(const Machine& machine) {
 }
 
 bool is_accelerator(const Processor& processor) {
-  return !processor.kind.empty() && processor.kind != "cpu";
+  return processor.engine.is_plain() && !processor.kind.empty() && processor.kind != "cpu";
 }
 
-/// The SoC's CPU processors, and one for each of their cores that has none to itself.
-std::vector<Processor> processors_of(const Soc& soc) {
+/// An accelerator needs a core to feed it. Unless the user names one to share, it holds `cpu`.
+void give_drivers(std::vector<Processor>& processors, int cpu) {
+  for (Processor& processor : processors) {
+    if (cpus_of(processor).empty() && processor.driver.empty())
+      processor.units.push_back(cpu_processor({cpu}).name);
+  }
+}
+
+/// Of the cores that these processors use, or else of all, the last of the weakest design.
+int weakest_cpu(const Topology& topology, const std::vector<Processor>& processors) {
+  std::vector<int> cpus;
+  for (const Processor& processor : processors)
+    std::ranges::copy(cpus_of(processor), std::back_inserter(cpus));
+  return std::ranges::max(topology.cpus, {},
+                          [&](const Cpu& cpu) {
+                            return std::tuple(cpu.allowed, contains(cpus, cpu.number), cpu.design,
+                                              cpu.number);
+                          })
+      .number;
+}
+
+/// The SoC's processors that can run, and a plain one for each of their cores that has none to
+/// itself.
+std::vector<Processor> processors_of(const Soc& soc, const Topology& topology) {
   std::vector<Processor> processors = soc.processors;
   std::erase_if(processors, is_accelerator);
+  give_drivers(processors, weakest_cpu(topology, processors));
   for (const Processor& team : std::vector(processors)) {
     for (const int cpu : cpus_of(team)) {
       const Processor core = cpu_processor({cpu});
-      if (std::ranges::find(processors, core.units, &Processor::units) == processors.end()) {
-        processors.push_back(core);
-      }
+      const auto is_core = [&](const Processor& other) {
+        return other.engine.is_plain() && other.units == core.units;
+      };
+      if (std::ranges::none_of(processors, is_core)) processors.push_back(core);
     }
   }
   std::ranges::stable_partition(processors, [](auto& p) { return p.units.size() == 1; });
+  std::ranges::stable_partition(processors, [](auto& p) { return p.engine.is_plain(); });
   return processors;
 }
 
 }  // namespace
 
-Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure) {
+std::vector<int> cpus_in_use(const Machine& machine) {
+  const auto cpus = std::views::keys(machine.speeds);
+  return {cpus.begin(), cpus.end()};
+}
+
+Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
+                 const Offers& offers) {
   Machine machine{.topology = std::move(topology)};
   if (soc) {
     for (int p = 0; p < isize(soc->processors); ++p) {
@@ -121,9 +159,10 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
             problem + (soc->rates[p] ? "; `profile --modelled` needs no hardware" : ""));
       }
     }
-    machine.processors = processors_of(*soc);
-    if (machine.processors.empty())
-      soc->entries.front().refuse_here("the SoC has no CPU, and only CPUs can be run");
+    machine.processors = processors_of(*soc, machine.topology);
+    if (std::ranges::none_of(machine.processors, [](auto& p) { return p.engine.is_plain(); }))
+      soc->entries.front().refuse_here(
+          "the SoC has no CPU, which runs what no other processor takes");
   } else {
     for (const Cpu& cpu : machine.topology.cpus) {
       if (cpu.unusable.empty()) machine.processors.push_back(cpu_processor({cpu.number}));
@@ -131,7 +170,8 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
   }
   std::vector<int> cpus;
   for (Processor& processor : machine.processors) {
-    if (processor.kind.empty()) processor.kind = "cpu";
+    if (processor.kind.empty() && cpus_of(processor).size() == processor.units.size())
+      processor.kind = "cpu";
     for (const int cpu : cpus_of(processor)) intern(cpus, cpu);
   }
   for (Cpu& cpu : machine.topology.cpus) {
@@ -146,14 +186,19 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
   machine.core_kinds = find_core_kinds(machine.topology, machine.speeds);
   if (!soc) {
     std::ranges::move(nested_teams(machine), std::back_inserter(machine.processors));
+    if (offers)
+      std::ranges::move(offers(machine.processors), std::back_inserter(machine.processors));
+    give_drivers(machine.processors, weakest_cpu(machine.topology, machine.processors));
   }
 
-  std::map<std::pair<std::multiset<int>, int>, int> first_with;  // these kinds of core, and parts
+  // By kinds of core, parts and engine.
+  std::map<std::tuple<std::multiset<int>, int, EngineChoice>, int> first_with;
   for (const Processor& processor : machine.processors) {
     std::multiset<int> kinds;
     for (const int cpu : cpus_of(processor)) kinds.insert(machine.core_kinds[cpu]);
     machine.twin.push_back(
-        first_with.emplace(std::pair(kinds, parts_of(processor)), isize(machine.twin))
+        first_with
+            .emplace(std::tuple(kinds, parts_of(processor), processor.engine), isize(machine.twin))
             .first->second);
   }
   return machine;
@@ -167,7 +212,7 @@ std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<
         "or delete this field to run it anyway",
         plan.origin().cpu, topology.name));
   }
-  std::vector<Processor> known = soc ? processors_of(*soc) : std::vector<Processor>{};
+  std::vector<Processor> known = soc ? processors_of(*soc, topology) : std::vector<Processor>{};
   const int described = isize(known);
   std::ranges::copy(plan.recorded_processors(), std::back_inserter(known));
 
@@ -182,6 +227,15 @@ std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<
     }
     Processor processor = index != kNone ? known[index] : cpu_processor(*cpus);
     processor.name = name.text();
+    if (index >= described && processor.engine.needs_soc) {
+      name.refuse_here(
+          fmt::format("processor '{}' has a plugin or options, which only a SoC file may give; "
+                      "pass it with --soc",
+                      processor.name));
+    }
+    if (cpus_of(processor).empty() && processor.driver.empty() && !processor.engine.is_plain()) {
+      processor.driver = cpu_processor({weakest_cpu(topology, {})}).name;
+    }
     if (const std::string problem = why_unusable(processor, topology); !problem.empty()) {
       name.refuse_here(problem);
     }

@@ -11,8 +11,8 @@ constexpr double kMarginCelsius = 5;
 
 /// The kernel gives temperatures in thousandths of a degree.
 std::optional<double> read_celsius(const Path& path) {
-  const auto text = read_if_present(path);
-  return text ? std::optional(std::strtod(text->c_str(), nullptr) / 1000) : std::nullopt;
+  const std::optional<double> value = read_number(path);
+  return value ? std::optional(*value / 1000) : std::nullopt;
 }
 
 /// The lowest trip point that slows the chip or stops it; "active" ones only start a fan.
@@ -29,13 +29,11 @@ double throttling_celsius(const Path& zone) {
 }  // namespace
 
 std::optional<HotZone> find_hot_zone(const Path& root) {
-  std::error_code none;
-  for (const auto& entry : std::filesystem::directory_iterator(root / "sys/class/thermal", none)) {
-    const Path& zone = entry.path();
+  for (const Path& zone : folders_in(root / "sys/class/thermal")) {
     const auto celsius = read_celsius(zone / "temp");
     if (!celsius || *celsius < throttling_celsius(zone) - kMarginCelsius) continue;
-    const std::string name = read_if_present(zone / "type").value_or(zone.filename().string());
-    return HotZone{name.substr(0, name.find('\n')), *celsius};
+    const std::string name = read_line(zone / "type");
+    return HotZone{name.empty() ? zone.filename().string() : name, *celsius};
   }
   return std::nullopt;
 }

@@ -36,6 +36,16 @@ class Cutter {
       sparse_[tensor.values().name()] = &tensor;
   }
 
+  /// Each piece that needs such a node will compute it itself.
+  void copy_all_but(const std::vector<Operator>& operators) {
+    std::vector<bool> owned(copied_.size(), false);
+    for (const Operator& op : operators) {
+      for (const int node : op.nodes) owned[node] = true;
+    }
+    for (size_t node = 0; node < owned.size(); ++node)
+      copied_[node] = copied_[node] || !owned[node];
+  }
+
   /// Call for each task in order.
   void claim(int task, const std::vector<std::string>& borders) {
     walk(task, borders, [&](int node) { claims_[node].push_back(task); }, [](const Source&) {});
@@ -178,8 +188,10 @@ std::vector<std::vector<std::string>> border_tensors(const Model& model,
   return borders;
 }
 
-Cut cut(const OnnxModel& graph, const Model& model, const std::vector<Task>& tasks) {
+Cut cut(const OnnxModel& graph, const Model& model, const std::vector<Task>& tasks,
+        bool shares_nodes) {
   Cutter cutter(graph, task_graph(tasks, model.dag));
+  if (!shares_nodes) cutter.copy_all_but(model.operators);
   const auto borders = border_tensors(model, tasks);
   for (int task = 0; task < isize(tasks); ++task) cutter.claim(task, borders[task]);
 
@@ -192,6 +204,15 @@ Cut cut(const OnnxModel& graph, const Model& model, const std::vector<Task>& tas
     result.pieces[task] = cutter.extract(task, result.wiring.pieces[task]);
   }
   return result;
+}
+
+void declare_ports(OnnxModel& piece, const TypeProtos& types) {
+  onnx::GraphProto& graph = *piece.proto.mutable_graph();
+  for (auto* ports : {graph.mutable_input(), graph.mutable_output()}) {
+    for (onnx::ValueInfoProto& port : *ports) {
+      if (types.contains(port.name())) *port.mutable_type() = types.at(port.name());
+    }
+  }
 }
 
 }  // namespace parapipe

@@ -24,7 +24,12 @@ struct Cut {
   Wiring wiring;
 };
 
-/// `graph` must be sorted, and make every border tensor of these tasks of `model`.
-Cut cut(const OnnxModel& graph, const Model& model, const std::vector<Task>& tasks);
+/// `graph` must be sorted, and make every border tensor of these tasks of `model`. Without
+/// `shares_nodes`, which needs the model's own graph, only border tensors pass between pieces.
+Cut cut(const OnnxModel& graph, const Model& model, const std::vector<Task>& tasks,
+        bool shares_nodes = true);
+
+/// Gives each input and output of the piece its type from `types`, where that has one.
+void declare_ports(OnnxModel& piece, const TypeProtos& types);
 
 }  // namespace parapipe

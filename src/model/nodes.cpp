@@ -136,6 +136,17 @@ bool has_sure_size(const onnx::NodeProto& node) {
   return !windows.kernel.empty();
 }
 
+std::unordered_set<std::string> tensors_of_unsure_size(const onnx::GraphProto& graph) {
+  std::unordered_set<std::string> unsure;
+  for (const onnx::NodeProto& node : graph.node()) {
+    const auto is_unsure = [&](const std::string& tensor) { return unsure.contains(tensor); };
+    if (has_sure_size(node) && std::ranges::none_of(node.input(), is_unsure)) continue;
+    unsure.insert(node.output().begin(), node.output().end());
+    unsure.erase("");
+  }
+  return unsure;
+}
+
 Windows windows_of(const onnx::NodeProto& node, const std::vector<int64_t>& input_shape,
                    std::vector<int64_t> kernel) {
   kernel = integers_attribute(node, "kernel_shape", std::move(kernel));

@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "tensor/dtype.h"
@@ -49,6 +50,9 @@ int64_t default_opset(const onnx::ModelProto& model);
 
 /// False for the nodes whose inferred size need not be that of what they compute.
 bool has_sure_size(const onnx::NodeProto& node);
+
+/// The outputs of those nodes, and all that follows from them.
+std::unordered_set<std::string> tensors_of_unsure_size(const onnx::GraphProto& graph);
 
 /// The windows of a convolution or a pool, each list by spatial axis. `pads` has the beginnings and
 /// then the ends, with auto_pad worked out.

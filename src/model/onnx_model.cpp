@@ -218,6 +218,20 @@ OnnxModel separate_weights(onnx::ModelProto proto, const Path& folder) {
   return model;
 }
 
+onnx::ModelProto self_contained(const OnnxModel& model) {
+  size_t bytes = model.proto.ByteSizeLong();
+  for (const auto& [name, values] : model.weights) bytes += values.byte_size();
+  if (bytes > INT_MAX) fail("a piece with its weights is over ONNX's limit of 2 GB");
+  onnx::ModelProto proto = model.proto;
+  for (onnx::TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) {
+    if (!is_external(tensor)) continue;
+    tensor.set_raw_data(std::string(bytes_of(model.weights.at(tensor.name()))));
+    tensor.clear_external_data();
+    tensor.clear_data_location();
+  }
+  return proto;
+}
+
 Tensor tensor_from_proto(const onnx::TensorProto& proto) {
   const DTypeInfo& type = info(DType{proto.data_type()});
   if (proto.has_raw_data()) {

@@ -13,6 +13,8 @@
 
 namespace parapipe {
 
+using TypeProtos = std::map<std::string, onnx::TypeProto>;
+
 struct OnnxModel {
   onnx::ModelProto proto;
   /// The values of the main graph's initializers that `proto` marks as external, by name.
@@ -25,6 +27,9 @@ OnnxModel read_onnx(const Path& path);
 
 /// Moves large initializers out of `proto`. `folder` holds its external data.
 OnnxModel separate_weights(onnx::ModelProto proto, const Path& folder);
+
+/// The model with its weights inside. Throws RunError if it is then over the limit of 2 GB.
+onnx::ModelProto self_contained(const OnnxModel& model);
 
 /// A copy of the values held inside `proto`. Throws InputError.
 Tensor tensor_from_proto(const onnx::TensorProto& proto);

@@ -1,7 +1,5 @@
 #include "model/sized_graph.h"
 
-#include <unordered_set>
-
 #include "model/nodes.h"
 
 namespace parapipe {
@@ -9,18 +7,10 @@ namespace {
 
 /// With the inputs' types, and without those that follow from a size that is not sure.
 FixedTypes completed(FixedTypes types, const Model& model) {
-  const onnx::GraphProto& graph = model.onnx->proto.graph();
-  std::unordered_set<std::string> unsure;
-  for (const onnx::NodeProto& node : graph.node()) {
-    const auto is_unsure = [&](const std::string& tensor) { return unsure.contains(tensor); };
-    if (has_sure_size(node) && std::ranges::none_of(node.input(), is_unsure)) continue;
-    unsure.insert(node.output().begin(), node.output().end());
-  }
-  for (const std::string& tensor : unsure) types.erase(tensor);
+  for (const std::string& tensor : tensors_of_unsure_size(model.onnx->proto.graph()))
+    types.erase(tensor);
   for (const Port& port : model.inputs) {
-    if (!port.axes) continue;
-    TensorType& type = types[port.name] = {port.type, {}};
-    for (const auto& axis : *port.axes) type.shape.push_back(axis.size);
+    types[port.name] = {port.type, port.sizes()};
   }
   return types;
 }

@@ -150,6 +150,7 @@ class Splitter {
     }
     Model split = model_;
     split.edges.clear();
+    split.fixed_types = nullptr;
     std::vector<Edge> edges;
     for (int op = 0; op < isize(operators_); ++op) {
       std::set<std::string> seen;

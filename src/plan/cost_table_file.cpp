@@ -79,8 +79,8 @@ Json operator_json(const CostTable& table, int op) {
 
 CostTable read_cost_table(const JsonValue& document) {
   document.require_format(kFormat, kVersion);
-  document.allow_only({"format", "version", "name", "source", "model", "machine", "idle_w",
-                       "processors", "links", "operators", "edges"});
+  document.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
+                       "idle_w", "processors", "links", "operators", "edges"});
   const std::vector<Processor> processors = read_processors(document["processors"]);
   const std::vector<JsonValue> entries = document["operators"].some_items(kMostOperators);
   if (std::ssize(entries) * std::ssize(processors) > kMostCells) {

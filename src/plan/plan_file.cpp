@@ -30,8 +30,8 @@ Json lane_json(const Lane& lane, const Workload& workload) {
 
 PlanFile::PlanFile(JsonValue document) : document_(std::move(document)) {
   document_.require_format(kFormat, kVersion);
-  document_.allow_only({"format", "version", "name", "source", "model", "machine", "processors",
-                        "lanes", "predicted", "measured"});
+  document_.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
+                        "processors", "lanes", "predicted", "measured"});
   origin_ = read_origin(document_);
   if (const auto list = document_.find("processors")) processors_ = read_processors(*list);
   for (const JsonValue& lane : document_["lanes"].some_items(kMostUnits)) {

@@ -20,6 +20,18 @@ InputShapes read_shapes(const JsonValue& model, const std::string& field) {
   return shapes;
 }
 
+EngineChoice read_engine(const JsonValue& entry) {
+  EngineChoice engine{entry.text_or("engine", kDefaultEngine), entry.text_or("device", ""),
+                      entry.text_or("library", "")};
+  if (const auto options = entry.find("options")) {
+    for (const auto& [key, value] : options->fields()) engine.options[key] = value.text();
+  }
+  const auto stated = entry.find("needs_soc");
+  engine.needs_soc =
+      !engine.library.empty() || !engine.options.empty() || (stated && stated->flag());
+  return engine;
+}
+
 }  // namespace
 
 NameIndex::NameIndex(std::string noun, const std::vector<std::string>& names)
@@ -44,7 +56,8 @@ int NameIndex::find(const std::string& name, const JsonValue& place) const {
 
 std::vector<Processor> read_processors(const JsonValue& list,
                                        const std::vector<std::string>& other_fields) {
-  std::vector<std::string> fields = {"name", "kind", "units", "task_ms", "copy_ms_per_mb"};
+  std::vector<std::string> fields = {"name",   "kind",   "units",  "task_ms",  "copy_ms_per_mb",
+                                     "engine", "device", "driver", "needs_soc"};
   fields.insert(fields.end(), other_fields.begin(), other_fields.end());
   NameIndex names("processor");
   std::vector<std::string> all_units;
@@ -63,7 +76,8 @@ std::vector<Processor> read_processors(const JsonValue& list,
       }
     }
     processors.push_back({name.text(), entry.text_or("kind", ""), units.names(),
-                          entry.amount_or("task_ms", 0), entry.amount_or("copy_ms_per_mb", 0)});
+                          entry.amount_or("task_ms", 0), entry.amount_or("copy_ms_per_mb", 0),
+                          read_engine(entry), entry.text_or("driver", "")});
   }
   return processors;
 }
@@ -72,6 +86,10 @@ Json processor_json(const Processor& processor) {
   Json entry = {{"name", processor.name}};
   if (!processor.kind.empty()) entry["kind"] = processor.kind;
   entry["units"] = processor.units;
+  if (!processor.engine.is_plain()) entry["engine"] = processor.engine.name;
+  if (!processor.engine.device.empty()) entry["device"] = processor.engine.device;
+  if (!processor.driver.empty()) entry["driver"] = processor.driver;
+  if (processor.engine.needs_soc) entry["needs_soc"] = true;
   return entry;
 }
 
@@ -115,6 +133,7 @@ Grid<Link> read_links(const JsonValue& document, const std::vector<Processor>& p
 Origin read_origin(const JsonValue& document) {
   Origin origin;
   origin.source = document.text_or("source", "");
+  origin.energy = document.text_or("energy_source", "");
   if (const auto model = document.find("model")) {
     model->allow_only({"name", "fingerprint", "profiled_shapes", "fixed_shapes"});
     origin.model_name = model->text_or("name", "");
@@ -134,6 +153,7 @@ void add_origin(const Origin& origin, Json& document) {
     if (!value.empty()) document[Json::json_pointer(pointer)] = value;
   };
   add("/source", origin.source);
+  add("/energy_source", origin.energy);
   add("/model/name", origin.model_name);
   add("/model/fingerprint", origin.model_fingerprint);
   add("/model/profiled_shapes", origin.profiled_shapes);

@@ -32,13 +32,18 @@ Soc read_soc(const JsonValue& document) {
   document.require_format("parapipe-soc", 1);
   document.allow_only({"format", "version", "name", "idle_w", "processors", "links", "basis"});
   Soc soc{.name = document.text_or("name", "a SoC"),
-          .processors = read_processors(document["processors"], {"rates"}),
+          .processors =
+              read_processors(document["processors"], {"rates", "library", "options", "active_w"}),
           .idle_w = document.amount_or("idle_w", 0),
           .entries = document["processors"].items()};
   soc.links = read_links(document, soc.processors);
   for (const JsonValue& entry : soc.entries) {
     const auto rates = entry.find("rates");
     soc.rates.push_back(rates ? std::optional(read_rates(*rates)) : std::nullopt);
+    const auto watts = entry.find("active_w");
+    soc.active_w.push_back(watts   ? watts->amount()
+                           : rates ? soc.rates.back()->active_w
+                                   : std::nullopt);
   }
   if (const auto basis = document.find("basis")) {
     for (const auto& [figures, source] : basis->fields())

@@ -28,6 +28,8 @@ struct Soc {
   std::vector<Processor> processors;
   /// By processor.
   std::vector<std::optional<Rates>> rates;
+  /// By processor: its own field, or else that of its rates.
+  std::vector<std::optional<double>> active_w;
   Grid<Link> links;
   double idle_w = 0;
   /// Where each group of figures comes from: measured, fitted or assumed, and how.

@@ -12,6 +12,25 @@
 
 namespace parapipe {
 
+inline constexpr const char* kDefaultEngine = "onnxruntime";
+
+/// What computes on a processor.
+struct EngineChoice {
+  std::string name = kDefaultEngine;
+  /// The engine's own name for it; for ONNX Runtime, that of a provider. Empty for its CPU.
+  std::string device;
+  /// A plugin to load, and options to pass on. They can make an engine run any code, so they come
+  /// only from the user's SoC file, and never from a plan.
+  std::string library;
+  std::map<std::string, std::string> options;
+  /// Whether that file gave it either.
+  bool needs_soc = false;
+
+  /// ONNX Runtime's CPU, which runs every operator.
+  bool is_plain() const { return name == kDefaultEngine && device.empty(); }
+  auto operator<=>(const EngineChoice&) const = default;
+};
+
 /// An engine on a set of units. A unit named cpuN is the operating system's CPU number N.
 struct Processor {
   std::string name;
@@ -21,6 +40,9 @@ struct Processor {
   double task_ms = 0;
   /// To copy a tensor, as the parts of a split operator must. Only cost tables give it.
   double copy_ms_per_mb = 0;
+  EngineChoice engine;
+  /// For an accelerator with no CPU among its units: the CPU that feeds it and is free meanwhile.
+  std::string driver;
 };
 
 using UnitSet = std::bitset<kMostUnits>;
@@ -57,6 +79,8 @@ using InputShapes = std::map<std::string, std::vector<int64_t>>;
 struct Origin {
   /// "measured" or "modelled".
   std::string source;
+  /// How its energies were found, if not as its times were.
+  std::string energy;
   std::string model_name;
   /// Identifies the model's structure, whatever its weights' values.
   std::string model_fingerprint;

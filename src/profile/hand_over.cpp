@@ -100,11 +100,21 @@ double copy_ms_per_mb(int cpu) {
 }  // namespace
 
 void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine,
-                        const Deadline& deadline, CostTable& table) {
-  // One pair stands for all with the same kinds of processor, in both directions.
+                        const Deadline& deadline, const Progress& progress, CostTable& table) {
+  // One pair stands for all with the same kinds of processor, in both directions. Another engine
+  // hands over through the host's memory, so one partner stands for all of its partners.
+  const auto is_plain = [&](int p) { return table.processors[p].engine.is_plain(); };
   const auto kind_of = [&](int a, int b) {
     const auto [low, high] = std::minmax(machine.twin[a], machine.twin[b]);
-    return std::tuple(low, high, table.overlap(a, b));
+    if (is_plain(low) && is_plain(high)) return std::tuple(low, high, table.overlap(a, b));
+    return std::tuple(kNone, is_plain(high) ? low : high, false);
+  };
+  const auto if_possible = [&](const auto& measure) {
+    try {
+      measure();
+    } catch (const InputError& error) {
+      progress("a hand-over counts as free, since it cannot be measured: {}", error.what());
+    }
   };
   std::map<std::tuple<int, int, bool>, Pair> examples;
   for (int a = 0; a < table.processor_count(); ++a) {
@@ -119,21 +129,24 @@ void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine
     Processor& processor = table.processors[p];
     const Processor& twin = table.processors[machine.twin[p]];
     const bool is_first = machine.twin[p] == p;
-    processor.task_ms = is_first ? rounded(small.task_ms(p), kDigits) : twin.task_ms;
+    if_possible(
+        [&] { processor.task_ms = is_first ? rounded(small.task_ms(p), kDigits) : twin.task_ms; });
     processor.copy_ms_per_mb =
-        is_first ? copy_ms_per_mb(cpus_of(processor).front()) : twin.copy_ms_per_mb;
+        is_first ? copy_ms_per_mb(leading_cpu(processor)) : twin.copy_ms_per_mb;
   }
   std::map<std::tuple<int, int, bool>, Link> links;
   for (const auto& [kind, ends] : examples) {
-    const double small_ms = small.transfer_ms(ends);
-    const double slope = std::max(
-        0.0, (large.transfer_ms(ends) - small_ms) / (large.megabytes() - small.megabytes()));
-    links[kind] = {rounded(std::max(0.0, small_ms - slope * small.megabytes()), kDigits),
-                   rounded(slope, kDigits)};
+    if_possible([&] {
+      const double small_ms = small.transfer_ms(ends);
+      const double slope = std::max(
+          0.0, (large.transfer_ms(ends) - small_ms) / (large.megabytes() - small.megabytes()));
+      links[kind] = {rounded(std::max(0.0, small_ms - slope * small.megabytes()), kDigits),
+                     rounded(slope, kDigits)};
+    });
   }
   for (int a = 0; a < table.processor_count(); ++a) {
     for (int b = 0; b < table.processor_count(); ++b) {
-      if (a != b) table.links[a][b] = links.at(kind_of(a, b));
+      if (a != b) table.links[a][b] = links[kind_of(a, b)];
     }
   }
 }

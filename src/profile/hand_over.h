@@ -7,6 +7,6 @@ namespace parapipe {
 /// Fills in each processor's task_ms and copy_ms_per_mb, and every link of `table`, whose
 /// processors are the machine's.
 void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine,
-                        const Deadline& deadline, CostTable& table);
+                        const Deadline& deadline, const Progress& progress, CostTable& table);
 
 }  // namespace parapipe

@@ -4,7 +4,9 @@
 
 #include "machine/cpus.h"
 #include "model/divide.h"
+#include "profile/driven.h"
 #include "profile/empty_table.h"
+#include "profile/energy.h"
 #include "profile/hand_over.h"
 #include "runtime/measure.h"
 #include "support/stats.h"
@@ -41,23 +43,11 @@ std::vector<double> time_uncut(const Model& model, Engine& engine, const Workloa
   return times_ms;
 }
 
-/// The profiler adds about the same time to every operator. Takes that off, as far as the quickest
-/// one allows, and scales the rest to the total that was measured without it.
-void fit_to_total(std::vector<double>& times_ms, double total_ms) {
-  std::vector<double> seen;
-  std::ranges::copy_if(times_ms, std::back_inserter(seen), [](double ms) { return ms > 0; });
-  if (seen.empty()) return;
-  const double added_ms =
-      std::clamp((sum(seen) - total_ms) / isize(seen), 0.0, 0.9 * std::ranges::min(seen));
-  const double scale = total_ms / (sum(seen) - added_ms * isize(seen));
-  for (double& ms : times_ms) ms = std::max(0.0, ms - added_ms) * scale;
-}
-
 }  // namespace
 
 CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory& open_engine,
-                        const Machine& machine, const Frame& frame, const Deadline& deadline,
-                        const Progress& progress) {
+                        const Machine& machine, const Frame& frame, EnergyMeter* meter,
+                        const Deadline& whole, const Progress& progress) {
   constexpr double kLongestProfileMs = 2000;
   std::set<std::string> tensors;
   for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
@@ -68,10 +58,25 @@ CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory&
   table.origin.cpu = machine.topology.name;
   table.name = fmt::format("{} on {}", table.origin.model_name, machine.topology.name);
   std::vector<int> kinds;
-  for (const int twin : machine.twin) intern(kinds, twin);
+  std::vector<int> driven;
+  for (const int twin : machine.twin)
+    intern(table.processors[twin].engine.is_plain() ? kinds : driven, twin);
+  const Deadline for_times = whole.share(meter == nullptr ? 1 : 0.7);
+  const Deadline deadline =
+      for_times.share(1.0 * isize(kinds) / (isize(kinds) + 1.5 * isize(driven)));
+  std::map<int, Lane> busy_lanes;
+  const auto record = [&](int kind, const std::vector<double>& times_ms, Lane lane) {
+    busy_lanes[kind] = std::move(lane);
+    for (int op = 0; op < table.operator_count(); ++op) {
+      const double ms = rounded(times_ms[op], kDigits);
+      for (int p = 0; p < table.processor_count(); ++p) {
+        if (machine.twin[p] == kind) table.ms[op][p] = ms;
+      }
+    }
+  };
 
   progress("measuring the cost of tasks and transfers");
-  measure_hand_overs(open_engine, machine, deadline.share(0.15), table);
+  measure_hand_overs(open_engine, machine, deadline.share(0.15), progress, table);
   progress("timing the uncut model");
   const std::vector<double> uncut_ms =
       time_uncut(model, engine, table, kinds, frame, deadline.share(0.5));
@@ -84,12 +89,17 @@ CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory&
     run_pinned(cpus_of(processor).front(),
                [&] { times_ms = engine.time_operators(processor, frame, share); });
     fit_to_total(times_ms, std::max(uncut_ms[k] - processor.task_ms, 0.1 * uncut_ms[k]));
-    for (int op = 0; op < table.operator_count(); ++op) {
-      const double ms = rounded(times_ms[op], kDigits);
-      for (int p = 0; p < table.processor_count(); ++p) {
-        if (machine.twin[p] == kinds[k]) table.ms[op][p] = ms;
-      }
-    }
+    record(kinds[k], times_ms, uncut_lane(model.dag, kinds[k]));
+  }
+  for (int k = 0; k < isize(driven); ++k) {
+    progress("timing the operators on {}", table.processors[driven[k]].name);
+    DrivenCosts costs = time_driven(model, engine, table, driven[k], kinds.front(), frame,
+                                    for_times.share(1.0 / (isize(driven) - k)), progress);
+    record(driven[k], costs.ms, std::move(costs.lane));
+  }
+  if (meter != nullptr) {
+    progress("measuring power with {}", meter->name());
+    measure_energy(model, engine, machine, busy_lanes, frame, *meter, whole, table);
   }
   return table;
 }

@@ -39,7 +39,7 @@ CostTable model_costs(const Model& model, Engine& engine, const Soc& soc, const 
       const Rates& rates = *soc.rates[p];
       if (std::ranges::find_first_of(node_types, rates.lacks) != node_types.end()) continue;
       table.ms[op][p] = rounded(time_ms(works[op], rates), kDigits);
-      if (rates.active_w) table.mj[op][p] = rounded(table.ms[op][p] * *rates.active_w, kDigits);
+      if (soc.active_w[p]) table.mj[op][p] = rounded(table.ms[op][p] * *soc.active_w[p], kDigits);
     }
     if (std::ranges::min(table.ms[op]) == kInfinity) {
       refuse("no processor of {} can run operator '{}' ({})", soc.name, model.operators[op].name,

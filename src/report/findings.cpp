@@ -1,5 +1,7 @@
 #include "report/findings.h"
 
+#include "support/text.h"
+
 namespace parapipe {
 
 Prediction Entry::figures() const {
@@ -39,6 +41,22 @@ Gaps gaps_of(const Prediction& predicted, const Bounds& bounds) {
 
 std::string plan_file_name(int position) {
   return fmt::format("plans/plan-{:02}.json", position + 1);
+}
+
+void require_a_plan(const Findings& findings) {
+  if (!findings.front.empty()) return;
+  fail("no plan meets the limits; the nearest is '{}', whose {}", findings.nearest->name,
+       findings.misses);
+}
+
+std::string run_command_for(const Findings& findings, const std::string& plan_file) {
+  const std::string& model =
+      findings.model_file.empty() ? findings.table.origin.model_name : findings.model_file;
+  std::string command =
+      fmt::format("parapipe run {} --plan {}", shell_word(model.empty() ? "MODEL.onnx" : model),
+                  shell_word(plan_file));
+  for (const std::string& flag : findings.flags) command += " " + shell_word(flag);
+  return command;
 }
 
 std::string predicted_from(const Origin& origin) {

@@ -38,6 +38,9 @@ struct Findings {
   Bounds bounds;
   std::vector<Solve> solves;
   std::vector<std::string> notes;
+  /// The model's file, and the flags without which its plans do not run.
+  std::string model_file;
+  std::vector<std::string> flags;
 
   FrontEnds ends() const;
   /// "latency", "throughput" and "energy", as far as this plan of the front is those ends.
@@ -55,6 +58,12 @@ Gaps gaps_of(const Prediction& predicted, const Bounds& bounds);
 
 /// "plans/plan-03.json", relative to the output folder.
 std::string plan_file_name(int position);
+
+/// Throws RunError, naming the nearest plan and what it misses, if the front is empty.
+void require_a_plan(const Findings& findings);
+
+/// The shell command that runs a plan of these findings, but for its frames.
+std::string run_command_for(const Findings& findings, const std::string& plan_file);
 
 /// "measured", or what the predictions rest on.
 std::string basis(const Findings& findings);

@@ -45,7 +45,7 @@ void write_findings(const Findings& findings, const Path& folder, bool with_cost
     files.add(folder / plan_file_name(i), text);
     for (const std::string& end : findings.ends_at(i)) files.add(folder / (end + ".json"), text);
   }
-  files.add(folder / "report.html", report_html(findings));
+  files.add(folder / "report.html", report_html(findings, folder));
   if (with_costs) files.add(folder / "costs.json", cost_table_text(findings.table));
   files.commit();
 
@@ -55,6 +55,13 @@ void write_findings(const Findings& findings, const Path& folder, bool with_cost
     std::filesystem::remove(folder / plan_file_name(i), absent);
   }
   if (findings.ends().energy == kNone) std::filesystem::remove(folder / "energy.json", absent);
+}
+
+Json estimate_json(const Prediction& predicted, const Origin& origin) {
+  Json document = prediction_json(predicted);
+  if (origin.source == "modelled") document["source"] = origin.source;
+  if (!origin.energy.empty()) document["energy_source"] = origin.energy;
+  return document;
 }
 
 Json findings_json(const Findings& findings, const Path& folder) {

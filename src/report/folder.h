@@ -11,6 +11,8 @@ namespace parapipe {
 /// appear together, and the plans of an earlier run that they do not replace are removed.
 void write_findings(const Findings& findings, const Path& folder, bool with_costs);
 
+Json estimate_json(const Prediction& predicted, const Origin& origin);
+
 Json findings_json(const Findings& findings, const Path& folder);
 
 }  // namespace parapipe

@@ -1,102 +1,102 @@
+// The page is drawn by page/report.js, from the JSON that is made here.
 #include "report/html.h"
 
+#include <map>
+
+#include "estimate/bottleneck.h"
+#include "estimate/simulate.h"
+#include "plan/parts.h"
 #include "report/table.h"
+#include "support/json_writer.h"
+#include "support/stats.h"
 
 namespace parapipe {
 namespace {
 
-constexpr const char* kStyle = R"(
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
-h1 { font-size: 1.4rem; overflow-wrap: anywhere; }
-svg { width: 100%; max-width: 44rem; font-size: 13px; }
-svg line { stroke: #8884; }
-svg text { fill: currentColor; }
-.front { fill: #1f77d0; }
-.other { fill: none; stroke: #d2691e; stroke-width: 2; }
-.scroll { overflow-x: auto; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .25rem .6rem; border-bottom: 1px solid #8884; text-align: right; }
-tr > :nth-child(-n + 2) { text-align: left; }
-)";
+/// A larger graph, or a longer timeline, is left out: it would be slow and say little.
+constexpr int kMostDrawn = 6000;
+constexpr int kDigits = 5;
 
-std::string escaped(std::string_view text) {
-  std::string safe;
-  for (const char c : text) {
-    safe +=
-        contains(std::string_view("<>&\"'"), c) ? fmt::format("&#{};", int{c}) : std::string(1, c);
+Json lane_json(const CostTable& whole, const Lane& lane) {
+  const CostTable table = with_parts(whole, lane.splits);
+  const std::vector<int> behind = operators_behind(whole.operator_count(), lane.splits);
+  Json tasks = Json::array();
+  for (const Task& task : lane.tasks) {
+    std::vector<int> operators;
+    for (const int op : task.operators) operators.push_back(behind[op]);
+    tasks.push_back({{"processor", task.processor}, {"operators", operators}});
   }
-  return safe;
+  // One frame says all of a lane that takes one at a time; a pipeline must be seen to fill.
+  const int wanted = lane.frames_in_flight == 1 ? 1 : std::min(lane.frames_in_flight + 1, 6);
+  std::vector<TaskTime> times = timeline(table, lane, wanted);
+  times.resize(std::min(isize(times), kMostDrawn));
+  Json runs = Json::array();
+  for (const TaskTime& run : times) {
+    runs.push_back(
+        {run.frame, run.task, rounded(run.start_ms, kDigits), rounded(run.end_ms, kDigits)});
+  }
+  return {{"tasks", std::move(tasks)}, {"runs", std::move(runs)}};
 }
 
-/// A round distance between grid lines, of which about five reach `most`.
-double grid_step(double most) {
-  const double rough = std::max(most, 1e-9) / 5;
-  const double decade = std::pow(10, std::floor(std::log10(rough)));
-  return decade * (rough > 5 * decade ? 10 : rough > 2 * decade ? 5 : 2);
+Json entry_json(const Entry& entry, const Findings& findings) {
+  const Prediction figures = entry.figures();
+  Json object = {{"name", entry.name},
+                 {"baseline", entry.baseline},
+                 {"at", {figures.latency_ms, figures.fps}}};
+  if (!entry.plan) return object;
+  if (entry.measured)
+    object["predicted"] = {entry.plan->predicted.latency_ms, entry.plan->predicted.fps};
+  object["bottleneck"] = bottleneck(findings.table, *entry.plan);
+  if (findings.table.operator_count() > kMostDrawn) return object;
+  for (const Lane& lane : entry.plan->lanes)
+    object["lanes"].push_back(lane_json(findings.table, lane));
+  return object;
 }
 
-std::string plot(const Findings& findings) {
-  constexpr double kLeft = 70, kRight = 680, kTop = 15, kBottom = 340;
-  std::vector<Entry> entries = findings.front;
-  entries.insert(entries.end(), findings.others.begin(), findings.others.end());
-  const std::vector<Prediction> points = figures_of(entries);
-  const double slowest_ms = std::ranges::max(points, {}, &Prediction::latency_ms).latency_ms;
-  const double most_fps = std::ranges::max(points, {}, &Prediction::fps).fps;
-  const double step_ms = grid_step(slowest_ms);
-  const double step_fps = grid_step(most_fps);
-  const int columns = 1 + static_cast<int>(slowest_ms / step_ms);
-  const int rows = 1 + static_cast<int>(most_fps / step_fps);
-  const auto x = [&](double ms) { return kLeft + (kRight - kLeft) * ms / (columns * step_ms); };
-  const auto y = [&](double fps) { return kBottom - (kBottom - kTop) * fps / (rows * step_fps); };
-
-  std::string svg =
-      R"(<svg viewBox="0 0 700 390" role="img" aria-label="Frame rate against latency">)";
-  for (int i = 0; i <= columns; ++i) {
-    svg += fmt::format(R"(<line x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)"
-                       R"(<text x="{0:.1f}" y="358" text-anchor="middle">{3:g}</text>)",
-                       x(i * step_ms), kTop, kBottom, i * step_ms);
+Json graph_json(const CostTable& table) {
+  Json operators = Json::array();
+  for (int op = 0; op < table.operator_count() && table.operator_count() <= kMostDrawn; ++op) {
+    std::vector<int> after;
+    for (const Arc& arc : table.dag.predecessors(op)) after.push_back(arc.node);
+    operators.push_back({{"name", table.operator_names[op]},
+                         {"after", after},
+                         {"ms", rounded(std::ranges::min(table.ms[op]), 3)}});
   }
-  for (int i = 0; i <= rows; ++i) {
-    svg += fmt::format(R"(<line y1="{0:.1f}" y2="{0:.1f}" x1="{1}" x2="{2}"/>)"
-                       R"(<text x="62" y="{0:.1f}" dy="4" text-anchor="end">{3:g}</text>)",
-                       y(i * step_fps), kLeft, kRight, i * step_fps);
-  }
-  svg +=
-      R"(<text x="375" y="382" text-anchor="middle">latency, ms</text>)"
-      R"svg(<text transform="translate(14 178) rotate(-90)" text-anchor="middle">frames/s</text>)svg";
-  for (int i = 0; i < isize(entries); ++i) {
-    svg += fmt::format(
-        R"(<circle class="{}" cx="{:.1f}" cy="{:.1f}" r="5"><title>{}</title></circle>)",
-        i < isize(findings.front) ? "front" : "other", x(points[i].latency_ms), y(points[i].fps),
-        escaped(entries[i].name));
-  }
-  return svg + "</svg>\n";
+  return {{"operators", operators},
+          {"order", operators.empty() ? std::vector<int>{} : topological_order(table.dag)}};
 }
 
 }  // namespace
 
-std::string report_html(const Findings& findings) {
-  std::string page = fmt::format(
-      "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-      "<meta name=\"viewport\" content=\"width=device-width\">\n"
-      "<meta name=\"color-scheme\" content=\"light dark\">\n"
-      "<title>parapipe: {0}</title>\n<style>{1}</style>\n<h1>{0}</h1>\n"
-      "<p>All figures are {2}. Dots are the Pareto front; rings are baselines and other "
-      "plans.</p>\n"
-      "{3}<div class=\"scroll\"><table>\n",
-      escaped(findings.table.name), kStyle, escaped(basis(findings)), plot(findings));
-  const Table table = table_of(findings);
-  for (int row = 0; row < isize(table); ++row) {
-    page += "<tr>";
-    for (const std::string& cell : table[row]) {
-      page += fmt::format("<{0}>{1}</{0}>", row == 0 ? "th" : "td", escaped(cell));
-    }
-    page += "</tr>\n";
+std::string report_html(const Findings& findings, const Path& folder) {
+  static const std::map<std::string, const char*> parts = {
+#include "report_page.inc"
+  };
+  const CostTable& table = findings.table;
+  Json data = {{"title", table.name.empty() ? "parapipe" : table.name},
+               {"basis", basis(findings)},
+               {"costs", predicted_from(table.origin)},
+               {"table", table_of(findings)},
+               {"remarks", remarks_on(findings)},
+               {"units", table.unit_names},
+               {"graph", graph_json(table)}};
+  for (int p = 0; p < table.processor_count(); ++p) {
+    data["processors"].push_back({{"name", table.processors[p].name}, {"units", table.units[p]}});
   }
-  page += "</table></div>\n";
-  for (const std::string& remark : remarks_on(findings))
-    page += fmt::format("<p>{}</p>\n", escaped(remark));
-  return page + "</html>\n";
+  for (int i = 0; i < isize(findings.front); ++i) {
+    Json& entry = data["plans"].emplace_back(entry_json(findings.front[i], findings));
+    entry["command"] = run_command_for(findings, folder / plan_file_name(i));
+  }
+  for (const Entry& entry : findings.others) data["plans"].push_back(entry_json(entry, findings));
+
+  std::string safe;  // no name may end the script element
+  for (const char c : data.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+    c == '<' ? safe += "\\u003c" : safe += c;
+  }
+  return fmt::format(
+      "{}<style>\n{}</style>\n<script type=\"application/json\" "
+      "id=\"data\">{}</script>\n<script>\n{}</script>\n</html>\n",
+      parts.at("report.html"), parts.at("report.css"), safe, parts.at("report.js"));
 }
 
 }  // namespace parapipe

@@ -85,6 +85,10 @@ std::vector<std::string> remarks_on(const Findings& findings) {
                                     bottleneck(findings.table, *findings.front[i].plan)));
     }
   }
+  if (!findings.table.origin.energy.empty()) {
+    remarks.push_back(
+        fmt::format("Energies are predicted from powers {}.", findings.table.origin.energy));
+  }
   for (const std::string& note : findings.notes) remarks.push_back("Note: " + note);
   return remarks;
 }
@@ -98,9 +102,13 @@ Table table_of(const Findings& findings) {
   if (measured)
     table = {
         {"file", "plan", "p50 ms", "p99 ms", "frames/s", "spread", "latency error", "fps error"}};
+  if (measured && with_energy) table[0].emplace_back("mJ/frame");
   const auto add = [&](const std::string& file, const Entry& entry) {
     table.push_back(measured ? measured_cells(entry)
                              : predicted_cells(entry, findings.bounds, with_energy));
+    if (measured && with_energy)
+      table.back().push_back(entry.plan ? figure(entry.plan->predicted.energy_mj.value_or(0))
+                                        : "-");
     const std::string name = entry.baseline.empty() ? entry.name
                              : entry.plan ? fmt::format("{} ({})", entry.baseline, entry.name)
                                           : entry.baseline;

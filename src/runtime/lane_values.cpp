@@ -1,5 +1,6 @@
 #include "runtime/lane_values.h"
 
+#include "engine/backend.h"
 #include "engine/memory_pool.h"
 #include "tensor/dtype.h"
 
@@ -48,7 +49,12 @@ LaneValues::LaneValues(PreparedLane prepared, int slots)
   }
 }
 
-void LaneValues::load(int slot, const Frame& inputs) {
+void LaneValues::load(int slot, const Frame& inputs, const Frame& into) {
+  for (const int number : output_numbers_) {
+    const auto given = into.find(sources_[number].tensor);
+    if (given == into.end() || sources_[number].task == kNone) continue;
+    slots_[slot].values[number] = {given->second, nullptr, /*is_planned=*/true};
+  }
   for (int i = 0; i < isize(sources_); ++i) {
     slots_[slot].readers_left[i].store(readers_[i], std::memory_order_relaxed);
     if (sources_[i].task == kNone) slots_[slot].values[i].tensor = inputs.at(sources_[i].tensor);
@@ -66,19 +72,26 @@ void LaneValues::run(int slot, int task) {
   }
 }
 
-Frame LaneValues::outputs(int slot) const {
+Frame LaneValues::outputs(int slot, const Frame& into) const {
   Frame outputs;
   for (const int number : output_numbers_) {
     const Tensor& tensor = slots_[slot].values[number].tensor;
+    const std::string& name = sources_[number].tensor;
+    if (sources_[number].task != kNone) {
+      outputs[name] = tensor;
+      continue;
+    }
     // An input that is also an output is copied: the caller may use its buffer again.
-    outputs[sources_[number].tensor] = sources_[number].task == kNone
-                                           ? copy_of(tensor.type(), tensor.shape(), tensor.data())
-                                           : tensor;
+    const auto given = into.find(name);
+    Value room = given == into.end() ? Value{} : Value{given->second, nullptr, /*is_planned=*/true};
+    outputs[name] = room_for(room, {tensor.type(), tensor.shape()});
+    std::ranges::copy(bytes_of(tensor), room.tensor.data<char>());
   }
   return outputs;
 }
 
 void LaneValues::clear(int slot) {
+  for (const int number : output_numbers_) slots_[slot].values[number] = {};
   for (int i = 0; i < isize(sources_); ++i) {
     Value& value = slots_[slot].values[i];
     if (!value.is_planned && slots_[slot].readers_left[i] > 0) value = {};

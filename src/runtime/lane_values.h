@@ -13,12 +13,13 @@ class LaneValues {
  public:
   LaneValues(PreparedLane prepared, int slots);
 
-  void load(int slot, const Frame& inputs);
+  /// The outputs that `into` has will be written there.
+  void load(int slot, const Frame& inputs, const Frame& into);
   /// Runs the task's piece, then frees the inputs that no other task needs. Throws what the piece
   /// throws.
   void run(int slot, int task);
   /// The model's outputs, once every task has run.
-  Frame outputs(int slot) const;
+  Frame outputs(int slot, const Frame& into) const;
   void clear(int slot);
   void cancel();
 

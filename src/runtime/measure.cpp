@@ -1,5 +1,6 @@
 #include "runtime/measure.h"
 
+#include <deque>
 #include <map>
 
 #include "runtime/stream.h"
@@ -19,13 +20,19 @@ double lane_fps(const std::vector<double>& ends_ms, int places) {
   return total_ms > 0 ? 1000.0 * places * (isize(ends_ms) - places) / total_ms : 0;
 }
 
+Turn empty_turn(const Workload& workload) {
+  return {.units = std::vector<UnitTime>(workload.unit_count()),
+          .busy_ms = std::vector<double>(workload.processor_count(), 0)};
+}
+
 void add_unit_time(const Pipeline& pipeline, const TaskRun& run, double start_ms, double end_ms,
-                   std::vector<UnitTime>& units) {
+                   Turn& turn) {
   const auto inside = [&](double ms) { return std::clamp(ms, start_ms, end_ms); };
   const int processor = pipeline.plan().lanes[run.lane].tasks[run.task].processor;
+  turn.busy_ms[processor] += inside(run.end_ms) - inside(run.start_ms);
   for (const int unit : pipeline.workload().units[processor]) {
-    units[unit].handing_over_ms += inside(run.start_ms) - inside(run.ready_ms);
-    units[unit].computing_ms += inside(run.end_ms) - inside(run.start_ms);
+    turn.units[unit].handing_over_ms += inside(run.start_ms) - inside(run.ready_ms);
+    turn.units[unit].computing_ms += inside(run.end_ms) - inside(run.start_ms);
   }
 }
 
@@ -35,7 +42,7 @@ Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLeng
                   std::vector<TaskRun>* runs) {
   const std::vector<Lane>& lanes = pipeline.plan().lanes;
   std::vector<std::vector<double>> ends_ms(lanes.size());
-  Turn turn{.units = std::vector<UnitTime>(pipeline.workload().unit_count())};
+  Turn turn = empty_turn(pipeline.workload());
   double start_ms = 0;
   double end_ms = kInfinity;  // finite once there is enough, while the lanes drain
   size_t fed = 0;
@@ -53,8 +60,7 @@ Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLeng
       start_ms = outcome->delivered_ms;
       continue;
     }
-    for (const TaskRun& run : outcome->runs)
-      add_unit_time(pipeline, run, start_ms, end_ms, turn.units);
+    for (const TaskRun& run : outcome->runs) add_unit_time(pipeline, run, start_ms, end_ms, turn);
     if (end_ms < kInfinity) continue;
 
     turn.latencies_ms.push_back(outcome->delivered_ms - outcome->admitted_ms);
@@ -92,6 +98,45 @@ Turn measure_turn(const std::function<void(const Frame&)>& run, const std::vecto
     turn.lanes.push_back(0);
     turn.elapsed_ms = elapsed_ms;
   }
+  turn.fps = 1000 * isize(turn.latencies_ms) / turn.elapsed_ms;
+  return turn;
+}
+
+Turn measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames, const Arrivals& arrivals,
+                     std::vector<TaskRun>* runs) {
+  constexpr double kLongestNapMs = 50;
+  Turn turn = empty_turn(pipeline.workload());
+  const double start_ms = now_ms();
+  const auto due_ms = [&](int frame) { return start_ms + 1000 * (frame / arrivals.fps); };
+  std::deque<Pipeline::Ticket> tickets;
+  for (int fed = 0, taken = 0; taken < arrivals.frames;) {
+    throw_if_interrupted();
+    const double until_ms = fed < arrivals.frames ? due_ms(fed) - now_ms() : kInfinity;
+    if (until_ms <= 0 && (arrivals.drops || pipeline.has_room())) {
+      const Frame& frame = frames[fed++ % frames.size()];
+      tickets.push_back(arrivals.drops ? pipeline.submit_live(frame, {}, 1)
+                                       : pipeline.submit(frame));
+    }
+    const Pipeline::Ticket oldest = tickets.empty() ? nullptr : tickets.front();
+    const bool is_held_up = until_ms <= 0 && !arrivals.drops;
+    pipeline.wait(oldest, is_held_up,
+                  is_held_up ? kLongestNapMs : std::min(until_ms, kLongestNapMs));
+    if (!oldest || !pipeline.is_available(oldest)) continue;
+    tickets.pop_front();
+    const Outcome outcome = pipeline.take(oldest);
+    const double from_ms = due_ms(taken++);
+    turn.elapsed_ms = outcome.delivered_ms - start_ms;
+    if (outcome.is_dropped) {
+      ++turn.dropped;
+      continue;
+    }
+    outputs_or_throw(outcome);
+    turn.latencies_ms.push_back(outcome.delivered_ms - from_ms);
+    turn.lanes.push_back(outcome.lane);
+    for (const TaskRun& run : outcome.runs) add_unit_time(pipeline, run, start_ms, kInfinity, turn);
+    if (runs != nullptr) runs->insert(runs->end(), outcome.runs.begin(), outcome.runs.end());
+  }
+  turn.elapsed_ms = std::max(turn.elapsed_ms, due_ms(arrivals.frames) - start_ms);
   turn.fps = 1000 * isize(turn.latencies_ms) / turn.elapsed_ms;
   return turn;
 }

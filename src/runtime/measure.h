@@ -24,6 +24,9 @@ struct Turn {
   double fps = 0;
   double elapsed_ms = 0;
   std::vector<UnitTime> units;
+  /// By processor.
+  std::vector<double> busy_ms;
+  int dropped = 0;
 };
 
 struct TurnLength {
@@ -40,6 +43,17 @@ Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLeng
 /// The same for something that takes one frame at a time.
 Turn measure_turn(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
                   TurnLength length);
+
+struct Arrivals {
+  double fps;
+  int frames;
+  /// Whether a frame that still waits is dropped when the next comes.
+  bool drops;
+};
+
+/// As a camera would feed it. Latencies count from when each frame was due, so queueing shows.
+Turn measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames, const Arrivals& arrivals,
+                     std::vector<TaskRun>* runs);
 
 Measurement summarise(const std::vector<Turn>& turns);
 

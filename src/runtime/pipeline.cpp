@@ -52,6 +52,7 @@ bool reads_only_what_is_awaited(const Wiring& wiring, const Dag& tasks) {
 
 struct Pipeline::Flight {
   Frame inputs;
+  Frame into;
   Outcome outcome;
   bool finished = false;
   bool available = false;
@@ -62,19 +63,20 @@ class Pipeline::Impl {
   Impl(const Model& model, Engine& engine, Workload given_workload, Plan given_plan)
       : workload(std::move(given_workload)),
         plan(std::move(given_plan)),
-        inputs_(model.inputs),
+        inputs(model.inputs),
+        outputs(model.outputs),
         workers_(workload.unit_count()) {
     for (const Lane& lane : plan.lanes) {
       Workload larger = with_parts(workload, lane.splits);
-      Dag inputs = task_graph(lane.tasks, larger.dag);
-      Dispatcher dispatcher(lane, inputs, workload);
+      Dag tasks = task_graph(lane.tasks, larger.dag);
+      Dispatcher dispatcher(lane, tasks, workload);
       PreparedLane prepared = engine.prepare(lane, workload.processors);
-      ensure(reads_only_what_is_awaited(prepared.wiring, inputs),
+      ensure(reads_only_what_is_awaited(prepared.wiring, tasks),
              "pieces depend on each other as their tasks do");
       lanes_.push_back({isize(lanes_),
                         lane,
                         std::move(larger.operator_names),
-                        std::move(inputs),
+                        std::move(tasks),
                         std::move(dispatcher),
                         {std::move(prepared), lane.frames_in_flight},
                         std::vector<Ticket>(lane.frames_in_flight)});
@@ -88,7 +90,7 @@ class Pipeline::Impl {
         const int unit = workload.units[processor].front();
         if (contains(lane.units, unit)) continue;
         lane.units.push_back(unit);
-        const int cpu = cpus_of(workload.processors[processor]).at(0);
+        const int cpu = leading_cpu(workload.processors[processor]);
         std::packaged_task<void()> pin([cpu] { pin_this_thread(cpu); });
         std::future<void> pinned = pin.get_future();
         workers_[unit].thread = std::thread([this, &lane, unit, pin = std::move(pin)]() mutable {
@@ -100,12 +102,18 @@ class Pipeline::Impl {
     }
   }
 
-  Ticket submit(Frame frame) {
-    check_frame(frame, inputs_);
-    Ticket flight = std::make_shared<Flight>(Flight{.inputs = std::move(frame)});
+  /// `most_waiting` is kNone to block.
+  Ticket submit(Frame frame, Frame into, int most_waiting) {
+    check_frame(frame, inputs);
+    for (const auto& [name, tensor] : into) {
+      if (!contains(outputs, name))
+        refuse("the model has no output '{}'{}", name, suggestion(name, outputs));
+    }
+    Ticket flight = std::make_shared<Flight>(Flight{std::move(frame), std::move(into)});
     std::unique_lock lock(mutex);
-    changed.wait(lock, [&] { return has_room(); });
+    changed.wait(lock, [&] { return most_waiting != kNone || has_room(); });
     if (closed_) refuse("the runner is closed");
+    if (most_waiting != kNone && isize(waiting_) >= most_waiting) drop_oldest();
     flight->outcome.frame = submitted_++;
     waiting_.push_back(flight);
     undelivered_.push_back(flight);
@@ -145,6 +153,8 @@ class Pipeline::Impl {
 
   const Workload workload;
   const Plan plan;
+  const std::vector<Port> inputs;
+  const std::vector<std::string> outputs;
   int capacity = 0;
   std::mutex mutex;
   std::condition_variable changed;
@@ -216,6 +226,14 @@ class Pipeline::Impl {
 
   // The rest run under the lock.
 
+  void drop_oldest() {
+    Flight& flight = *waiting_.front();
+    flight.outcome.error = "it was dropped for a newer frame";
+    flight.outcome.is_dropped = flight.finished = true;
+    flight.inputs.clear();
+    waiting_.pop_front();
+  }
+
   void admit() {
     for (LaneState& lane : lanes_) {
       while (!waiting_.empty() && lane.dispatcher.has_room()) {
@@ -225,7 +243,7 @@ class Pipeline::Impl {
         flight.outcome.lane = lane.index;
         flight.outcome.admitted_ms = now_ms();
         flight.outcome.runs.reserve(lane.plan.tasks.size());
-        lane.values.load(slot, flight.inputs);
+        lane.values.load(slot, flight.inputs, flight.into);
         dispatch(lane, flight.outcome.admitted_ms);
       }
     }
@@ -249,7 +267,8 @@ class Pipeline::Impl {
   void retire(LaneState& lane, int slot, double at_ms) {
     const Ticket flight = std::move(lane.flights[slot]);
     try {
-      if (flight->outcome.error.empty()) flight->outcome.outputs = lane.values.outputs(slot);
+      if (flight->outcome.error.empty())
+        flight->outcome.outputs = lane.values.outputs(slot, flight->into);
     } catch (const std::exception& cause) {
       flight->outcome.error = cause.what();
     }
@@ -266,7 +285,6 @@ class Pipeline::Impl {
     }
   }
 
-  const std::vector<Port> inputs_;
   std::deque<LaneState> lanes_;
   std::vector<Worker> workers_;  // by unit
   std::deque<Ticket> waiting_;
@@ -295,7 +313,17 @@ const Plan& Pipeline::plan() const { return impl_->plan; }
 
 int Pipeline::capacity() const { return impl_->capacity; }
 
-Pipeline::Ticket Pipeline::submit(Frame frame) { return impl_->submit(std::move(frame)); }
+const std::vector<Port>& Pipeline::inputs() const { return impl_->inputs; }
+
+const std::vector<std::string>& Pipeline::outputs() const { return impl_->outputs; }
+
+Pipeline::Ticket Pipeline::submit(Frame frame, Frame into) {
+  return impl_->submit(std::move(frame), std::move(into), kNone);
+}
+
+Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into, int most_waiting) {
+  return impl_->submit(std::move(frame), std::move(into), std::max(1, most_waiting));
+}
 
 bool Pipeline::has_room() const { return wait(nullptr, true, 0); }
 

@@ -33,6 +33,8 @@ struct Outcome {
   Frame outputs;
   /// Empty unless the frame failed.
   std::string error;
+  /// A newer frame took its place before a lane did. Its error says so too.
+  bool is_dropped = false;
   int lane = kNone;
   /// When a lane took it, and when it and all earlier frames were finished.
   double admitted_ms = 0;
@@ -55,12 +57,17 @@ class Pipeline {
 
   const Workload& workload() const;
   const Plan& plan() const;
+  const std::vector<Port>& inputs() const;
+  const std::vector<std::string>& outputs() const;
   /// The frames in flight of all lanes together.
   int capacity() const;
 
   /// Blocks until there is room. The tensors are read in place until the outcome is available.
   /// Throws InputError for a frame that does not fit the model, or if the pipeline is closed.
-  Ticket submit(Frame frame);
+  /// Outputs that `into` has are written there.
+  Ticket submit(Frame frame, Frame into = {});
+  /// Never blocks: if `most_waiting` frames wait for a lane already, the oldest of them is dropped.
+  Ticket submit_live(Frame frame, Frame into, int most_waiting);
   bool has_room() const;
   bool is_available(const Ticket& ticket) const;
   /// Blocks until the ticket, if given, is available or, if `or_room`, until there is room.

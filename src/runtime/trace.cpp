@@ -7,15 +7,22 @@ namespace parapipe {
 
 std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
                        const Workload& workload) {
+  constexpr int kFirstTrack =
+      2;  // viewers treat thread 0, and the one numbered as its process, apart
+  constexpr double kInside = 0.01;
   std::string text = R"({"displayTimeUnit": "ms", "traceEvents": [)";
   const auto add = [&](const Json& event) {
     text += (text.back() == '[' ? "\n" : ",\n") + event.dump();
   };
+  add({{"ph", "M"},
+       {"name", "process_name"},
+       {"pid", 1},
+       {"args", {{"name", "parapipe: " + describe(plan, workload)}}}});
   for (int unit = 0; unit < workload.unit_count(); ++unit) {
     add({{"ph", "M"},
          {"name", "thread_name"},
-         {"pid", 0},
-         {"tid", unit},
+         {"pid", 1},
+         {"tid", unit + kFirstTrack},
          {"args", {{"name", workload.unit_names[unit]}}}});
   }
   double first_ms = kInfinity;
@@ -26,17 +33,33 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
   }
   const auto microseconds = [](double ms) { return std::round(ms * 1e6) / 1e3; };
   std::vector<std::vector<std::string>> names;  // by lane
-  names.reserve(plan.lanes.size());
-  for (const Lane& lane : plan.lanes)
-    names.push_back(with_parts(workload, lane.splits).operator_names);
+  std::vector<Dag> graphs;
+  for (const Lane& lane : plan.lanes) {
+    Workload larger = with_parts(workload, lane.splits);
+    graphs.push_back(task_graph(lane.tasks, larger.dag));
+    names.push_back(std::move(larger.operator_names));
+  }
+  std::map<std::pair<int64_t, int>, const TaskRun*> by_task;
+  for (const TaskRun& run : runs) by_task[{run.frame, run.task}] = &run;
+  const auto units = [&](const TaskRun& run) -> const std::vector<int>& {
+    return workload.units[plan.lanes[run.lane].tasks[run.task].processor];
+  };
+  const auto point = [&](const char* phase, const std::string& name, int unit, double ms) {
+    return Json{{"ph", phase},
+                {"name", name},
+                {"pid", 1},
+                {"tid", unit + kFirstTrack},
+                {"ts", microseconds(ms - first_ms)}};
+  };
+  int64_t arrows = 0;
   for (const TaskRun& run : runs) {
     const Task& task = plan.lanes[run.lane].tasks[run.task];
     std::string name = names[run.lane][task.operators.front()];
     if (task.operators.size() > 1) name += fmt::format(" +{}", task.operators.size() - 1);
     add({{"ph", "X"},
          {"name", name},
-         {"pid", 0},
-         {"tid", workload.units[task.processor].front()},
+         {"pid", 1},
+         {"tid", workload.units[task.processor].front() + kFirstTrack},
          {"ts", microseconds(run.start_ms - first_ms)},
          {"dur", microseconds(run.end_ms - run.start_ms)},
          {"args",
@@ -46,6 +69,26 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
            {"stage", task.stage},
            {"task", run.task},
            {"cpu", run.cpu}}}});
+    for (const int helper : std::span(units(run)).subspan(1)) {
+      add(point("B", name, helper, run.start_ms));
+      add(point("E", name, helper, run.end_ms));
+    }
+    // An arrow's ends belong to the slices in which they lie.
+    for (const Arc& arc : graphs[run.lane].predecessors(run.task)) {
+      const auto source = by_task.find({run.frame, arc.node});
+      if (source == by_task.end()) continue;
+      const std::string label = fmt::format("frame {}", run.frame - first_frame);
+      const TaskRun& from = *source->second;
+      Json tail = point("s", label, units(from).front(),
+                        from.end_ms - (from.end_ms - from.start_ms) * kInside);
+      Json head = point("f", label, units(run).front(),
+                        run.start_ms + (run.end_ms - run.start_ms) * kInside);
+      tail["cat"] = head["cat"] = "frame";
+      tail["id"] = head["id"] = ++arrows;
+      head["bp"] = "e";
+      add(tail);
+      add(head);
+    }
   }
   return text + "\n]}\n";
 }

@@ -35,4 +35,11 @@ struct SearchOptions {
   Progress progress;
 };
 
+/// For a program's call. The time limit counts from now. Throws InputError for a bad name or
+/// number.
+SearchOptions search_options(const std::string& mode, const std::string& mapper,
+                             double time_limit_s, std::optional<double> min_fps,
+                             std::optional<double> max_latency_ms,
+                             std::optional<double> max_power_w);
+
 }  // namespace parapipe

@@ -14,6 +14,11 @@ namespace {
 
 constexpr int kLongestBand = 64;
 
+/// Whoever runs or reads a part must slice and join tensors, which not every engine does.
+bool takes_parts(const Processor& processor) {
+  return processor.engine.is_plain() || processor.engine.name == "openvino";
+}
+
 /// Ways to fill the chip with processors that share no unit, each with the quickest first.
 std::vector<std::vector<int>> crews(const CostTable& table) {
   std::vector<double> total_ms(table.processor_count(), 0);
@@ -28,7 +33,9 @@ std::vector<std::vector<int>> crews(const CostTable& table) {
     std::vector<int> crew;
     UnitSet taken;
     for (const int p : quickest_first) {
-      if (!contains(blocks, table.unit_sets[p]) || (taken & table.unit_sets[p]).any()) continue;
+      if (!takes_parts(table.processors[p]) || !contains(blocks, table.unit_sets[p]) ||
+          (taken & table.unit_sets[p]).any())
+        continue;
       crew.push_back(p);
       taken |= table.unit_sets[p];
     }
@@ -49,7 +56,11 @@ struct Step {
 
 Lane with_splits(const CostTable& table, const TimedLane& timed, double eagerness,
                  const Deadline& deadline) {
-  if (table.divides.empty()) return timed.lane;
+  const auto can_read_parts = [&](const Task& task) {
+    return takes_parts(table.processors[task.processor]);
+  };
+  if (table.divides.empty() || !std::ranges::all_of(timed.lane.tasks, can_read_parts))
+    return timed.lane;
   std::deque<Bands> kinds;
   for (const std::vector<int>& crew : crews(table)) {
     for (const char* by : {"rows", "channels", "heads", "batch"})

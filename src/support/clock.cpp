@@ -15,6 +15,8 @@ double now_ms() {
 
 void request_interrupt() { interrupted = true; }
 
+void withdraw_interrupt() { interrupted = false; }
+
 bool interrupt_requested() { return interrupted; }
 
 void throw_if_interrupted() {

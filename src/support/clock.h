@@ -11,6 +11,8 @@ double now_ms();
 /// Makes every Deadline pass at once, in all threads. Safe in a signal handler.
 void request_interrupt();
 bool interrupt_requested();
+/// For a program that goes on once the interrupted work has ended.
+void withdraw_interrupt();
 
 /// Thrown by work that was interrupted before it had anything to return.
 class Interrupted : public Error {

@@ -94,6 +94,25 @@ std::optional<std::string> read_if_present(const Path& path) {
   }
 }
 
+std::string read_line(const Path& path) {
+  const std::string text = read_if_present(path).value_or("");
+  return text.substr(0, text.find('\n'));
+}
+
+std::optional<double> read_number(const Path& path) {
+  const std::string line = read_line(path);
+  char* end = nullptr;
+  const double value = std::strtod(line.c_str(), &end);
+  return end == line.c_str() ? std::nullopt : std::optional(value);
+}
+
+std::vector<Path> folders_in(const Path& path) {
+  std::error_code absent;
+  std::vector<Path> found(std::filesystem::directory_iterator(path, absent), {});
+  std::ranges::sort(found);
+  return found;
+}
+
 MappedFile map_file(const Path& path) {
   const Descriptor file(path, O_RDONLY | O_NONBLOCK);
   const struct stat status = status_of_input(file, path);

@@ -19,6 +19,13 @@ std::string read_file(const Path& path, size_t most_bytes);
 /// The content of a small system file, or nothing if it cannot be read.
 std::optional<std::string> read_if_present(const Path& path);
 
+/// Its first line, or nothing at all; and the number that it starts with.
+std::string read_line(const Path& path);
+std::optional<double> read_number(const Path& path);
+
+/// What a system folder holds, in order; nothing if it is not there.
+std::vector<Path> folders_in(const Path& path);
+
 /// A file mapped into memory, read-only. The mapping lasts as long as any copy of `data`.
 struct MappedFile {
   std::shared_ptr<const char> data;

@@ -1,4 +1,4 @@
-// The limits on what parapipe accepts, all far above real use. docs/limits.md lists them.
+// The limits on what parapipe accepts, all far above real use. docs/formats.md lists them.
 #pragma once
 
 #include <cstddef>

@@ -83,6 +83,16 @@ std::string valid_utf8(std::string_view text) {
   return valid;
 }
 
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || contains(std::string_view("_-./+:"), c);
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
 bool natural_less(std::string_view a, std::string_view b) {
   const auto padded = [](std::string_view name) {
     std::string key;

@@ -21,6 +21,9 @@ std::string counted(long long count, std::string_view noun);
 /// `text` with every byte that is not part of valid UTF-8 written as \xNN.
 std::string valid_utf8(std::string_view text);
 
+/// Quoted for a shell, if it needs that.
+std::string shell_word(const std::string& word);
+
 /// Orders runs of digits by value, so that frame2 comes before frame10.
 bool natural_less(std::string_view a, std::string_view b);
 

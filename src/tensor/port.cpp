@@ -78,6 +78,13 @@ bool Port::accepts(const Shape& shape) const {
   });
 }
 
+Shape Port::sizes() const {
+  Shape shape;
+  for (const Axis& axis : axes.value_or(std::vector<Axis>{}))
+    shape.push_back(std::max<int64_t>(axis.size, -1));
+  return shape;
+}
+
 std::string Port::axes_text() const {
   if (!axes) return "any shape";
   std::vector<std::string> sizes;

@@ -26,6 +26,8 @@ struct Port {
   bool fixed_by_plan = false;
 
   bool accepts(const Shape& shape) const;
+  /// With -1 for each that is open.
+  Shape sizes() const;
   /// "<batch>x3x224x224".
   std::string axes_text() const;
 };

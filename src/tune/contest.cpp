@@ -1,6 +1,7 @@
 #include "tune/contest.h"
 
 #include <chrono>
+#include <ctime>
 #include <thread>
 
 #include "machine/thermal.h"
@@ -15,8 +16,19 @@ constexpr int kMostRounds = 25;
 constexpr double kLongestTurnMs = 150;
 /// Within this fraction of the best, noise could still decide.
 constexpr double kCloseRace = 0.12;
-/// At its defaults an engine's threads spin on after a run, into the next turn.
-constexpr std::chrono::milliseconds kSpinDown{40};
+
+/// Some engines' threads spin on after a run, for a tenth of a second on a slow core. That would
+/// halve the speed of whoever has the next turn.
+void wait_until_idle() {
+  constexpr std::chrono::milliseconds kLook{4};
+  constexpr int kMostLooks = 100;
+  constexpr double kIdleShare = 0.1;
+  for (int look = 0; look < kMostLooks; ++look) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(kLook);
+    if (1000.0 * (std::clock() - before) / CLOCKS_PER_SEC < kIdleShare * kLook.count()) return;
+  }
+}
 
 /// The order of the operators inside a task makes no difference to how it runs.
 std::vector<Lane> canonical(std::vector<Lane> lanes) {
@@ -61,8 +73,13 @@ std::string Contest::enter(Entry entry) {
   progress_("preparing {}", entry.name);
   Contestant contestant{std::move(entry)};
   if (contestant.entry.plan) {
-    contestant.pipeline =
-        std::make_unique<Pipeline>(model_, engine_, workload_, *contestant.entry.plan);
+    try {
+      contestant.pipeline =
+          std::make_unique<Pipeline>(model_, engine_, workload_, *contestant.entry.plan);
+    } catch (
+        const InputError& error) {  // a backend may refuse a task whose operators it takes singly
+      return error.what();
+    }
     const Verdict verdict = reference_.check(*contestant.pipeline);
     if (!verdict.problem.empty()) return verdict.problem;
   } else {
@@ -80,6 +97,7 @@ std::vector<TimedLane> Contest::time_tasks(const std::vector<Lane>& lanes,
   for (int round = 0; round == 0 || (round < kMostRounds && !deadline.passed()); ++round) {
     cool_down(deadline.share(0.1), progress_);
     for (int i = 0; i < isize(lanes); ++i) {
+      wait_until_idle();
       measure_turn(*contestants_.at(find({{lanes[i]}})).pipeline, frames_, {2, kTurnMs}, &runs[i]);
     }
   }
@@ -91,13 +109,13 @@ std::vector<TimedLane> Contest::time_tasks(const std::vector<Lane>& lanes,
 
 void Contest::take_turn(Contestant& contestant, double turn_ms, const Deadline& deadline) {
   cool_down(deadline.share(0.1), progress_);
+  wait_until_idle();
   if (contestant.pipeline) {
     contestant.turns.push_back(measure_turn(*contestant.pipeline, frames_, {1, turn_ms}));
     return;
   }
   const auto run = [&](const Frame& frame) { run_whole(*contestant.uncut, model_, frame); };
   contestant.turns.push_back(measure_turn(run, frames_, {1, turn_ms}));
-  std::this_thread::sleep_for(kSpinDown);
 }
 
 std::vector<Contest::Contestant*> Contest::leaders() {

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "api/frames.h"
+#include "machine/clocks.h"
+#include "profile/energy.h"
 #include "profile/measured.h"
 #include "profile/modelled.h"
 #include "support/text.h"
@@ -28,6 +30,8 @@ CostTable profile_with(Engine& engine, const Model& model, const Platform& platf
   const Machine machine = platform.discover();
   progress("{}: {} on {}", model.name, counted(isize(model.operators), "operator"),
            quoted_list(names_of(machine.processors)));
+  for (const std::string& warning : clock_warnings("/", cpus_in_use(machine)))
+    progress("warning: {}", warning);
   for (const Port& port : model.inputs) {
     if (port.axes_text() == shape_text(frame.at(port.name).shape())) continue;
     progress("input '{}' is {}; profiling it at {}{}", port.name, port.axes_text(),
@@ -35,9 +39,13 @@ CostTable profile_with(Engine& engine, const Model& model, const Platform& platf
              is_random_frame ? " (see --shape and --input)" : "");
   }
   try {
-    return measure_costs(
+    const std::unique_ptr<EnergyMeter> meter = platform.open_meter();
+    CostTable table = measure_costs(
         model, engine, [&](const Model& other) { return platform.open_engine(other); }, machine,
-        frame, deadline, progress);
+        frame, meter.get(), deadline, progress);
+    if (const std::optional<Soc> soc = platform.read_soc(); soc && !meter)
+      model_energy(*soc, table);
+    return table;
   } catch (const RunError& error) {
     if (!is_random_frame) throw;
     fail("{}; the frame was random, so a real one given with --input may help", error.what());
@@ -51,10 +59,15 @@ std::vector<Entry> finalists(const Findings& planned, Mode mode) {
       pick(planned.front, pareto_front(figures_of(planned.front), kPredictedMargin));
   std::vector<Entry> chosen = front.empty() ? std::vector{planned.nearest.value()}
                                             : std::vector{front.front(), front.back()};
+  if (const int energy = front.empty() ? kNone : front_ends(figures_of(front)).energy;
+      energy != kNone)
+    chosen.push_back(front[energy]);
   const CostTable& table = planned.table;
   std::vector<double> seen_ms;
   for (int p = 0; p < table.processor_count() && mode == Mode::kAuto; ++p) {
-    if (table.units[p].size() == 1 || !table.can_run_all({p})) continue;
+    if ((table.units[p].size() == 1 && table.processors[p].engine.is_plain()) ||
+        !table.can_run_all({p}))
+      continue;
     Entry team = entry_for({{uncut_lane(table.dag, p)}}, table);
     const int known = isize(seen_ms);
     if (intern(seen_ms, team.plan->predicted.latency_ms) == known)
@@ -134,11 +147,14 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
                      sample_frames(model, input, {}, 1, 1).front());
 }
 
-Findings tune(const Model& model, const TuneOptions& options) {
+Findings tune(const Model& model, const Tuning& options) {
   const Progress& progress = options.search.progress;
   const Deadline deadline = options.search.deadline.share(0.95);
-  if (options.search.limits.max_power_w < kInfinity) {
-    refuse("--max-power needs energies, and profiling here measures only times");
+  const std::optional<Soc> soc = options.platform.read_soc();
+  if (options.search.limits.max_power_w < kInfinity && !options.platform.open_meter() &&
+      !(soc && soc->active_w.front())) {
+    refuse(
+        "--max-power needs energies, from a sensor, --power-command or a SoC file with active_w");
   }
   const std::unique_ptr<Engine> engine = options.platform.open_engine(model);
   engine->check();
@@ -149,6 +165,13 @@ Findings tune(const Model& model, const TuneOptions& options) {
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
   Findings findings = find_plans(std::move(table), search);
+
+  findings.model_file = model.name;
+  const Platform& platform = options.platform;
+  if (!platform.ort_library.empty()) findings.flags = {"--ort-library", platform.ort_library};
+  if (std::ranges::any_of(findings.table.processors, [](auto& p) { return p.engine.needs_soc; })) {
+    findings.flags.insert(findings.flags.end(), {"--soc", platform.soc});
+  }
 
   std::optional<Reference> reference;
   std::optional<Contest> contest;

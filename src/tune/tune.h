@@ -8,7 +8,11 @@
 
 namespace parapipe {
 
-struct TuneOptions {
+/// The default time limits.
+inline constexpr double kPlanSeconds = 25;
+inline constexpr double kTuneSeconds = 60;
+
+struct Tuning {
   Platform platform;
   /// Frames to measure with; empty for seeded random ones.
   Path input;
@@ -27,6 +31,6 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
 
 /// Profiles, searches, then checks and measures the finalists beside the baselines. The front is
 /// chosen by the measurements. An interrupt after profiling returns the best known so far.
-Findings tune(const Model& model, const TuneOptions& options);
+Findings tune(const Model& model, const Tuning& options);
 
 }  // namespace parapipe

@@ -120,6 +120,9 @@ class DamagingEngine final : public Engine {
     return lane;
   }
   std::shared_ptr<const FixedTypes> fixed_types() override { return real_->fixed_types(); }
+  TypeProtos infer_types(const std::vector<std::string>& tensors) override {
+    return real_->infer_types(tensors);
+  }
   void check() override { real_->check(); }
   std::unique_ptr<Piece> prepare_default() override { return real_->prepare_default(); }
   std::vector<double> time_operators(const Processor&, const Frame&, const Deadline&) override {

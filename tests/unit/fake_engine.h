@@ -81,6 +81,7 @@ class FakeEngine final : public Engine {
   }
 
   std::shared_ptr<const FixedTypes> fixed_types() override { return nullptr; }
+  TypeProtos infer_types(const std::vector<std::string>&) override { return {}; }
   void check() override {}
   std::unique_ptr<Piece> prepare_default() override { return nullptr; }
   std::vector<double> time_operators(const Processor&, const Frame&, const Deadline&) override {

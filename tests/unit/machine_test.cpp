@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include "machine/cgroup.h"
+#include "machine/clocks.h"
 #include "machine/cpus.h"
 #include "machine/thermal.h"
+#include "made_up_root.h"
 
 namespace parapipe {
 namespace {
@@ -15,16 +17,12 @@ struct Cluster {
   int cpus;
   int capacity;
   int threads_per_core = 1;
+  /// x86 kernels give a top clock in place of a capacity.
+  const char* measure = "cpu_capacity";
 };
 
-/// A made-up root folder.
-class MachineTest : public testing::Test {
+class MachineTest : public MadeUpRoot {
  protected:
-  void put(const std::string& path, const std::string& text) const {
-    write_file(root() / path, text + "\n");
-  }
-  const Path& root() const { return folder_.path(); }
-
   void add_cpus(const std::vector<Cluster>& clusters) {
     for (const Cluster& cluster : clusters) cpu_count_ += cluster.cpus;
     const auto mask = [](int first, int count) {
@@ -36,7 +34,7 @@ class MachineTest : public testing::Test {
       for (const int first = cpu; cpu < first + cluster.cpus; ++cpu) {
         const std::string at = fmt::format("sys/devices/system/cpu/cpu{}/", cpu);
         const int core = cpu - cpu % cluster.threads_per_core;
-        put(at + "cpu_capacity", std::to_string(cluster.capacity));
+        put(at + cluster.measure, std::to_string(cluster.capacity));
         put(at + "topology/core_id", std::to_string(core));
         put(at + "topology/core_cpus", mask(core, cluster.threads_per_core));
         put(at + "topology/cluster_id", std::to_string(first));
@@ -61,11 +59,65 @@ class MachineTest : public testing::Test {
   }
 
  private:
-  ScratchFolder folder_;
   int cpu_count_ = 0;
 };
 
-TEST_F(MachineTest, ThreeClustersGiveNestedTeams) {
+Names teams_of(const Machine& machine) {
+  const Names names = names_of(machine.processors);
+  return {names.begin() + isize(machine.speeds), names.end()};
+}
+
+TEST_F(MachineTest, AnA311dHasALittleAndABigCluster) {
+  add_cpus({{2, 592}, {4, 1024}});
+  put("sys/firmware/devicetree/base/compatible",
+      std::string("khadas,vim3\0amlogic,a311d\0amlogic,g12b\0", 39));
+  const Machine machine = found(topology(), {0, 1});
+  EXPECT_EQ(teams_of(machine), (Names{"cpu2-5", "cpu0-1", "cpu2-5,0-1", "cpu2-5,0-1/30"}));
+  EXPECT_EQ(machine.topology.cpus[0].design, 1);
+}
+
+TEST_F(MachineTest, AJetsonOrinHasEqualClustersAndTheGpuHoldsACore) {
+  add_cpus({{4, 1024}, {4, 1024}, {4, 1024}});
+  const auto gpu = [](const std::vector<Processor>&) {
+    return std::vector<Processor>{{.name = "gpu", .units = {"gpu"}, .engine = {.device = "CUDA"}}};
+  };
+  const auto equal = [](const std::vector<int>& cpus) {
+    return std::vector<double>(cpus.size(), 1);
+  };
+  const Machine machine = discover(topology(), {}, equal, gpu);
+  EXPECT_EQ(teams_of(machine),
+            (Names{"cpu0-3", "cpu4-7", "cpu8-11", "cpu0-11", "cpu0-11/24", "gpu"}));
+  EXPECT_EQ(machine.processors.back().units, (Names{"gpu", "cpu11"}));
+  EXPECT_EQ(machine.twin[14], 12);
+  EXPECT_EQ(machine.twin.back(), 17);
+}
+
+TEST_F(MachineTest, AnIntelHybridHasOneThreadOfEachBigCoreAndTwoLittleClusters) {
+  const char* clock = "cpufreq/cpuinfo_max_freq";
+  add_cpus({{2, 4'700'000, 2, clock},
+            {2, 4'700'000, 2, clock},
+            {4, 3'500'000, 1, clock},
+            {4, 3'500'000, 1, clock}});
+  EXPECT_EQ(teams_of(found(topology())),
+            (Names{"cpu0,2", "cpu4-7", "cpu8-11", "cpu4-11", "cpu0,2,4-11", "cpu0,2,4-11/50"}));
+}
+
+TEST_F(MachineTest, WarnsOfAGovernorAndACappedClock) {
+  for (const int cpu : {0, 1, 2}) {
+    const std::string at = fmt::format("sys/devices/system/cpu/cpu{}/cpufreq/", cpu);
+    put(at + "scaling_governor", cpu < 2 ? "ondemand" : "performance");
+    put(at + "cpuinfo_max_freq", "2208000");
+    put(at + "scaling_max_freq", cpu < 2 ? "2208000" : "1000000");
+  }
+  const Names warnings = clock_warnings(root(), {0, 1, 2});
+  ASSERT_EQ(warnings.size(), 2);
+  EXPECT_TRUE(warnings[0].starts_with("on cpu2, the clock is capped at 1000 MHz of 2208"));
+  EXPECT_TRUE(warnings[1].starts_with("on cpu0-1, the governor 'ondemand'"));
+  put("sys/devices/system/cpu/cpu2/cpufreq/scaling_max_freq", "2208000");
+  EXPECT_TRUE(clock_warnings(root(), {2, 3}).empty());
+}
+
+TEST_F(MachineTest, AnRk3588sThreeClustersGiveNestedTeams) {
   add_cpus({{4, 530}, {2, 1024}, {2, 1024}});
   const Machine machine = found(topology(), {0, 1, 2, 3});
   const Names names = names_of(machine.processors);

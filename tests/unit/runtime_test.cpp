@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "fake_engine.h"
+#include "runtime/feed.h"
 #include "runtime/stream.h"
 #include "tables.h"
 
@@ -173,6 +174,51 @@ TEST(Runtime, RandomPlansWithFaultsLoseNothingAndNeverShareAUnit) {
       EXPECT_TRUE(i % 5 == 3 ? outcomes[i].error.find("injected") != std::string::npos
                              : rig.is_right(outcomes[i], i));
     }
+  }
+}
+
+TEST(Feed, DropsTheOldestWaitingFrameAndSaysSo) {
+  std::latch is_running(1);
+  std::latch may_go_on(1);
+  Rig rig(Dag(1, {}), {{0}}, {{1, {{0, {0}}}}}, [&](const Task&, int64_t number) {
+    if (number > 0) return;
+    is_running.count_down();
+    may_go_on.wait();
+  });
+  Feed feed(rig.pipeline, WhenFull::kDropOldest);
+  feed.submit(number_frame(0), 100);
+  is_running.wait();
+  for (int number = 1; number < 5; ++number) feed.submit(number_frame(number), 100 + number);
+  may_go_on.count_down();
+  feed.finish();
+  for (int number = 0; number < 5; ++number) {
+    const Feed::Tagged taken = feed.take().value();
+    EXPECT_EQ(taken.tag, 100 + number);
+    EXPECT_EQ(taken.outcome.is_dropped, number > 0 && number < 4);
+    EXPECT_EQ(rig.is_right(taken.outcome, number), !taken.outcome.is_dropped);
+  }
+  EXPECT_FALSE(feed.take());
+  EXPECT_EQ(feed.dropped(), 3);
+}
+
+TEST(Feed, KeepsEachThreadsOrderAndEachFramesTag) {
+  constexpr int kThreads = 3;
+  constexpr int kEach = 600;  // together more than may wait to be taken
+  Rig rig(Dag(2, {{0, 1}}), {{0}, {1}}, {{2, {{0, {0}, 0}, {1, {1}, 1}}}}, {});
+  Feed feed(rig.pipeline, WhenFull::kBlock);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int thread = 0; thread < kThreads; ++thread) {
+    threads.emplace_back([&feed, thread] {
+      for (int n = thread * kEach; n < (thread + 1) * kEach; ++n) feed.submit(number_frame(n), n);
+    });
+  }
+  std::vector<uint64_t> seen(kThreads, 0);
+  for (int i = 0; i < kThreads * kEach; ++i) {
+    const Feed::Tagged taken = feed.take().value();
+    EXPECT_EQ(taken.outcome.frame, i);
+    EXPECT_EQ(taken.tag % kEach, seen[taken.tag / kEach]++);
+    EXPECT_TRUE(rig.is_right(taken.outcome, taken.tag));
   }
 }
 

@@ -11,8 +11,7 @@ namespace {
 /// Whether the sizes that ONNX Runtime infers can be trusted, once the stated ones are forgotten.
 bool has_sure_sizes(const OnnxModel& graph, const Model& model) {
   for (const Port& port : model.inputs) {
-    const auto is_open = [](const Axis& axis) { return axis.size < 0; };
-    if (!port.axes || std::ranges::any_of(*port.axes, is_open)) return false;
+    if (!port.axes || contains(port.sizes(), -1)) return false;
   }
   return std::ranges::all_of(graph.proto.graph().node(), has_sure_size);
 }

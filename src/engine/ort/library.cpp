@@ -1,7 +1,6 @@
 #include "engine/ort/library.h"
 
-#include <dlfcn.h>
-
+#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -9,6 +8,7 @@
 
 #include "engine/memory_pool.h"
 #include "support/base.h"
+#include "support/shared_library.h"
 #include "support/text.h"
 
 namespace parapipe::ort {
@@ -42,6 +42,7 @@ struct Loaded {
 std::string default_path() {
   const char* chosen = std::getenv("PARAPIPE_ORT_LIBRARY");
   if (chosen != nullptr && *chosen != '\0') return chosen;
+  if (const Path bundled = bundled_library("libonnxruntime.so.1"); !bundled.empty()) return bundled;
   std::error_code ignored;
   return std::filesystem::exists(PARAPIPE_DEFAULT_ORT_LIBRARY, ignored)
              ? PARAPIPE_DEFAULT_ORT_LIBRARY
@@ -49,14 +50,17 @@ std::string default_path() {
 }
 
 Loaded start(void* handle, const std::string& path) {
-  const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(handle, "OrtGetApiBase"));
+  const auto entry =
+      reinterpret_cast<decltype(&OrtGetApiBase)>(find_symbol(handle, "OrtGetApiBase"));
   if (entry == nullptr) refuse("{}: is not an ONNX Runtime library", path);
   const std::string version = entry()->GetVersionString();
   const OrtApi* api = entry()->GetApi(kApiVersion);
   if (api == nullptr) {
     refuse("{}: ONNX Runtime {} is too old; 1.{} or later is needed", path, version, kApiVersion);
   }
-  Library library{*api, nullptr, nullptr, path, version};
+  Library library{*api, nullptr, nullptr, path, version, 0, handle};
+  std::from_chars(version.data() + version.find('.') + 1, version.data() + version.size(),
+                  library.minor_version);
   // Errors reach the caller as exceptions, so the log would only repeat them.
   library.env = library.get<OrtEnv*>(api->CreateEnv, ORT_LOGGING_LEVEL_FATAL, "parapipe");
   library.check(api->DisableTelemetryEvents(library.env));
@@ -69,6 +73,8 @@ Loaded start(void* handle, const std::string& path) {
 }
 
 }  // namespace
+
+void* Library::symbol(const std::string& name) const { return find_symbol(handle, name); }
 
 void Library::check(OrtStatus* status) const {
   if (status == nullptr) return;
@@ -88,12 +94,21 @@ const Library& load_library(std::string_view path) {
     chosen = "./" + chosen;
   }
   if (loaded.empty()) ::setenv("ORT_DISABLE_TELEMETRY", "1", 0);
-  void* handle = ::dlopen(chosen.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) {
+  void* handle = nullptr;
+  try {
+#if defined(__aarch64__)
+    if (needs_a_newer_cpu(chosen)) {
+      refuse(
+          "{} uses instructions that this CPU lacks. The one in Microsoft's wheel does not: `pip "
+          "install onnxruntime` puts it in onnxruntime/capi",
+          chosen);
+    }
+#endif
+    handle = open_library(chosen);
+  } catch (const InputError& error) {
     refuse(
-        "cannot load ONNX Runtime: {}; name its library with --ort-library or "
-        "PARAPIPE_ORT_LIBRARY",
-        ::dlerror());
+        "cannot load ONNX Runtime: {}; name its library with --ort-library or PARAPIPE_ORT_LIBRARY",
+        error.what());
   }
   if (!loaded.contains(handle)) loaded.emplace(handle, start(handle, chosen));
   return loaded.at(handle).library;

@@ -18,6 +18,11 @@ struct Library {
   OrtMemoryInfo* cpu_memory;
   std::string path;
   std::string version;
+  int minor_version = 0;
+  void* handle = nullptr;
+
+  /// Null if the library lacks it.
+  void* symbol(const std::string& name) const;
 
   /// Throws RunError with ONNX Runtime's message unless the call succeeded.
   void check(OrtStatus* status) const;
@@ -37,8 +42,9 @@ struct Library {
   }
 };
 
-/// An empty `path` means PARAPIPE_ORT_LIBRARY if that is set, and else the library found when
-/// parapipe was built or the system's. Throws InputError if it cannot be used.
+/// An empty `path` means PARAPIPE_ORT_LIBRARY if that is set, and else the one that came with
+/// parapipe, the one found when it was built, or the system's. Throws InputError if it cannot be
+/// used.
 const Library& load_library(std::string_view path);
 
 }  // namespace parapipe::ort

@@ -5,6 +5,7 @@
 #include "engine/ort/lane.h"
 #include "engine/ort/lowering.h"
 #include "engine/ort/profiler.h"
+#include "engine/ort/provider.h"
 #include "engine/ort/session.h"
 #include "machine/cpus.h"
 #include "model/cut.h"
@@ -94,6 +95,15 @@ class OrtEngine final : public Engine {
     return found;
   }
 
+  TypeProtos infer_types(const std::vector<std::string>& tensors) override {
+    OnnxModel model = with_outputs(tensors);
+    forget_stated_sizes(*model.proto.mutable_graph());
+    const auto session = open_uncut(model, {.fold_constants = true, .for_speed = false});
+    TypeProtos types;
+    for (int i = 0; i < isize(tensors); ++i) types[tensors[i]] = session->output_type(i);
+    return types;
+  }
+
   std::shared_ptr<const FixedTypes> fixed_types() override {
     // ONNX Runtime's time grows faster than the number of outputs.
     constexpr int kMostNodes = 10'000;
@@ -105,12 +115,11 @@ class OrtEngine final : public Engine {
     std::erase(tensors, "");
     FixedTypes types;
     if (!tensors.empty() && model_.onnx->proto.graph().node_size() <= kMostNodes) {
-      OnnxModel model = with_outputs(tensors);
-      forget_stated_sizes(*model.proto.mutable_graph());
       try {
-        types =
-            Session(library_, model, {.fold_constants = true, .for_speed = false}).output_types();
-      } catch (const RunError&) {
+        for (const auto& [tensor, type] : infer_types(tensors)) {
+          if (auto numeric = tensor_type_of(type)) types[tensor] = std::move(*numeric);
+        }
+      } catch (const InputError&) {
         types.clear();  // nothing is known, so nothing will be split
       }
     }
@@ -195,7 +204,7 @@ std::unique_ptr<Engine> open_ort_engine(Model model, const OrtOptions& options) 
 
 OrtDescription describe_ort(const std::string& library) {
   const ort::Library& loaded = ort::load_library(library);
-  return {loaded.version, loaded.path};
+  return {loaded.version, loaded.path, ort::built_in_providers(loaded)};
 }
 
 }  // namespace parapipe

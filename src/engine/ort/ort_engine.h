@@ -21,6 +21,7 @@ std::unique_ptr<Engine> open_ort_engine(Model model, const OrtOptions& options);
 struct OrtDescription {
   std::string version;
   std::string path;
+  std::vector<std::string> providers;
 };
 OrtDescription describe_ort(const std::string& library);
 

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "engine/memory_pool.h"
+#include "engine/ort/provider.h"
+#include "machine/cpus.h"
 #include "model/builtin.h"
 #include "model/graph_index.h"
 #include "model/nodes.h"
@@ -26,7 +28,7 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
   ort.check(
       api.SetSessionGraphOptimizationLevel(options, settings.optimise ? ORT_ENABLE_ALL : least));
   if (settings.for_speed) {
-    set("session.use_env_allocators", "1");
+    if (settings.provider == nullptr) set("session.use_env_allocators", "1");
     // The pool hands a freed block, still in cache, to the next tensor; a pattern would not.
     ort.check(api.DisableMemPattern(options));
   } else {
@@ -130,6 +132,10 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
     apply(settings, ort_, options.get());
     team_.configure(ort_, options.get());
   }
+  if (const Processor* processor = settings.provider) {
+    append_provider(ort_, processor->engine, std::max(1, isize(cpus_of(*processor))),
+                    options.get());
+  }
   add_weights(model, settings, options.get());
   const std::string bytes = model.proto.SerializeAsString();
   session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArray, ort_.env, bytes.data(),
@@ -164,18 +170,16 @@ void Session::add_weights(const OnnxModel& model, const SessionSettings& setting
 void Session::run(std::span<const Value* const> inputs, std::span<Value* const> outputs) {
   ensure(inputs.size() + outputs.size() == values_.size(), "a value for each port");
   if (team_.has_extra_parts()) prefer_started_threads(ort_, team_.cpus());
-  wrapped_inputs_.clear();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto* native = dynamic_cast<const OrtNative*>(inputs[i]->native.get());
-    values_[i] = native != nullptr
-                     ? native->value.get()
-                     : wrapped_inputs_.emplace_back(wrap(ort_, inputs[i]->tensor)).get();
-  }
+  wrapped_.clear();
+  const auto native_of = [&](const Value& value) {
+    const auto* native = dynamic_cast<const OrtNative*>(value.native.get());
+    return native != nullptr ? native->value.get()
+                             : wrapped_.emplace_back(wrap(ort_, value.tensor)).get();
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) values_[i] = native_of(*inputs[i]);
   const std::span results = std::span(values_).subspan(inputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Value& output = *outputs[i];
-    results[i] =
-        output.is_planned ? dynamic_cast<const OrtNative&>(*output.native).value.get() : nullptr;
+    results[i] = outputs[i]->is_planned ? native_of(*outputs[i]) : nullptr;
   }
   ort_.check(ort_.api.Run(session_.get(), run_options_.get(), name_pointers_.data(), values_.data(),
                           inputs.size(), name_pointers_.data() + inputs.size(), outputs.size(),

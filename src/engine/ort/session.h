@@ -20,6 +20,8 @@ struct SessionSettings {
   std::vector<int> cpus;
   /// As in Team.
   int parts = 0;
+  /// If set, this processor's provider runs every node, in place of the CPU.
+  const Processor* provider = nullptr;
   /// False for a session that is made only to see what ONNX Runtime makes of the graph.
   bool for_speed = true;
   /// If set, the optimised model is written here, with its weights beside it.
@@ -58,7 +60,7 @@ class Session final : public Piece {
   int input_count_;
   std::vector<const char*> name_pointers_;
   // Kept between runs, to save allocating them.
-  std::vector<Owned<OrtValue>> wrapped_inputs_;
+  std::vector<Owned<OrtValue>> wrapped_;
   std::vector<OrtValue*> values_;
 };
 

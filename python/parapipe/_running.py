@@ -1,0 +1,163 @@
+"""Running plans."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy.typing as npt
+
+from . import _native
+from ._arrays import Inputs, Outputs, Packed, pack, unpack
+from ._native import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of a submitted frame. `outputs` is None if it failed or was dropped."""
+
+    tag: Any
+    outputs: Outputs | None
+    error: str
+    dropped: bool
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. An open size is its name, or None; an output has only its name."""
+
+    name: str
+    type: str | None = None
+    shape: list[int | str | None] | None = None
+
+
+class _Results(Iterator[Outputs]):
+    """Not a generator, so that it can go on after raising for one frame."""
+
+    def __init__(self, runner: _native.Runner, frames: Iterable[Inputs]) -> None:
+        self._stream = _native.Stream(runner)
+        self._frames = iter(frames)
+
+    def _fetch(self) -> list[Packed] | None:
+        for frame in self._frames:
+            return pack(frame)
+        return None
+
+    def __next__(self) -> Outputs:
+        outputs = self._stream.next(self._fetch)
+        if outputs is None:
+            raise StopIteration
+        return unpack(outputs)
+
+
+class Runner:
+    """A model, compiled for a plan, with a pinned worker for each unit that the plan uses.
+
+    Threads may share a runner. `soc` is a SoC file, for a plan that uses its names, plugins or
+    options. `ort_library` is the ONNX Runtime library to load. `when_full` says what `submit` does
+    when frames come faster than the plan takes them. A bad file or frame raises InputError, and a
+    failure of the engine RunError.
+    """
+
+    def __init__(
+        self,
+        model: PathLike,
+        plan: PathLike,
+        *,
+        soc: PathLike | None = None,
+        ort_library: PathLike | None = None,
+        when_full: Literal["block", "drop"] = "block",
+    ) -> None:
+        if when_full not in ("block", "drop"):
+            raise InputError(f"when_full is 'block' or 'drop', not {when_full!r}")
+        self._runner = _native.Runner(
+            model, plan, os.fspath(soc or ""), os.fspath(ort_library or ""), when_full == "drop"
+        )
+        self._numbers = itertools.count()
+        self._tags: dict[int, object] = {}
+
+    @property
+    def input_names(self) -> list[str]:
+        return [name for name, *_ in self._runner.inputs()]
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._runner.output_names()
+
+    @property
+    def dropped(self) -> int:
+        """How many of the results given so far were of dropped frames."""
+        return self._runner.dropped()
+
+    def run(self, frame: Inputs) -> Outputs:
+        """Run one frame, and return its outputs by name."""
+        return unpack(self._runner.run(pack(frame)))
+
+    def map(self, frames: Iterable[Inputs]) -> Iterator[Outputs]:
+        """Run frames with the pipeline full, and give their outputs in order.
+
+        It reads only a few frames ahead and copies each, so `frames` may be endless and may reuse
+        its arrays. A frame that fails raises RunError in its place, and the iterator can go on.
+        """
+        return _Results(self._runner, frames)
+
+    def submit(self, frame: Inputs, tag: object = None) -> None:
+        """Start a copy of the frame, whose result `results` will give with this tag."""
+        number = next(self._numbers)
+        self._tags[number] = tag
+        try:
+            self._runner.submit(pack(frame), number)
+        except InputError:
+            del self._tags[number]
+            raise
+
+    def results(self) -> Iterator[Result]:
+        """One for each submitted frame, in order. It waits for more until `finish` or `close`."""
+        while taken := self._runner.take():
+            number, arrays, error, dropped = taken
+            yield Result(self._tags.pop(number), None if error else unpack(arrays), error, dropped)
+
+    def finish(self) -> None:
+        """Say that no more frames will be submitted."""
+        self._runner.finish()
+
+    def close(self) -> None:
+        """Cancel the frames in flight and end the workers. Outputs stay valid."""
+        self._runner.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class InferenceSession:
+    """Stands in for onnxruntime.InferenceSession. Keywords are passed on to its `runner`."""
+
+    def __init__(self, model: PathLike, plan: PathLike, **options: Any) -> None:
+        self.runner = Runner(model, plan, **options)
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Inputs) -> list[npt.NDArray[Any]]:
+        outputs = self.runner.run(input_feed)
+        for name in output_names or []:
+            if name not in outputs:
+                raise InputError(f"the model has no output {name!r}; it has {list(outputs)}")
+        return [outputs[name] for name in output_names or outputs]
+
+    def get_inputs(self) -> list[Port]:
+        onnx_names = {"float32": "float", "float64": "double"}
+        return [
+            Port(
+                name,
+                f"tensor({onnx_names.get(kind, kind)})",
+                [n if n >= 0 else symbol or None for n, symbol in zip(sizes, symbols, strict=True)],
+            )
+            for name, kind, sizes, symbols in self.runner._runner.inputs()
+        ]
+
+    def get_outputs(self) -> list[Port]:
+        return [Port(name) for name in self.runner.output_names]

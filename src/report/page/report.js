@@ -1,0 +1,227 @@
+"use strict";
+// Names come from the model, so they are only ever set as text.
+const data = JSON.parse(document.getElementById("data").textContent);
+const COLOURS = ["#2f7ed8", "#e8862a", "#2fa36b", "#b455c8", "#d8433f", "#1fa9b8", "#a08a1e", "#e070a8"];
+const SVG_TAGS = new Set(["svg", "g", "line", "path", "rect", "circle", "text", "title"]);
+const byId = (id) => document.getElementById(id);
+let chosen = 0;
+
+function add(parent, tag, attributes = {}, text = "") {
+  const child = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) child.setAttribute(name, value);
+  child.textContent = text;
+  return parent.appendChild(child);
+}
+
+function newPicture(id, label) {
+  byId(id).replaceChildren();
+  const width = byId(id).clientWidth;
+  return [add(byId(id), "svg", { width, role: "img", "aria-label": label }), width];
+}
+
+function explain(shape, text) {
+  add(shape, "title", {}, text);
+  shape.addEventListener("pointerenter", () => (byId("pointed").textContent = text));
+}
+
+function selects(element, index) {
+  element.setAttribute("data-plan", index);
+  element.setAttribute("tabindex", 0);
+  element.addEventListener("click", () => choose(index));
+  element.addEventListener("keydown", (event) => event.key === "Enter" && choose(index));
+}
+
+/** Round values from 0 to at least `most`, about `count` of them. */
+function ticks(most, count) {
+  const rough = Math.max(most, 1e-9) / count;
+  const decade = 10 ** Math.floor(Math.log10(rough));
+  const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough);
+  return Array.from({ length: Math.floor(most / step) + 2 }, (_, i) => +(i * step).toPrecision(6));
+}
+
+function drawPlot() {
+  const [svg, width] = newPicture("plot", "Frame rate against latency");
+  const [left, right, top, bottom] = [52, width - 16, 30, Math.min(320, 0.8 * width)];
+  svg.setAttribute("height", bottom + 44);
+  const points = data.plans.flatMap((plan) => (plan.predicted ? [plan.at, plan.predicted] : [plan.at]));
+  const xs = ticks(Math.max(...points.map((point) => point[0])), width / 130);
+  const ys = ticks(Math.max(...points.map((point) => point[1])), 5);
+  const x = (ms) => left + ((right - left) * ms) / xs.at(-1);
+  const y = (fps) => bottom - ((bottom - top) * fps) / ys.at(-1);
+  for (const ms of xs) {
+    add(svg, "line", { class: "grid", x1: x(ms), x2: x(ms), y1: top, y2: bottom });
+    add(svg, "text", { x: x(ms), y: bottom + 16, "text-anchor": "middle" }, ms);
+  }
+  for (const fps of ys) {
+    add(svg, "line", { class: "grid", x1: left, x2: right, y1: y(fps), y2: y(fps) });
+    add(svg, "text", { x: left - 6, y: y(fps) + 4, "text-anchor": "end" }, fps);
+  }
+  add(svg, "text", { x: (left + right) / 2, y: bottom + 34, "text-anchor": "middle" }, "latency, ms");
+  add(svg, "text", { x: 0, y: 16 }, "frames/s");
+
+  let line = "";
+  let best = 0;
+  for (const { at, command } of data.plans) {
+    if (!command || at[1] <= best) continue;
+    line += line ? `H${x(at[0])}V${y(at[1])}` : `M${x(at[0])} ${y(at[1])}`;
+    best = at[1];
+  }
+  add(svg, "path", { class: "frontier", d: line });
+  for (const [index, plan] of [...data.plans.entries()].reverse()) {
+    const group = add(svg, "g", { class: plan.command ? "front" : "other" });
+    const [cx, cy] = [x(plan.at[0]), y(plan.at[1])];
+    if (plan.predicted) {
+      const [px, py] = [x(plan.predicted[0]), y(plan.predicted[1])];
+      add(group, "line", { class: "predicted", x1: cx, y1: cy, x2: px, y2: py });
+      add(group, "circle", { class: "predicted", cx: px, cy: py, r: 3.5 });
+    }
+    if (plan.baseline) add(group, "rect", { class: "mark", x: cx - 5, y: cy - 5, width: 10, height: 10 });
+    else add(group, "circle", { class: "mark", cx, cy, r: plan.command ? 6 : 4 });
+    add(group, "title", {}, plan.baseline || plan.name);
+    selects(group, index);
+  }
+}
+
+function drawTimeline(plan, colourOf) {
+  const [svg, width] = newPicture("timeline", "The tasks on each unit over time");
+  const runs = plan.lanes.flatMap((lane) =>
+    lane.runs.map(([frame, task, start, end]) => ({ frame, start, end, ...lane.tasks[task] })));
+  const units = [...new Set(runs.flatMap((run) => data.processors[run.processor].units))];
+  units.sort((a, b) => a - b);
+  const row = 24;
+  const longest = Math.min(14, Math.max(...units.map((unit) => data.units[unit].length)));
+  const left = 12 + 7 * longest;
+  const last = Math.max(1e-9, ...runs.map((run) => run.end));
+  const x = (ms) => left + ((width - left - 20) * ms) / last;
+  svg.setAttribute("height", row * units.length + 24);
+  units.forEach((unit, i) => add(svg, "text", { x: 0, y: i * row + 15 }, data.units[unit].slice(0, longest)));
+  for (const ms of ticks(last, width / 130).filter((tick) => tick <= last)) {
+    add(svg, "line", { class: "grid", x1: x(ms), x2: x(ms), y1: 0, y2: row * units.length });
+    add(svg, "text", { x: x(ms), y: row * units.length + 14, "text-anchor": "middle" }, `${ms} ms`);
+  }
+  for (const { frame, start, end, processor, operators } of runs) {
+    const group = add(svg, "g", { fill: colourOf.get(processor), opacity: frame % 2 ? 0.55 : 1 });
+    const length = x(end) - x(start);
+    for (const unit of data.processors[processor].units) {
+      const y = units.indexOf(unit) * row;
+      add(group, "rect", { x: x(start), y, width: Math.max(length - 0.7, 0.6), height: row - 4 });
+    }
+    const more = operators.length > 1 ? ` and ${operators.length - 1} more` : "";
+    const first = data.graph.operators[operators[0]].name;
+    explain(group, `frame ${frame}, ${(end - start).toPrecision(3)} ms: ${first}${more}`);
+  }
+}
+
+/** A column for each depth, in which a chain keeps its height. Columns wrap into rows. */
+function layOut(width) {
+  const { operators, order } = data.graph;
+  const places = [];
+  const columns = [];
+  for (const op of order) {
+    const before = operators[op].after.map((earlier) => places[earlier]);
+    const column = Math.max(-1, ...before.map((place) => place.column)) + 1;
+    const taken = (columns[column] ??= new Set());
+    let slot = before.length ? Math.min(...before.map((place) => place.slot)) : 0;
+    while (taken.has(slot)) slot++;
+    taken.add(slot);
+    places[op] = { column, slot };
+  }
+  const pitch = operators.length > 300 ? 13 : 20;
+  const across = Math.max(4, Math.floor((width - pitch) / pitch));
+  const tops = [pitch / 2];
+  for (let first = 0; first < columns.length; first += across) {
+    const slots = Math.max(...columns.slice(first, first + across).map((taken) => Math.max(...taken)));
+    tops.push(tops.at(-1) + (slots + 2.2) * pitch);
+  }
+  for (const place of places) {
+    place.row = Math.floor(place.column / across);
+    place.x = ((place.column % across) + 1) * pitch;
+    place.y = tops[place.row] + place.slot * pitch;
+  }
+  return { places, pitch, height: tops.at(-1) };
+}
+
+function drawGraph(plan, colourOf) {
+  const [svg, width] = newPicture("graph", "The operators, coloured by processor");
+  const { operators } = data.graph;
+  const { places, pitch, height } = layOut(width);
+  svg.setAttribute("height", height);
+  const where = operators.map(() => []);
+  for (const task of plan.lanes[0].tasks) for (const op of task.operators) where[op].push(task.processor);
+
+  let edges = "";
+  operators.forEach(({ after }, op) => {
+    for (const [from, to] of after.map((earlier) => [places[earlier], places[op]])) {
+      const bend = to.y === from.y && to.x - from.x > pitch ? -0.6 * pitch : 0;
+      edges += from.row === to.row
+        ? `M${from.x} ${from.y}C${to.x - pitch / 2} ${from.y + bend} ${to.x - pitch} ${to.y + bend} ${to.x} ${to.y}`
+        : `M${from.x} ${from.y}h${0.8 * pitch}M${to.x} ${to.y}h${-0.8 * pitch}`;
+    }
+  });
+  add(svg, "path", { class: "edge", d: edges });
+  const longest = Math.max(1e-9, ...operators.map((operator) => operator.ms));
+  operators.forEach(({ name, ms }, op) => {
+    const { x, y } = places[op];
+    const r = pitch * (0.2 + 0.28 * Math.sqrt(ms / longest));
+    const group = add(svg, "g", { class: "operator" });
+    const rim = (turn) => `${x + r * Math.sin(2 * Math.PI * turn)} ${y - r * Math.cos(2 * Math.PI * turn)}`;
+    where[op].forEach((processor, i, all) => {
+      const fill = colourOf.get(processor);
+      const d = `M${x} ${y}L${rim(i / all.length)}A${r} ${r} 0 0 1 ${rim((i + 1) / all.length)}Z`;
+      if (all.length === 1) add(group, "circle", { cx: x, cy: y, r, fill });
+      else add(group, "path", { d, fill });
+    });
+    explain(group, `${name} on ${where[op].map((processor) => data.processors[processor].name).join(" and ")}`);
+  });
+}
+
+function choose(index) {
+  const plan = data.plans[(chosen = index)];
+  for (const element of document.querySelectorAll("[data-plan]")) {
+    element.classList.toggle("chosen", +element.getAttribute("data-plan") === index);
+  }
+  byId("name").textContent = plan.baseline && plan.baseline !== plan.name ? `${plan.baseline}: ${plan.name}` : plan.name;
+  byId("bottleneck").textContent = plan.bottleneck ?? "The model, uncut, as ONNX Runtime runs it by itself.";
+  byId("command").textContent = plan.command ?? "It is not on the front, so no file was written for it.";
+  byId("details").hidden = !plan.lanes;
+  if (!plan.lanes) return;
+  const used = [...new Set(plan.lanes.flatMap((lane) => lane.tasks.map((task) => task.processor)))];
+  used.sort((a, b) => a - b);
+  const few = data.processors.length <= COLOURS.length;
+  const colourOf = new Map(used.map((processor, i) => [processor, COLOURS[few ? processor : i % COLOURS.length]]));
+  byId("legend").replaceChildren();
+  for (const processor of used) {
+    const item = add(byId("legend"), "span");
+    add(item, "span", { class: "swatch", style: `background: ${colourOf.get(processor)}` });
+    item.append(data.processors[processor].name);
+  }
+  byId("pointed").textContent = "";
+  drawTimeline(plan, colourOf);
+  drawGraph(plan, colourOf);
+}
+
+document.title = `parapipe: ${data.title}`;
+byId("title").textContent = data.title;
+byId("basis").textContent =
+  `The figures are ${data.basis}. Blue is the Pareto front, and squares are baselines. ` +
+  (data.basis === "measured" ? "A ring is where a plan was predicted to be. " : "") +
+  "Click a plan to see how it runs.";
+byId("timeline-note").textContent = `It is ${data.costs}. Every other frame is paler.`;
+data.table.forEach((cells, row) => {
+  const line = add(byId("plans"), "tr");
+  for (const cell of cells) add(line, row === 0 ? "th" : "td", {}, cell);
+  if (row > 0) selects(line, row - 1);
+});
+for (const remark of data.remarks) add(byId("remarks"), "p", {}, remark);
+
+let drawnWidth = 0;
+function draw() {
+  if (drawnWidth === document.body.clientWidth) return;
+  drawnWidth = document.body.clientWidth;
+  drawPlot();
+  choose(chosen);
+}
+addEventListener("resize", draw);
+draw();

@@ -1,0 +1,79 @@
+#include "runtime/feed.h"
+
+#include <chrono>
+
+namespace parapipe {
+namespace {
+
+constexpr std::chrono::milliseconds kPoll{50};
+
+void poll_unlocked(const Feed::Poll& poll, std::unique_lock<std::mutex>& lock) {
+  if (!poll) return;
+  lock.unlock();
+  poll();
+  lock.lock();
+}
+
+}  // namespace
+
+void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
+  const bool blocks = when_full_ == WhenFull::kBlock;
+  std::unique_lock lock(mutex_);
+  const auto is_backed_up = [&] { return entries_.size() >= kMostUntaken; };
+  while (blocks && !finished_ && (is_backed_up() || !pipeline_.has_room())) {
+    if (is_backed_up()) {
+      changed_.wait_for(lock, kPoll);
+    } else {
+      lock.unlock();
+      pipeline_.wait(nullptr, /*or_room=*/true, kPoll.count());
+      lock.lock();
+    }
+    poll_unlocked(poll, lock);
+  }
+  if (finished_) refuse("the runner is closed, or was told that no more frames will come");
+  Pipeline::Ticket ticket;
+  if (!is_backed_up()) {
+    ticket = blocks ? pipeline_.submit(std::move(frame), std::move(into))
+                    : pipeline_.submit_live(std::move(frame), std::move(into), 1);
+  }
+  entries_.push_back({tag, std::move(ticket)});
+  changed_.notify_all();
+}
+
+std::optional<Feed::Tagged> Feed::take(const Poll& poll) {
+  std::unique_lock lock(mutex_);
+  while (entries_.empty() ||
+         (entries_.front().ticket && !pipeline_.is_available(entries_.front().ticket))) {
+    if (entries_.empty() && finished_) return std::nullopt;
+    if (entries_.empty()) {
+      poll ? static_cast<void>(changed_.wait_for(lock, kPoll)) : changed_.wait(lock);
+    } else {
+      const Pipeline::Ticket oldest = entries_.front().ticket;
+      lock.unlock();
+      pipeline_.wait(oldest, /*or_room=*/false, kPoll.count());
+      lock.lock();
+    }
+    poll_unlocked(poll, lock);
+  }
+  const Entry entry = std::move(entries_.front());
+  entries_.pop_front();
+  changed_.notify_all();
+  Tagged taken{entry.tag,
+               {.error = "it was dropped, since results are not being taken", .is_dropped = true}};
+  if (entry.ticket) taken.outcome = pipeline_.take(entry.ticket);
+  dropped_ += taken.outcome.is_dropped ? 1 : 0;
+  return taken;
+}
+
+void Feed::finish() {
+  const std::scoped_lock lock(mutex_);
+  finished_ = true;
+  changed_.notify_all();
+}
+
+void Feed::close() {
+  pipeline_.close();
+  finish();
+}
+
+}  // namespace parapipe
