@@ -9,6 +9,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp planning.cpp running
 target_link_libraries(_native PRIVATE parapipe_tune)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
 file(GLOB files CONFIGURE_DEPENDS parapipe/*.*)
 foreach(file IN LISTS files)
   configure_file(${file} ${package}/ COPYONLY)

@@ -14,14 +14,26 @@ def test_a_plan_and_its_cost_table_still_agree(name):
     assert cli_json("estimate", V1 / "measured.costs.json", V1 / name) == pytest.approx(predicted)
 
 
-def test_a_tuned_plan_still_fits_its_model(tmp_path):
-    """This pins the operators' names and the model's fingerprint."""
-    plan = json.loads((V1 / "tuned.plan.json").read_text())
+def test_a_split_plan_and_its_cost_table_still_agree():
+    predicted = json.loads((V1 / "split.plan.json").read_text())["predicted"]
+    estimated = cli_json("estimate", V1 / "divides.costs.json", V1 / "split.plan.json")
+    assert estimated.pop("energy_source").startswith("modelled")
+    assert estimated == pytest.approx(predicted)
+
+
+@pytest.mark.parametrize("name", ["tuned.plan.json", "split.plan.json"])
+def test_a_tuned_plan_still_fits_its_model(name, tmp_path):
+    """This pins the operators' names, how they divide, and the model's fingerprint."""
+    plan = json.loads((V1 / name).read_text())
     del plan["machine"]
     for processor in plan["processors"]:
         processor["units"] = CORES[:1]
     plan["lanes"] = plan["lanes"][:1]
     cli("verify", V1 / "model.onnx", "--plan", write_json(tmp_path / "p.json", plan))
+
+
+def test_a_soc_file_with_engines_still_opens():
+    assert cli_json("devices", "--soc", V1 / "engines.soc.json")["processors"]
 
 
 def test_a_soc_file_still_models_the_same_costs(tmp_path):

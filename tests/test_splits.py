@@ -57,15 +57,21 @@ BANDS = [("big", ["c0#0", "c1#0"]), ("little", ["c0#1", "c1#1"]), ("big", ["end"
 
 
 def test_a_part_that_computes_its_halo_waits_for_no_other(tmp_path):
-    plan = plan_of(tmp_path, BANDS, split("c0", (0, 76), (74, 100)), split("c1", (0, 75), (75, 100)))
+    plan = plan_of(
+        tmp_path, BANDS, split("c0", (0, 76), (74, 100)), split("c1", (0, 75), (75, 100))
+    )
     # The little one takes 26% and 25% of 30 ms; then the transfer, the join and the last operator.
     predicted = cli_json("estimate", chain(tmp_path, copy_ms_per_mb=0.25), plan)
     assert predicted["latency_ms"] == pytest.approx(15.3 + 0.5 + 0.25 + 1)
 
 
 def test_without_the_halo_it_needs_its_neighbour(tmp_path):
-    plan = plan_of(tmp_path, BANDS, split("c0", (0, 75), (75, 100)), split("c1", (0, 75), (75, 100)))
-    assert "'c1#0' needs 'c0#1', which is listed later" in refusal("estimate", chain(tmp_path), plan)
+    plan = plan_of(
+        tmp_path, BANDS, split("c0", (0, 75), (75, 100)), split("c1", (0, 75), (75, 100))
+    )
+    assert "'c1#0' needs 'c0#1', which is listed later" in refusal(
+        "estimate", chain(tmp_path), plan
+    )
 
 
 @pytest.mark.parametrize(

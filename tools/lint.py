@@ -7,10 +7,12 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# Only the cross build compiles these, so `./dev test-arm` has them checked.
+ARM_ONLY = "src/engine/acl/module/"
 
 
 def output_of(*command: str) -> str:
@@ -42,7 +44,7 @@ def own_inputs(build: Path) -> dict[Path, list[Path]]:
     return inputs
 
 
-def clang_tidy(build: Path, passed: Path, flags: list[str]) -> bool:
+def clang_tidy(build: Path, passed: Path, flags: list[str], for_arm: bool) -> bool:
     """Check each source unless it has passed before with the same text, headers and flags."""
     print("lint: clang-tidy", flush=True)
     passed.mkdir(parents=True, exist_ok=True)
@@ -67,8 +69,9 @@ def clang_tidy(build: Path, passed: Path, flags: list[str]) -> bool:
         stamp.touch()
         return True
 
+    sources = [name for name in tracked("*.cpp") if name.startswith(ARM_ONLY) == for_arm]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(check, tracked("*.cpp"))))
+        return all(list(pool.map(check, sources)))
 
 
 def main() -> int:
@@ -79,7 +82,11 @@ def main() -> int:
         "--fix", action="store_true", help="reformat instead of checking the format"
     )
     parser.add_argument("--tidy-flags", action="append", default=[], help="for finding headers")
+    parser.add_argument("--arm", action="store_true", help="only clang-tidy, on the Arm sources")
     args = parser.parse_args()
+    tidy = partial(clang_tidy, args.build.resolve(), args.cache / "clang-tidy", args.tidy_flags)
+    if args.arm:
+        return 0 if tidy(for_arm=True) else 1
     python_source = [name for name in tracked("*.py", "*.pyi") if not name.startswith("tests/")]
     cpp_action = ["-i"] if args.fix else ["--dry-run", "--Werror"]
     results = [
@@ -87,8 +94,8 @@ def main() -> int:
         passes("ruff", "format", "--quiet", *([] if args.fix else ["--diff"])),
         passes("ruff", "check", "--quiet", *(["--fix"] if args.fix else [])),
         passes("mypy", "--cache-dir", str(args.cache / "mypy"), *python_source),
-        passes("shellcheck", "dev", ".ci/run", *tracked("*.sh")),
-        clang_tidy(args.build.resolve(), args.cache / "clang-tidy", args.tidy_flags),
+        passes("shellcheck", "--external-sources", "dev", ".ci/run", *tracked("*.sh")),
+        tidy(for_arm=False),
     ]
     return 0 if all(results) else 1
 

@@ -91,10 +91,12 @@ double longest_path_ms(const CostTable& table, std::span<const int> operators,
 
 }  // namespace
 
-Bounds lower_bounds(const CostTable& table, const Deadline& deadline) {
+Bounds lower_bounds(const CostTable& table, const Deadline& deadline, bool with_splits) {
   const std::vector<int> order = topological_order(table.dag);
   const std::vector<bool> waists = find_waists(table.dag, order);
   const double period_ms = work_bound_ms(table, order, deadline.share(0.5));
+  // Parts shorten every path, so only the work itself still bounds the latency.
+  if (with_splits && !table.divides.empty()) return {period_ms, period_ms};
   Grid<double> done_ms(table.operator_count(), table.processor_count(), 0);
   double segments_ms = 0;
   for (int begin = 0, end = 1; end <= isize(order); ++end) {

@@ -12,6 +12,6 @@ struct Bounds {
 };
 
 /// Both hold however early the deadline is; time only makes them tighter.
-Bounds lower_bounds(const CostTable& table, const Deadline& deadline);
+Bounds lower_bounds(const CostTable& table, const Deadline& deadline, bool with_splits = false);
 
 }  // namespace parapipe

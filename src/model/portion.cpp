@@ -57,7 +57,8 @@ Model portion_of(const Model& model, const std::vector<bool>& kept, bool keeps_l
   for (const std::string& tensor : arriving) {
     declare_as(*graph.add_input(), tensor);
     portion.inputs.push_back(port_for(tensor, graph.input().rbegin()->type()));
-    graph.mutable_node(index.producer(tensor))->clear_output();  // which leaves it dead
+    onnx::NodeProto& maker = *graph.mutable_node(index.producer(tensor));
+    maker.set_output(index_of(maker.output(), tensor), "");
   }
   normalise(onnx);
   for (Operator& op : portion.operators) op.nodes.clear();

@@ -117,7 +117,7 @@ Grid<Link> read_links(const JsonValue& document, const std::vector<Processor>& p
   for (int from = 0; from < count; ++from) {
     for (int to = 0; to < count; ++to) {
       std::pair best(3, 0);  // the number of stars, then the position
-      for (const std::pair<int, int> ends :
+      for (const std::pair<int, int>& ends :
            {std::pair(from, to), {from, kNone}, {kNone, to}, {kNone, kNone}}) {
         const auto found = listed.find(ends);
         if (from == to || found == listed.end()) continue;

@@ -48,9 +48,7 @@ class Search {
 
   SearchResult run() {
     const Mode mode = options_.mode;
-    found_.bounds = lower_bounds(table_, deadline_.share(0.05));
-    // Parts shorten every path, so only the work itself still bounds the latency.
-    if (may_split()) found_.bounds.latency_ms = found_.bounds.period_ms;
+    found_.bounds = lower_bounds(table_, deadline_.share(0.05), may_split());
     if (mode == Mode::kAuto || mode == Mode::kParaOnly) {
       options_.progress("mapping {} operators for the least latency", table_.operator_count());
       const Staging whole{{all_units(table_)}, {table_.operator_count()}};

@@ -20,8 +20,8 @@ double latency_ms(const TimedLane& timed) { return std::ranges::max(timed.end_ms
 
 class ClosedLoop {
  public:
-  ClosedLoop(Contest& contest, const CostTable& table, Mapper mapper)
-      : contest_(contest), table_(table), corrected_(table), mapper_(mapper) {}
+  ClosedLoop(Contest& contest, CostTable& table, Mapper mapper)
+      : contest_(contest), table_(table), mapper_(mapper) {}
 
   std::vector<std::string> run(const Lane& first, const Deadline& deadline,
                                const Progress& progress) {
@@ -65,11 +65,11 @@ class ClosedLoop {
   void propose(int round, const Deadline& deadline) {
     if (deadline.passed()) return;
     // Leaving the slower units some slack pays where their times scatter.
-    const CostTable costs = round % 2 == 1 ? with_cautious_helpers(corrected_) : corrected_;
+    const CostTable costs = round % 2 == 1 ? with_cautious_helpers(table_) : table_;
     const Deadline for_mapping = deadline.share(0.3).within_ms(kLongestMappingMs);
     const Lane mapped{1, map_operators(costs, mapper_, for_mapping).schedule};
     if (mapper_ == Mapper::kAuto) {
-      const Lane split = with_splits(corrected_, with_predicted_times(corrected_, mapped),
+      const Lane split = with_splits(table_, with_predicted_times(table_, mapped),
                                      kEagerness.at(round), deadline.share(0.5));
       if (!split.splits.empty()) add(split);
     }
@@ -79,8 +79,8 @@ class ClosedLoop {
   void learn(const Deadline& deadline) {
     if (racing_.empty()) return;
     std::vector<TimedLane> timed = contest_.time_tasks(racing_, deadline);
-    correct_by_runs(corrected_, timed);
-    const Lane spliced = splice(corrected_, timed);
+    correct_by_runs(table_, timed);
+    const Lane spliced = splice(table_, timed);
     std::ranges::stable_sort(timed, {}, latency_ms);
     racing_.clear();
     for (int i = 0; i < isize(timed); ++i) {
@@ -95,8 +95,7 @@ class ClosedLoop {
   }
 
   Contest& contest_;
-  const CostTable& table_;
-  CostTable corrected_;
+  CostTable& table_;
   Mapper mapper_;
   std::vector<Lane> racing_;
   /// Those that were not in the contest before.
@@ -106,7 +105,7 @@ class ClosedLoop {
 
 }  // namespace
 
-std::vector<std::string> improve_latency(Contest& contest, const CostTable& table,
+std::vector<std::string> improve_latency(Contest& contest, CostTable& table,
                                          const Plan& predicted_best, Mapper mapper,
                                          const Deadline& deadline, const Progress& progress) {
   const Lane& first = predicted_best.lanes.front();

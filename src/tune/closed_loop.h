@@ -11,8 +11,8 @@
 namespace parapipe {
 
 /// Enters the lanes that it finds in the contest, and withdraws those that fall far behind.
-/// Returns what went wrong with any of them.
-std::vector<std::string> improve_latency(Contest& contest, const CostTable& table,
+/// Returns what went wrong with any of them, and leaves `table` corrected.
+std::vector<std::string> improve_latency(Contest& contest, CostTable& table,
                                          const Plan& predicted_best, Mapper mapper,
                                          const Deadline& deadline, const Progress& progress);
 

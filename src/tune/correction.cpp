@@ -54,7 +54,12 @@ void correct_by_runs(CostTable& table, const std::vector<TimedLane>& lanes) {
     const double common = real_ms[p] / expected_ms[p];
     for (int op = 0; op < table.operator_count(); ++op) {
       const double own = counts[op][p] > 0 ? sums[op][p] / counts[op][p] : common;
-      table.ms[op][p] *= std::sqrt(own * common);  // half of the difference is noise
+      constexpr int kDigits = 5;
+      const double factor = std::sqrt(own * common);  // half of the difference is noise
+      if (!table.can_run(op, p)) continue;
+      table.ms[op][p] = rounded(table.ms[op][p] * factor, kDigits);
+      if (!std::isnan(table.mj[op][p]))
+        table.mj[op][p] = rounded(table.mj[op][p] * factor, kDigits);
     }
   }
 }

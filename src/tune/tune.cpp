@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/frames.h"
+#include "estimate/simulate.h"
 #include "machine/clocks.h"
 #include "profile/energy.h"
 #include "profile/measured.h"
@@ -195,7 +196,16 @@ Findings tune(const Model& model, const Tuning& options) {
     }
     findings.notes.emplace_back("interrupted: these are the best plans measured so far");
   }
-  choose_by_measurement(contest->results(), options.search, findings);
+  // The closed loop has corrected the table since these were predicted.
+  std::vector<Entry> measured = contest->results();
+  for (Entry& entry : measured) {
+    if (entry.plan) entry.plan->predicted = predict(findings.table, *entry.plan);
+  }
+  if (search.mode == Mode::kAuto) {
+    findings.bounds =
+        lower_bounds(findings.table, options.search.deadline.share(0.2), /*with_splits=*/true);
+  }
+  choose_by_measurement(std::move(measured), options.search, findings);
   return findings;
 }
 

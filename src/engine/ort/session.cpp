@@ -1,5 +1,7 @@
 #include "engine/ort/session.h"
 
+#include <malloc.h>
+
 #include <unordered_set>
 #include <utility>
 
@@ -124,7 +126,8 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
       team_(settings.cpus, settings.parts),
       session_(nullptr, library.api.ReleaseSession),
       run_options_(library.make(library.api.ReleaseRunOptions, library.api.CreateRunOptions)),
-      input_count_(model.proto.graph().input_size()) {
+      input_count_(model.proto.graph().input_size()),
+      is_for_speed_(settings.for_speed) {
   const OrtApi& api = ort_.api;
   const auto options = ort_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort_.check(api.SetSessionLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_FATAL));
@@ -145,6 +148,13 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
   for (const auto& output : model.proto.graph().output()) names_.push_back(output.name());
   for (const std::string& name : names_) name_pointers_.push_back(name.c_str());
   values_.resize(names_.size());
+}
+
+Session::~Session() {
+  if (is_for_speed_) return;
+  // Its copies of the weights would stay in the heap, while the next session makes its own.
+  session_.reset();
+  ::malloc_trim(0);
 }
 
 void Session::add_weights(const OnnxModel& model, const SessionSettings& settings,

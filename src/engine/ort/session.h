@@ -35,6 +35,8 @@ class Session final : public Piece {
  public:
   Session(const Library& library, const OnnxModel& model, const SessionSettings& settings);
 
+  ~Session() override;
+
   void run(std::span<const Value* const> inputs, std::span<Value* const> outputs) override;
   void cancel() override;
 
@@ -58,6 +60,7 @@ class Session final : public Piece {
   Owned<OrtRunOptions> run_options_;
   std::vector<std::string> names_;  // inputs, then outputs
   int input_count_;
+  bool is_for_speed_;
   std::vector<const char*> name_pointers_;
   // Kept between runs, to save allocating them.
   std::vector<Owned<OrtValue>> wrapped_;

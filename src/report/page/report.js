@@ -43,7 +43,7 @@ function ticks(most, count) {
 
 function drawPlot() {
   const [svg, width] = newPicture("plot", "Frame rate against latency");
-  const [left, right, top, bottom] = [52, width - 16, 30, Math.min(320, 0.8 * width)];
+  const [left, right, top, bottom] = [52, width - 24, 30, Math.min(320, 0.8 * width)];
   svg.setAttribute("height", bottom + 44);
   const points = data.plans.flatMap((plan) => (plan.predicted ? [plan.at, plan.predicted] : [plan.at]));
   const xs = ticks(Math.max(...points.map((point) => point[0])), width / 130);
@@ -207,6 +207,7 @@ byId("title").textContent = data.title;
 byId("basis").textContent =
   `The figures are ${data.basis}. Blue is the Pareto front, and squares are baselines. ` +
   (data.basis === "measured" ? "A ring is where a plan was predicted to be. " : "") +
+  (data.table[0].includes("mJ/frame") ? "Blue dots under the line spare energy. " : "") +
   "Click a plan to see how it runs.";
 byId("timeline-note").textContent = `It is ${data.costs}. Every other frame is paler.`;
 data.table.forEach((cells, row) => {

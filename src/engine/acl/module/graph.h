@@ -2,6 +2,7 @@
 // `Device` gives. Images have their channels last inside, where the library's fast kernels are.
 #pragma once
 
+#include <arm_compute/core/TensorInfo.h>
 #include <arm_compute/core/Types.h>
 #include <arm_compute/function_info/ActivationLayerInfo.h>
 #include <arm_compute/runtime/IFunction.h>

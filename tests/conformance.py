@@ -1,0 +1,134 @@
+"""What every engine must do. A test module subclasses `Conformance`, and says on what to run."""
+
+import json
+
+import numpy as np
+import onnx
+from helpers import CORES, assert_same, cli, cli_json, lane, save_model, save_plan, write_json
+from helpers import uncut_outputs as uncut
+
+WEIGHTS = {
+    "w0": (16, 3, 3, 3),
+    "b0": (16,),
+    "w1": (8, 16, 1, 1),
+    "w2": (8, 16, 1, 5),
+    "w3": (12, 8, 5, 1),
+    "w4": (4, 16, 1, 1),
+    "w5": (24, 24, 1, 1),
+    "b5": (24,),
+    "fc": (10, 24),
+    "fc_bias": (10,),
+    "gamma": (8,),
+    "beta": (8,),
+    "mean": (8,),
+}
+OPERATORS = ["stem", "shrink", "direct", "wide", "tall", "blur", "project", "join"]
+OPERATORS += ["mix", "skip", "pool", "flat", "scores"]
+
+
+def save_inception(path):
+    """A small network with each kind of layer of the Inception family and of ResNet."""
+    random = np.random.default_rng(0)
+    weights = {name: random.standard_normal(size, np.float32) / 4 for name, size in WEIGHTS.items()}
+    return save_model(
+        path,
+        """inception (float[1, 3, 27, 31] x) => (float[1, 10] y, float[1, 24, 7, 8] features) {
+            [stem] s = Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (x, w0, b0)
+            t = Relu(s)
+            [shrink] m = MaxPool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (t)
+            [direct] d0 = Conv(m, w1)
+            d1 = BatchNormalization(d0, gamma, beta, mean, variance)
+            d = Relu(d1)
+            [wide] w = Conv <pads = [0, 2, 0, 2]> (m, w2)
+            [tall] l = Conv <pads = [2, 0, 2, 0]> (w, w3)
+            [blur] a = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (m)
+            [project] p = Conv(a, w4)
+            [join] j = Concat <axis = 1> (d, l, p)
+            [mix] r0 = Conv(j, w5, b5)
+            r = Mul(r0, scale)
+            [skip] k = Add(r, j)
+            features = Relu(k)
+            [pool] g = GlobalAveragePool(features)
+            [flat] f = Flatten(g)
+            [scores] y = Gemm <transB = 1> (f, fc, fc_bias)
+        }""",
+        **weights,
+        variance=np.full(8, 0.7, np.float32),
+        scale=np.float32(0.17),
+    )
+
+
+def save_soc(path, *processors):
+    cores = [{"name": core, "units": [core]} for core in CORES]
+    soc = {"format": "parapipe-soc", "version": 1, "processors": [*cores, *processors]}
+    return write_json(path, soc)
+
+
+def check_run(model, plan, folder, *flags, frames=3):
+    """Different frames, through a full pipeline, give ONNX Runtime's outputs."""
+    (given,) = onnx.load(model).graph.input
+    shape = [axis.dim_value for axis in given.type.tensor_type.shape.dim]
+    (folder / "in").mkdir(exist_ok=True)
+    inputs = np.random.default_rng(1).standard_normal((frames, *shape), np.float32)
+    for number, x in enumerate(inputs):
+        np.save(folder / f"in/{number}.npy", x)
+    cli("run", model, "--plan", plan, "--input", folder / "in", "-o", folder / "out", *flags)
+    for number, x in enumerate(inputs):
+        expected = uncut(model, {given.name: x})
+        largest = max(np.abs(array).max() for array in expected.values())
+        assert_same(dict(np.load(folder / f"out/{number}.npz")), expected, atol=1e-4 * largest)
+
+
+class Conformance:
+    """`processor` is a fixture that gives a SoC file's entry, named "it"."""
+
+    # The operators of the network that it must take, and the type of a node that it must not.
+    takes = frozenset(OPERATORS)
+    lacks = "Det"
+
+    def place(self, name, otherwise=CORES[0]):
+        return "it" if name in self.takes else otherwise
+
+    def check(self, tmp_path, processor, stages, frames_in_flight=3):
+        soc = save_soc(tmp_path / "soc.json", processor)
+        plan = save_plan(tmp_path / "plan.json", lane(stages, frames_in_flight))
+        check_run(save_inception(tmp_path / "m.onnx"), plan, tmp_path, "--soc", soc)
+
+    def test_it_is_listed(self, tmp_path, processor):
+        found = cli_json("devices", "--soc", save_soc(tmp_path / "soc.json", processor))
+        assert "it" in [entry["name"] for entry in found["processors"]], found["unusable"]
+
+    def test_each_operator_as_a_stage_of_its_own(self, tmp_path, processor):
+        self.check(tmp_path, processor, [[(self.place(name), [name])] for name in OPERATORS])
+
+    def test_in_turn_with_the_cpu(self, tmp_path, processor):
+        tasks = [(self.place(n) if i % 2 else CORES[-1], [n]) for i, n in enumerate(OPERATORS)]
+        self.check(tmp_path, processor, [tasks], 1)
+
+    def test_as_few_tasks_as_it_allows(self, tmp_path, processor):
+        tasks = []
+        for name in OPERATORS:
+            if not tasks or tasks[-1][0] != self.place(name):
+                tasks.append((self.place(name), []))
+            tasks[-1][1].append(name)
+        self.check(tmp_path, processor, [tasks])
+
+    def test_what_it_lacks_is_placed_elsewhere_and_never_falls_back(self, tmp_path, processor):
+        model = save_model(
+            tmp_path / "m.onnx",
+            f"""g (float[1, 4, 6, 6] x) => (float[1, 4] y) {{
+                [conv] c = Conv <pads = [1, 1, 1, 1]> (x, w)
+                [odd] y = {self.lacks}(c)
+            }}""",
+            w=np.random.default_rng(0).standard_normal((4, 4, 3, 3), np.float32) / 6,
+        )
+        soc, costs = ["--soc", save_soc(tmp_path / "soc.json", processor)], tmp_path / "costs.json"
+        cli("profile", model, "-o", costs, "--time-limit", 2, *soc)
+        table = json.loads(costs.read_text())
+        assert ["it" in operator["ms"] for operator in table["operators"]] == [True, False]
+        assert table["processors"][-1]["task_ms"] > 0
+        assert any("it" in (link["from"], link["to"]) for link in table["links"])
+
+        plan = save_plan(tmp_path / "plan.json", lane([[("it", ["conv", "odd"])]]))
+        refused = cli("run", model, "--plan", plan, *soc, status=2)
+        assert "processor 'it' cannot run task 0" in refused.stderr

@@ -1,0 +1,85 @@
+"""The aarch64 build under qemu, through `./dev test-arm`. Its times mean nothing."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
+from helpers import CORES, cli, cli_json, lane, save_plan
+
+ROOT = Path(__file__).parents[2]
+(WHEEL,) = Path(os.environ["ARM_ROOT"]).glob("opt/wheel/onnxruntime/capi/libonnxruntime.so.1*")
+WHEEL = str(WHEEL).removeprefix(os.environ["ARM_ROOT"])
+NEON = {"name": "it", "engine": "acl", "device": "neon", "units": CORES}
+OPENCL = {"name": "it", "kind": "gpu", "engine": "acl", "device": "opencl", "driver": CORES[0]}
+
+
+@pytest.fixture(autouse=True)
+def board(tmp_path, monkeypatch):
+    """Puts the emulated command on PATH: a Cortex-A53, with the library that works there."""
+    command = [ROOT / "tools/in_arm_root.sh", "qemu-aarch64"]
+    command += [
+        "-E",
+        f"LD_LIBRARY_PATH={ROOT}/build/arm/tests/shim",
+        ROOT / "build/arm/bin/parapipe",
+    ]
+    script = tmp_path / "parapipe"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("QEMU_CPU", "cortex-a53")
+    monkeypatch.setenv("PARAPIPE_ORT_LIBRARY", WHEEL)
+
+
+class TestNeon(Conformance):
+    @pytest.fixture
+    def processor(self):
+        return NEON
+
+
+class TestOpenCl(Conformance):
+    @pytest.fixture
+    def processor(self):
+        return OPENCL
+
+
+class TestXnnpack(Conformance):
+    takes = frozenset(["stem", "direct", "wide", "tall", "project", "mix"])
+
+    @pytest.fixture
+    def processor(self, monkeypatch):
+        monkeypatch.setenv("QEMU_CPU", "cortex-a55")
+        monkeypatch.delenv("PARAPIPE_ORT_LIBRARY")
+        return {"name": "it", "device": "XNNPACK", "units": CORES[:1]}
+
+
+def test_a_hybrid_plan_on_two_clusters_and_the_gpu(tmp_path):
+    clusters = [
+        NEON | {"name": name, "units": [CORES[i]]} for i, name in enumerate(["big", "little"])
+    ]
+    soc = save_soc(tmp_path / "soc.json", *clusters, OPENCL | {"name": "gpu"})
+    stages = [
+        [("little", ["stem", "shrink"])],
+        [("gpu", ["wide"]), ("big", ["direct", "blur", "project"]), ("gpu", ["tall"])]
+        + [("gpu", ["join", "mix", "skip"]), ("big", OPERATORS[-3:])],
+    ]
+    plan = save_plan(tmp_path / "plan.json", lane(stages))
+    check_run(save_inception(tmp_path / "m.onnx"), plan, tmp_path, "--soc", soc, frames=5)
+
+
+def test_tune_and_run_on_a_cortex_a53(tmp_path):
+    model = save_inception(tmp_path / "m.onnx")
+    found = cli_json("tune", model, "-o", tmp_path, "--time-limit", 20)
+    assert not [note for note in found["notes"] if "dropped" in note]
+    processors = json.loads((tmp_path / "costs.json").read_text())["processors"]
+    assert "neon" in [processor.get("device") for processor in processors]
+    check_run(model, tmp_path / "latency.json", tmp_path)
+
+
+def test_a_library_for_a_newer_cpu_gets_the_remedy(tmp_path, monkeypatch):
+    monkeypatch.delenv("PARAPIPE_ORT_LIBRARY")
+    plan = save_plan(tmp_path / "plan.json", lane([[(CORES[0], OPERATORS)]]))
+    refused = cli("run", save_inception(tmp_path / "m.onnx"), "--plan", plan, status=2)
+    assert "instructions that this CPU lacks" in refused.stderr and "pip install" in refused.stderr

@@ -1,0 +1,87 @@
+"""OpenVINO and the WebGPU plugin, through `./dev test-engines`. One that is absent is a failure."""
+
+import json
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import parapipe
+import pytest
+from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
+from helpers import CORES, assert_same, cli, cli_json, lane, save_plan, uncut_outputs
+from random_graphs import Layers, random_lane, random_split_lane
+
+ENGINES = Path(os.environ["ENGINES"])
+OPENVINO = {"name": "it", "engine": "openvino", "units": CORES[:1]}
+WEBGPU = {
+    "name": "it",
+    "kind": "gpu",
+    "units": ["gpu"],
+    "device": "WebGPU",
+    "library": str(ENGINES / "onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu.so"),
+}
+
+
+@pytest.fixture
+def with_plugins(monkeypatch):
+    (library,) = ENGINES.glob("onnxruntime/capi/libonnxruntime.so.1*")
+    monkeypatch.setenv("PARAPIPE_ORT_LIBRARY", str(library))
+    monkeypatch.setenv("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
+
+
+class TestOpenVino(Conformance):
+    @pytest.fixture(params=[CORES[:1], CORES], ids=["core", "team"])
+    def processor(self, request):
+        return OPENVINO | {"units": request.param}
+
+
+class TestWebGpu(Conformance):
+    @pytest.fixture
+    def processor(self, with_plugins):
+        return WEBGPU
+
+
+def test_one_plan_mixes_three_engines(tmp_path, with_plugins):
+    soc = save_soc(tmp_path / "soc.json", OPENVINO | {"name": "ov"}, WEBGPU | {"name": "gpu"})
+    stages = [
+        [("ov", ["stem", "shrink"])],
+        [("gpu", ["wide", "tall"]), (CORES[0], ["direct", "blur", "project"]), ("gpu", ["join"])],
+        [("ov", ["mix", "skip"]), (CORES[-1], OPERATORS[-3:])],
+    ]
+    plan = save_plan(tmp_path / "plan.json", lane(stages, 3))
+    check_run(save_inception(tmp_path / "m.onnx"), plan, tmp_path, "--soc", soc)
+
+
+def test_a_plugin_comes_only_from_the_soc_file(tmp_path, with_plugins):
+    model, soc = save_inception(tmp_path / "m.onnx"), save_soc(tmp_path / "soc.json", WEBGPU)
+    cli("profile", model, "--soc", soc, "-o", tmp_path / "costs.json", "--time-limit", 3)
+    table = json.loads((tmp_path / "costs.json").read_text())
+    assert table["processors"][-1]["units"] == ["gpu", CORES[-1]]  # the core that feeds it is held
+    plan = {"format": "parapipe-plan", "version": 1, "processors": table["processors"]}
+    (tmp_path / "p.json").write_text(json.dumps(plan | {"lanes": [lane([[("it", OPERATORS)]])]}))
+    assert "--soc" in cli("run", model, "--plan", tmp_path / "p.json", status=2).stderr
+    cli("verify", model, "--plan", tmp_path / "p.json", "--soc", soc)
+
+
+def test_tune_finds_openvino_by_itself(tmp_path):
+    model = save_inception(tmp_path / "m.onnx")
+    found = cli_json("tune", model, "-o", tmp_path, "--time-limit", 15)
+    assert any("openvino:" in entry["name"] for entry in found["plans"] + found["others"])
+    assert not [note for note in found["notes"] if "dropped" in note]
+    check_run(model, tmp_path / "latency.json", tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_plans_across_engines(seed, tmp_path):
+    graph = Layers(seed)
+    model = graph.save(tmp_path / "m.onnx")
+    operators = cli_json("inspect", model)["operators"]
+    make_lane = random_split_lane if seed % 2 else random_lane
+    plan = save_plan(tmp_path / "p.json", make_lane(random.Random(seed), operators, [*CORES, "it"]))
+    frames = [graph.frame() for _ in range(4)]
+    with parapipe.Runner(model, plan, soc=save_soc(tmp_path / "soc.json", OPENVINO)) as runner:
+        for frame, outputs in zip(frames, runner.map(frames), strict=True):
+            expected = uncut_outputs(model, frame)
+            largest = max(np.abs(array).max() for array in expected.values())
+            assert_same(outputs, expected, rtol=1e-3, atol=1e-4 * largest)

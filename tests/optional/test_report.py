@@ -1,0 +1,69 @@
+"""report.html in headless Chromium, through `./dev test-engines`."""
+
+import html
+import json
+import re
+import subprocess
+
+import pytest
+from helpers import cli_json, write_json
+
+HOSTILE = '</script><img src=x onerror="document.title=1"><!--&amp;'
+PROBE = """<script>
+const rows = document.querySelectorAll("tr[data-plan]");
+const count = (selector) => document.querySelectorAll(selector).length;
+const text = (id) => document.getElementById(id).textContent;
+const seen = [...rows].map((row) => {
+  row.click();
+  const dots = [...document.querySelectorAll(".operator")].map((dot) => dot.getBoundingClientRect());
+  return {command: text("command"), bottleneck: text("bottleneck"), tasks: count("#timeline rect"),
+          places: new Set(dots.map((box) => [box.x, box.y].join())).size,
+          smallest: Math.min(...dots.map((box) => box.width)),
+          overflow: Math.max(...dots.map((box) => box.right)) - document.body.getBoundingClientRect().right};
+});
+const facts = {seen, title: text("title"), marks: count("#plot .mark"), images: count("img"),
+               names: document.querySelector(".operator title").textContent,
+               scroll: document.body.scrollWidth - document.body.clientWidth,
+               requests: performance.getEntriesByType("resource").length};
+document.body.appendChild(document.createElement("output")).textContent = JSON.stringify(facts);
+</script>"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    names = [HOSTILE, *(f"op{i}" for i in range(1, 801))]
+    edges = [(4 * m, 4 * m + b) for m in range(200) for b in (1, 2, 3)]
+    edges += [(4 * m + b, 4 * m + 4) for m in range(200) for b in (1, 2, 3)]
+    table = {
+        "format": "parapipe-costs",
+        "version": 1,
+        "name": HOSTILE,
+        "processors": [{"name": "big"}, {"name": "<b>gpu"}],
+        "operators": [
+            {"name": name, "ms": {"big": 1 + i % 5, "<b>gpu": 1 + i % 3}}
+            for i, name in enumerate(names)
+        ],
+        "edges": [{"from": names[a], "to": names[b], "bytes": 1} for a, b in edges],
+    }
+    found = cli_json("plan", write_json(folder / "c.json", table), "-o", folder, "--time-limit", 3)
+    return folder / "report.html", found
+
+
+@pytest.mark.parametrize("width", [340, 1100])
+def test_every_plan_can_be_looked_at(report, width, tmp_path):
+    page, found = report
+    narrowed = page.read_text().replace("<h1", f"<style>body {{width: {width}px}}</style><h1", 1)
+    (tmp_path / "page.html").write_text(narrowed + PROBE)
+    command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile"]
+    command += ["--window-size=1200,900", "--dump-dom", (tmp_path / "page.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
+    facts = json.loads(html.unescape(re.search("<output>(.*)</output>", dom)[1]))
+
+    assert facts["title"] == HOSTILE and facts["names"].startswith(HOSTILE)
+    assert facts["images"] == facts["requests"] == facts["scroll"] == 0
+    assert facts["marks"] == len(facts["seen"]) == len(found["plans"] + found["others"])
+    for plan, seen in zip(found["plans"], facts["seen"], strict=False):
+        assert plan["file"] in seen["command"] and seen["bottleneck"] == plan["bottleneck"]
+        assert seen["tasks"] > 0 and seen["places"] == 801
+        assert seen["smallest"] >= 5 and seen["overflow"] <= 0
