@@ -17,6 +17,8 @@ constexpr size_t kSmallBytes = 100'000;
 constexpr size_t kLargeBytes = 800'000;
 constexpr int kRounds = 5;
 constexpr double kLongestTurnMs = 15;
+/// On a machine so slow that one figure takes longer, it rests on fewer rounds and on one size.
+constexpr double kPatienceMs = 400;
 constexpr int kDigits = 3;
 
 using Pair = std::pair<int, int>;
@@ -62,8 +64,10 @@ class Chain {
     for (const Lane& lane : lanes) {
       pipelines.push_back(std::make_unique<Pipeline>(model_, *engine_, workload_, Plan{{lane}}));
     }
-    std::vector<double> sums(kRounds, 0);
-    for (double& total : sums) {
+    const Deadline patience = Deadline::in_ms(kPatienceMs);
+    std::vector<double> sums;
+    while (sums.empty() || (isize(sums) < kRounds && !patience.passed())) {
+      double& total = sums.emplace_back();
       for (int i = 0; i < isize(lanes); ++i) {
         total +=
             weights[i] * median(measure_turn(*pipelines[i], frames_, {2, turn_ms_}).latencies_ms);
@@ -137,9 +141,11 @@ void measure_hand_overs(const EngineFactory& open_engine, const Machine& machine
   std::map<std::tuple<int, int, bool>, Link> links;
   for (const auto& [kind, ends] : examples) {
     if_possible([&] {
+      const Deadline patience = Deadline::in_ms(2 * kPatienceMs);
       const double small_ms = small.transfer_ms(ends);
-      const double slope = std::max(
-          0.0, (large.transfer_ms(ends) - small_ms) / (large.megabytes() - small.megabytes()));
+      const double large_ms = patience.passed() ? small_ms : large.transfer_ms(ends);
+      const double slope =
+          std::max(0.0, (large_ms - small_ms) / (large.megabytes() - small.megabytes()));
       links[kind] = {rounded(std::max(0.0, small_ms - slope * small.megabytes()), kDigits),
                      rounded(slope, kDigits)};
     });

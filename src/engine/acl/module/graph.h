@@ -2,11 +2,14 @@
 // `Device` gives. Images have their channels last inside, where the library's fast kernels are.
 #pragma once
 
+#include <arm_compute/core/Helpers.h>
+#include <arm_compute/core/ITensor.h>
 #include <arm_compute/core/TensorInfo.h>
 #include <arm_compute/core/Types.h>
 #include <arm_compute/function_info/ActivationLayerInfo.h>
 #include <arm_compute/runtime/IFunction.h>
 
+#include <cstring>
 #include <deque>
 #include <stdexcept>
 
@@ -15,6 +18,32 @@
 namespace parapipe::acl {
 
 namespace arm = arm_compute;
+
+inline void check(const arm::Status& status) {
+  if (!status) throw std::runtime_error(status.error_description());
+}
+
+/// Calls `visit(start, elements before it, bytes)` for each row. Rows may be padded.
+template <typename Visit>
+void for_each_row(const arm::ITensor& tensor, Visit visit) {
+  const arm::TensorShape& shape = tensor.info()->tensor_shape();
+  const size_t length = tensor.info()->has_padding() ? shape[0] : shape.total_size();
+  for (size_t at = 0; at < shape.total_size(); at += length) {
+    visit(tensor.ptr_to_element(arm::index2coords(shape, static_cast<int>(at))), at,
+          length * sizeof(float));
+  }
+}
+
+inline void write_rows(const arm::ITensor& tensor, const float* values) {
+  for_each_row(tensor,
+               [&](void* row, size_t at, size_t bytes) { std::memcpy(row, values + at, bytes); });
+}
+
+inline void read_rows(const arm::ITensor& tensor, float* values) {
+  for_each_row(tensor, [&](const void* row, size_t at, size_t bytes) {
+    std::memcpy(values + at, row, bytes);
+  });
+}
 
 template <typename Device>
 class Graph {
@@ -72,10 +101,6 @@ class Graph {
     Tensor* plain;
     std::unique_ptr<arm::IFunction> permute;
   };
-
-  static void check(const arm::Status& status) {
-    if (!status) throw std::runtime_error(status.error_description());
-  }
 
   /// The sizes are listed from the innermost.
   Tensor& add_tensor(const std::vector<int64_t>& sizes,
@@ -144,6 +169,7 @@ class Graph {
       case Layer::Kind::kConcat: {
         std::vector<const typename Device::AnyTensor*> parts;
         std::vector<const arm::ITensorInfo*> described;
+        described.reserve(layer.inputs.size());
         for (const int image : layer.inputs)
           described.push_back(parts.emplace_back(images_[image])->info());
         check(Device::Concat::validate(described, out->info(), 0));

@@ -1,10 +1,9 @@
-#include <arm_compute/core/Helpers.h>
+
 #include <arm_compute/runtime/CPP/CPPScheduler.h>
 #include <arm_compute/runtime/NEON/NEFunctions.h>
 #include <arm_compute/runtime/Scheduler.h>
 #include <arm_compute/runtime/Tensor.h>
 
-#include <cstring>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -63,25 +62,8 @@ struct Neon {
   using Permute = arm::NEPermute;
   using Pool = arm::NEPoolingLayer;
 
-  /// Calls `visit(start, elements before it, bytes)` for each row. Rows may be padded.
-  template <typename Visit>
-  static void for_each_row(const Tensor& tensor, Visit visit) {
-    const arm::TensorShape& shape = tensor.info()->tensor_shape();
-    const size_t length = tensor.info()->has_padding() ? shape[0] : shape.total_size();
-    for (size_t at = 0; at < shape.total_size(); at += length) {
-      visit(tensor.ptr_to_element(arm::index2coords(shape, static_cast<int>(at))), at,
-            length * sizeof(float));
-    }
-  }
-  static void write(Tensor& tensor, const float* values) {
-    for_each_row(tensor,
-                 [&](void* row, size_t at, size_t bytes) { std::memcpy(row, values + at, bytes); });
-  }
-  static void read(const Tensor& tensor, float* values) {
-    for_each_row(tensor, [&](const void* row, size_t at, size_t bytes) {
-      std::memcpy(values + at, row, bytes);
-    });
-  }
+  static void write(Tensor& tensor, const float* values) { write_rows(tensor, values); }
+  static void read(Tensor& tensor, float* values) { read_rows(tensor, values); }
   static void finish() {}
   static void restore(Tensor&, const std::shared_ptr<void>&) {
     throw std::logic_error("NEON has no device");

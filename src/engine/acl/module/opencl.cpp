@@ -19,23 +19,6 @@ std::unique_lock<std::mutex> hold_the_gpu() {
   return lock;
 }
 
-cl::CommandQueue& queue() { return arm::CLScheduler::get().queue(); }
-
-/// Where a tensor's elements lie in its buffer, whose rows and planes may be padded.
-struct Box {
-  explicit Box(const arm::ITensorInfo& info)
-      : region{info.dimension(0) * sizeof(float), info.dimension(1),
-               info.tensor_shape().total_size_upper(2)},
-        row(region[0] + (info.padding().left + info.padding().right) * sizeof(float)),
-        plane(row * (region[1] + info.padding().top + info.padding().bottom)),
-        origin{info.padding().left * sizeof(float), info.padding().top, 0} {}
-
-  std::array<size_t, 3> region;
-  size_t row;
-  size_t plane;
-  std::array<size_t, 3> origin;
-};
-
 class OpenCl {
  public:
   using Tensor = arm::CLTensor;
@@ -48,42 +31,57 @@ class OpenCl {
   using Pool = arm::CLPoolingLayer;
 
   static void write(Tensor& tensor, const float* values) {
-    const Box box(*tensor.info());
-    queue().enqueueWriteBufferRect(tensor.cl_buffer(), CL_TRUE, box.origin, kStart, box.region,
-                                   box.row, box.plane, 0, 0, values);
+    tensor.map();
+    write_rows(tensor, values);
+    tensor.unmap();
   }
-  static void read(const Tensor& tensor, float* values) {
-    const Box box(*tensor.info());
-    queue().enqueueReadBufferRect(tensor.cl_buffer(), CL_TRUE, box.origin, kStart, box.region,
-                                  box.row, box.plane, 0, 0, values);
+  static void read(Tensor& tensor, float* values) {
+    tensor.map();
+    read_rows(tensor, values);
+    tensor.unmap();
   }
   static void finish() { arm::CLScheduler::get().sync(); }
 
-  static void restore(Tensor& tensor, const std::shared_ptr<void>& kept) {
-    const Box box(*tensor.info());
-    queue().enqueueCopyBufferRect(*static_cast<cl::Buffer*>(kept.get()), tensor.cl_buffer(), kStart,
-                                  box.origin, box.region, 0, 0, box.row, box.plane);
+  void restore(Tensor& tensor, const std::shared_ptr<void>& kept) {
+    copy(tensor, *static_cast<cl::Buffer*>(kept.get()), /*inwards=*/true);
   }
 
   /// A copy on the device, since the next frame overwrites the tensor.
-  std::shared_ptr<void> keep(const Tensor& tensor) {
-    std::vector<std::shared_ptr<cl::Buffer>>& copies = copies_[&tensor];
-    auto copy =
-        std::ranges::find_if(copies, [](const auto& held) { return held.use_count() == 1; });
-    if (copy == copies.end()) {
-      copy = copies.insert(copy, std::make_shared<cl::Buffer>(
-                                     arm::CLScheduler::get().context(), CL_MEM_READ_WRITE,
-                                     tensor.info()->tensor_shape().total_size() * sizeof(float)));
+  std::shared_ptr<void> keep(Tensor& tensor) {
+    std::vector<std::shared_ptr<cl::Buffer>>& buffers = copiers_[{&tensor, false}].buffers;
+    auto spare =
+        std::ranges::find_if(buffers, [](const auto& held) { return held.use_count() == 1; });
+    if (spare == buffers.end()) {
+      spare = buffers.insert(
+          spare,
+          std::make_shared<cl::Buffer>(arm::CLScheduler::get().context(), CL_MEM_READ_WRITE,
+                                       tensor.info()->tensor_shape().total_size() * sizeof(float)));
     }
-    const Box box(*tensor.info());
-    queue().enqueueCopyBufferRect(tensor.cl_buffer(), **copy, box.origin, kStart, box.region,
-                                  box.row, box.plane, 0, 0);
-    return *copy;
+    copy(tensor, **spare, /*inwards=*/false);
+    return *spare;
   }
 
  private:
-  static constexpr std::array<size_t, 3> kStart{};
-  std::map<const Tensor*, std::vector<std::shared_ptr<cl::Buffer>>> copies_;
+  struct Copier {
+    /// Takes on each buffer in turn.
+    Tensor outside;
+    std::optional<arm::CLCopy> function;
+    std::vector<std::shared_ptr<cl::Buffer>> buffers;
+  };
+
+  void copy(Tensor& tensor, const cl::Buffer& buffer, bool inwards) {
+    Copier& copier = copiers_[{&tensor, inwards}];
+    if (!copier.function) {
+      copier.outside.allocator()->init(arm::TensorInfo(tensor.info()->tensor_shape(), 1,
+                                                       arm::DataType::F32, arm::DataLayout::NHWC));
+      copier.function.emplace().configure(inwards ? &copier.outside : &tensor,
+                                          inwards ? &tensor : &copier.outside);
+    }
+    check(copier.outside.allocator()->import_memory(buffer));
+    copier.function->run();
+  }
+
+  std::map<std::pair<const Tensor*, bool>, Copier> copiers_;
 };
 
 class OpenClProgram final : public Program {
