@@ -1,8 +1,8 @@
 """Tune each model, then time its plans and the peers' settings in turn.
 
 Run it as `./dev exec python bench/speed.py models/*.onnx`, with nothing else going. Unequal cores
-are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO. Through `./dev exec-engines`,
-OpenVINO takes part too.
+are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO. Through
+`./dev exec-engines`, OpenVINO takes part too.
 """
 
 import argparse

@@ -16,7 +16,7 @@ from helpers import (
 
 
 def chain(tmp_path, length=2, copy_ms_per_mb=0):
-    """Operators of 100 rows that each read a row more on either side, and a last one that is whole."""
+    """Operators of 100 rows that each read a row more on either side, and a last, whole one."""
     names = [f"c{i}" for i in range(length)]
     operators = [
         {

@@ -83,6 +83,7 @@ class MixedEngine final : public Engine {
       const PiecePorts& ports = prepared.wiring.pieces[task];
       if (is_plain(lane.tasks[task]) || ports.outputs.empty()) continue;
       std::vector<bool> stays;
+      stays.reserve(ports.outputs.size());
       for (const std::string& tensor : ports.outputs)
         stays.push_back(!leaving.contains({task, tensor}));
       const Processor& processor = processors[lane.tasks[task].processor];

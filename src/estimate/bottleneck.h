@@ -8,6 +8,6 @@
 namespace parapipe {
 
 /// One sentence on what holds the plan back.
-std::string bottleneck(const CostTable& table, const Plan& plan);
+std::string bottleneck(const CostTable& whole, const Plan& plan);
 
 }  // namespace parapipe

@@ -41,11 +41,11 @@ OnnxModel with_shapes_as_constants(OnnxModel model, const FixedTypes& types) {
 }  // namespace
 
 SizedGraph::SizedGraph(const Model& model, FixedTypes types)
-    : onnx(with_shapes_as_constants(*model.onnx, types = completed(std::move(types), model))),
+    : types_(completed(std::move(types), model)),
+      onnx(with_shapes_as_constants(*model.onnx, types_)),
       index(graph()),
       constant(find_constant_nodes(onnx.proto, index)),
-      opset(default_opset(onnx.proto)),
-      types_(std::move(types)) {
+      opset(default_opset(onnx.proto)) {
   for (const onnx::TensorProto& tensor : graph().initializer()) {
     initializers_[tensor.name()] = &tensor;
     if (find_dtype(tensor.data_type()) == nullptr) continue;

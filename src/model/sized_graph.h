@@ -15,6 +15,10 @@ namespace parapipe {
 /// A model's graph with the sizes that hold for every frame. Each Shape node whose input has a
 /// fixed size is a constant here, with no inputs. Nodes keep their positions.
 class SizedGraph {
+  // First, because the public members are made from them.
+  FixedTypes types_;
+  std::unordered_map<std::string, const onnx::TensorProto*> initializers_;
+
  public:
   SizedGraph(const Model& model, FixedTypes types);
 
@@ -31,10 +35,6 @@ class SizedGraph {
   const std::vector<bool> constant;
   /// Of the default domain.
   int64_t opset = 0;
-
- private:
-  FixedTypes types_;
-  std::unordered_map<std::string, const onnx::TensorProto*> initializers_;
 };
 
 }  // namespace parapipe

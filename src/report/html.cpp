@@ -22,8 +22,8 @@ Json lane_json(const CostTable& whole, const Lane& lane) {
   const std::vector<int> behind = operators_behind(whole.operator_count(), lane.splits);
   Json tasks = Json::array();
   for (const Task& task : lane.tasks) {
-    std::vector<int> operators;
-    for (const int op : task.operators) operators.push_back(behind[op]);
+    std::vector<int> operators = task.operators;
+    for (int& op : operators) op = behind[op];
     tasks.push_back({{"processor", task.processor}, {"operators", operators}});
   }
   // One frame says all of a lane that takes one at a time; a pipeline must be seen to fill.

@@ -29,6 +29,7 @@ LaneValues::LaneValues(PreparedLane prepared, int slots)
     slot.values.resize(sources_.size());
     slot.readers_left = std::vector<std::atomic<int>>(sources_.size());
     std::vector<std::shared_ptr<void>> blocks;
+    blocks.reserve(prepared_.buffers.block_bytes.size());
     for (const size_t bytes : prepared_.buffers.block_bytes)
       blocks.push_back(memory_pool::block(bytes));
     for (const auto& [source, type, block, offset] : prepared_.buffers.placements) {

@@ -60,11 +60,9 @@ def test_a_hybrid_plan_on_two_clusters_and_the_gpu(tmp_path):
         NEON | {"name": name, "units": [CORES[i]]} for i, name in enumerate(["big", "little"])
     ]
     soc = save_soc(tmp_path / "soc.json", *clusters, OPENCL | {"name": "gpu"})
-    stages = [
-        [("little", ["stem", "shrink"])],
-        [("gpu", ["wide"]), ("big", ["direct", "blur", "project"]), ("gpu", ["tall"])]
-        + [("gpu", ["join", "mix", "skip"]), ("big", OPERATORS[-3:])],
-    ]
+    branches = [("gpu", ["wide"]), ("big", ["direct", "blur", "project"]), ("gpu", ["tall"])]
+    tail = [("gpu", ["join", "mix", "skip"]), ("big", OPERATORS[-3:])]
+    stages = [[("little", ["stem", "shrink"])], branches + tail]
     plan = save_plan(tmp_path / "plan.json", lane(stages))
     check_run(save_inception(tmp_path / "m.onnx"), plan, tmp_path, "--soc", soc, frames=5)
 

@@ -13,13 +13,14 @@ PROBE = """<script>
 const rows = document.querySelectorAll("tr[data-plan]");
 const count = (selector) => document.querySelectorAll(selector).length;
 const text = (id) => document.getElementById(id).textContent;
+const boxOf = (element) => element.getBoundingClientRect();
 const seen = [...rows].map((row) => {
   row.click();
-  const dots = [...document.querySelectorAll(".operator")].map((dot) => dot.getBoundingClientRect());
+  const dots = [...document.querySelectorAll(".operator")].map(boxOf);
   return {command: text("command"), bottleneck: text("bottleneck"), tasks: count("#timeline rect"),
           places: new Set(dots.map((box) => [box.x, box.y].join())).size,
           smallest: Math.min(...dots.map((box) => box.width)),
-          overflow: Math.max(...dots.map((box) => box.right)) - document.body.getBoundingClientRect().right};
+          overflow: Math.max(...dots.map((box) => box.right)) - boxOf(document.body).right};
 });
 const facts = {seen, title: text("title"), marks: count("#plot .mark"), images: count("img"),
                names: document.querySelector(".operator title").textContent,

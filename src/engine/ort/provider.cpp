@@ -106,13 +106,40 @@ class Providers final : public Backend {
     std::unique_ptr<Piece> session;
     // The threads that a provider starts keep the mask of the thread that made the session.
     run_within(cpus_of(processor), [&] {
-      session = std::make_unique<Session>(
-          library_, piece, SessionSettings{.optimise = true, .provider = &processor});
+      SessionSettings settings{.optimise = true, .provider = &processor};
+      try {
+        session = std::make_unique<Session>(library_, piece, settings);
+      } catch (const RunError&) {
+        settings.may_fall_back = true;
+        if (!needs_cpu_only_for_layout(piece, settings)) throw;
+        session = std::make_unique<Session>(library_, piece, settings);
+      }
     });
     return session;
   }
 
  private:
+  /// A provider that works channels-last may have no Transpose for its own borders, as XNNPACK has
+  /// none. Those that ONNX Runtime adds are part of the task's cost, not work handed back.
+  bool needs_cpu_only_for_layout(const OnnxModel& piece, SessionSettings settings) const {
+    const auto is_transpose = [](const auto& node) { return node.op_type() == "Transpose"; };
+    if (std::ranges::any_of(piece.proto.graph().node(), is_transpose)) return false;
+    std::vector<std::string> log;
+    settings.log = &log;
+    {
+      const Session trial(library_, piece, settings);
+    }
+    // Where providers share a graph, the log has a heading for each, and then a line a node.
+    constexpr std::string_view kHeading =
+        " Node(s) placed on [CPUExecutionProvider]. Number of nodes: ";
+    const auto heading =
+        std::ranges::find_if(log, [&](const auto& line) { return line.starts_with(kHeading); });
+    if (heading == log.end()) return false;
+    const auto other = std::find_if_not(heading + 1, log.end(), [](const std::string& line) {
+      return line.starts_with("  Transpose (");
+    });
+    return heading->substr(kHeading.size()) == std::to_string(other - heading - 1);
+  }
   const Library& library_;
 };
 
@@ -130,7 +157,6 @@ void append_provider(const Library& library, const EngineChoice& choice, int thr
     refuse("the provider {} cannot start: {} (this ONNX Runtime has {})", choice.device,
            error.what(), quoted_list(built_in_providers(library)));
   }
-  library.check(library.api.AddSessionConfigEntry(options, "session.disable_cpu_ep_fallback", "1"));
 }
 
 std::vector<std::string> built_in_providers(const Library& library) {

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <mutex>
 #include <unordered_set>
 #include <utility>
 
@@ -21,6 +22,13 @@ struct OrtNative final : NativeValue {
   Owned<OrtValue> value;
 };
 
+void keep_message(void* log, OrtLoggingLevel, const char*, const char*, const char*,
+                  const char* message) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  static_cast<std::vector<std::string>*>(log)->emplace_back(message);
+}
+
 void apply(const SessionSettings& settings, const Library& ort, OrtSessionOptions* options) {
   const OrtApi& api = ort.api;
   const auto set = [&](const char* key, const std::string& value) {
@@ -36,6 +44,13 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
   } else {
     set("session.disable_prepacking", "1");
     ort.check(api.DisableCpuMemArena(options));
+  }
+  if (settings.provider != nullptr && !settings.may_fall_back) {
+    set("session.disable_cpu_ep_fallback", "1");
+  }
+  if (settings.log != nullptr) {
+    ort.check(api.SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_VERBOSE));
+    ort.check(api.SetUserLoggingFunction(options, keep_message, settings.log));
   }
   if (!settings.save_as.empty()) {
     ort.check(api.SetOptimizedModelFilePath(options, settings.save_as.c_str()));

@@ -22,6 +22,10 @@ struct SessionSettings {
   int parts = 0;
   /// If set, this processor's provider runs every node, in place of the CPU.
   const Processor* provider = nullptr;
+  /// With `provider`: the nodes that it does not take go to the CPU, rather than fail.
+  bool may_fall_back = false;
+  /// If set, it gets every message that ONNX Runtime logs. It must outlive the session.
+  std::vector<std::string>* log = nullptr;
   /// False for a session that is made only to see what ONNX Runtime makes of the graph.
   bool for_speed = true;
   /// If set, the optimised model is written here, with its weights beside it.
