@@ -7,12 +7,12 @@ namespace parapipe {
 
 std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
                        const Workload& workload) {
-  constexpr int kFirstTrack =
-      2;  // viewers treat thread 0, and the one numbered as its process, apart
-  constexpr double kInside = 0.01;
+  // Viewers treat thread 0, and the one numbered as its process, apart.
+  constexpr int kFirstTrack = 2;
   std::string text = R"({"displayTimeUnit": "ms", "traceEvents": [)";
   const auto add = [&](const Json& event) {
-    text += (text.back() == '[' ? "\n" : ",\n") + event.dump();
+    text += (text.back() == '[' ? "\n" : ",\n") +
+            event.dump(-1, ' ', false, Json::error_handler_t::replace);
   };
   add({{"ph", "M"},
        {"name", "process_name"},
@@ -31,7 +31,11 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
     first_ms = std::min(first_ms, run.start_ms);
     first_frame = std::min(first_frame, run.frame);
   }
-  const auto microseconds = [](double ms) { return std::round(ms * 1e6) / 1e3; };
+  // In whole nanoseconds, so that rounding never moves an arrow's end out of a very short slice.
+  const auto ns_at = [&](const TaskRun& run, double share) {
+    const double start = std::round((run.start_ms - first_ms) * 1e6);
+    return start + std::floor(share * (std::round((run.end_ms - first_ms) * 1e6) - start));
+  };
   std::vector<std::vector<std::string>> names;  // by lane
   std::vector<Dag> graphs;
   for (const Lane& lane : plan.lanes) {
@@ -44,12 +48,9 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
   const auto units = [&](const TaskRun& run) -> const std::vector<int>& {
     return workload.units[plan.lanes[run.lane].tasks[run.task].processor];
   };
-  const auto point = [&](const char* phase, const std::string& name, int unit, double ms) {
-    return Json{{"ph", phase},
-                {"name", name},
-                {"pid", 1},
-                {"tid", unit + kFirstTrack},
-                {"ts", microseconds(ms - first_ms)}};
+  const auto point = [&](const char* phase, const std::string& name, int unit, double ns) {
+    return Json{
+        {"ph", phase}, {"name", name}, {"pid", 1}, {"tid", unit + kFirstTrack}, {"ts", ns / 1e3}};
   };
   int64_t arrows = 0;
   for (const TaskRun& run : runs) {
@@ -60,8 +61,8 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
          {"name", name},
          {"pid", 1},
          {"tid", workload.units[task.processor].front() + kFirstTrack},
-         {"ts", microseconds(run.start_ms - first_ms)},
-         {"dur", microseconds(run.end_ms - run.start_ms)},
+         {"ts", ns_at(run, 0) / 1e3},
+         {"dur", (ns_at(run, 1) - ns_at(run, 0)) / 1e3},
          {"args",
           {{"frame", run.frame - first_frame},
            {"processor", workload.processors[task.processor].name},
@@ -70,8 +71,8 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
            {"task", run.task},
            {"cpu", run.cpu}}}});
     for (const int helper : std::span(units(run)).subspan(1)) {
-      add(point("B", name, helper, run.start_ms));
-      add(point("E", name, helper, run.end_ms));
+      add(point("B", name, helper, ns_at(run, 0)));
+      add(point("E", name, helper, ns_at(run, 1)));
     }
     // An arrow's ends belong to the slices in which they lie.
     for (const Arc& arc : graphs[run.lane].predecessors(run.task)) {
@@ -79,10 +80,8 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
       if (source == by_task.end()) continue;
       const std::string label = fmt::format("frame {}", run.frame - first_frame);
       const TaskRun& from = *source->second;
-      Json tail = point("s", label, units(from).front(),
-                        from.end_ms - (from.end_ms - from.start_ms) * kInside);
-      Json head = point("f", label, units(run).front(),
-                        run.start_ms + (run.end_ms - run.start_ms) * kInside);
+      Json tail = point("s", label, units(from).front(), ns_at(from, 0.99));
+      Json head = point("f", label, units(run).front(), ns_at(run, 0.01));
       tail["cat"] = head["cat"] = "frame";
       tail["id"] = head["id"] = ++arrows;
       head["bp"] = "e";
