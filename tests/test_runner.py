@@ -108,3 +108,11 @@ def test_a_team_has_one_thread_pinned_to_each_core_and_all_sleep_when_idle(model
             assert time.monotonic() < give_up, "a thread is still spinning"
             time.sleep(0.01)
         assert sorted(sorted(os.sched_getaffinity(i)) for i in ours) == [[cpu] for cpu in CPUS]
+
+
+def test_a_loaded_plan_holds_no_file_of_weights(tmp_path):
+    text = "g (float[1, 256] x) => (float[1, 256] y) { [product] y = MatMul(x, w) }"
+    model = save_model(tmp_path / "m.onnx", text, w=np.eye(256, dtype=np.float32))
+    with parapipe.Runner(model, save_alternating_plan(tmp_path / "p.json", ["product"])) as runner:
+        assert "/weights" not in Path("/proc/self/maps").read_text()
+        assert runner.run({"x": np.ones((1, 256), np.float32)})["y"].sum() == 256

@@ -154,7 +154,7 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
     append_provider(ort_, processor->engine, std::max(1, isize(cpus_of(*processor))),
                     options.get());
   }
-  add_weights(model, settings, options.get());
+  const auto lent = add_weights(model, settings, options.get());
   const std::string bytes = model.proto.SerializeAsString();
   session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArray, ort_.env, bytes.data(),
                        bytes.size(), options.get());
@@ -172,24 +172,28 @@ Session::~Session() {
   ::malloc_trim(0);
 }
 
-void Session::add_weights(const OnnxModel& model, const SessionSettings& settings,
-                          OrtSessionOptions* options) {
+std::vector<Owned<OrtValue>> Session::add_weights(const OnnxModel& model,
+                                                  const SessionSettings& settings,
+                                                  OrtSessionOptions* options) {
   const bool shares = settings.for_speed && !settings.optimise && !settings.defaults;
   const auto in_place = shares ? weights_used_in_place(model) : std::unordered_set<std::string>{};
   std::vector<const char*> names;
   std::vector<const OrtValue*> values;
+  std::vector<Owned<OrtValue>> lent;
   for (const auto& [name, weight] : model.weights) {
     if (in_place.contains(name)) {
       weight_values_.push_back(wrap(ort_, weights_.emplace_back(memory_pool::share(weight))));
       ort_.check(ort_.api.AddInitializer(options, name.c_str(), weight_values_.back().get()));
     } else {
-      weight_values_.push_back(wrap(ort_, weights_.emplace_back(weight)));
       names.push_back(name.c_str());
-      values.push_back(weight_values_.back().get());
+      values.push_back(lent.emplace_back(wrap(ort_, weight)).get());
     }
   }
-  if (names.empty()) return;
-  ort_.check(ort_.api.AddExternalInitializers(options, names.data(), values.data(), names.size()));
+  if (!names.empty()) {
+    ort_.check(
+        ort_.api.AddExternalInitializers(options, names.data(), values.data(), names.size()));
+  }
+  return lent;
 }
 
 void Session::run(std::span<const Value* const> inputs, std::span<Value* const> outputs) {

@@ -53,8 +53,9 @@ class Session final : public Piece {
 
  private:
   Value adopt(OrtValue* output) const;
-  void add_weights(const OnnxModel& model, const SessionSettings& settings,
-                   OrtSessionOptions* options);
+  /// Returns the values that ONNX Runtime copies, which need last only until the session is made.
+  std::vector<Owned<OrtValue>> add_weights(const OnnxModel& model, const SessionSettings& settings,
+                                           OrtSessionOptions* options);
 
   const Library& ort_;
   Team team_;
