@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import CORES, DATA, cli, cli_json, write_json
+from helpers import CORES, DATA, cli, cli_json, refusal, write_json
 
 V1 = DATA / "formats" / "v1"
 
@@ -69,3 +69,11 @@ def test_everything_made_from_a_built_in_soc_says_modelled(soc, model, tmp_path)
         *((tmp_path / name).read_text() for name in ["c.json", "latency.json", "report.html"]),
     ]
     assert all("modelled" in output for output in outputs)
+
+
+@pytest.mark.parametrize("typed", ["globalmaxpool", "GlobalMaxPool ", "GlobalMaxPool."])
+def test_a_lacked_type_that_is_mistyped_is_refused(typed, tmp_path):
+    soc = tmp_path / "soc.json"
+    soc.write_text((V1 / "board.soc.json").read_text().replace("GlobalMaxPool", typed))
+    flags = ["--soc", soc, "--modelled", "-o", tmp_path / "costs.json"]
+    assert "soc.json:10: processors[1].rates.lacks" in refusal("profile", V1 / "model.onnx", *flags)

@@ -1,5 +1,6 @@
 #include "plan/soc.h"
 
+#include <cctype>
 #include <map>
 
 #include "plan/shared_fields.h"
@@ -21,7 +22,14 @@ Rates read_rates(const JsonValue& entry) {
               read_rate(entry["gb_per_s"]), entry.amount_or("operator_ms", 0)};
   if (const auto watts = entry.find("active_w")) rates.active_w = watts->amount();
   if (const auto lacks = entry.find("lacks")) {
-    for (const JsonValue& type : lacks->items()) rates.lacks.push_back(type.name());
+    for (const JsonValue& type : lacks->items()) {
+      const auto is_plain = [](unsigned char c) {
+        return c < 128 && (std::isalnum(c) != 0 || c == '_');
+      };
+      if (!std::ranges::all_of(rates.lacks.emplace_back(type.name()), is_plain)) {
+        type.refuse_here("an operator type has only ASCII letters, digits and '_', as in 'Conv'");
+      }
+    }
   }
   return rates;
 }

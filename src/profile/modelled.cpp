@@ -1,5 +1,7 @@
 #include "profile/modelled.h"
 
+#include <strings.h>
+
 #include "model/work.h"
 #include "profile/empty_table.h"
 #include "support/stats.h"
@@ -15,6 +17,17 @@ double time_ms(const Work& work, const Rates& rates) {
   return rates.operator_ms + ((work.flops - work.flops_3x3) / rates.gflops +
                               work.flops_3x3 / rates.gflops_3x3 + work.bytes / rates.gb_per_s) /
                                  kGigaPerMs;
+}
+
+/// A type in the wrong case would match nothing, and leave the operator on that processor.
+void check_case(const Soc& soc, int processor, const std::vector<std::string>& node_types) {
+  for (const std::string& lacked : soc.rates[processor]->lacks) {
+    for (const std::string& type : node_types) {
+      if (lacked == type || ::strcasecmp(lacked.c_str(), type.c_str()) != 0) continue;
+      soc.entries[processor]["rates"]["lacks"].refuse_here(
+          fmt::format("'{}' is spelt '{}' in the model", lacked, type));
+    }
+  }
 }
 
 }  // namespace
@@ -37,6 +50,7 @@ CostTable model_costs(const Model& model, Engine& engine, const Soc& soc, const 
     const std::vector<std::string>& node_types = works[op].node_types;
     for (int p = 0; p < table.processor_count(); ++p) {
       const Rates& rates = *soc.rates[p];
+      check_case(soc, p, node_types);
       if (std::ranges::find_first_of(node_types, rates.lacks) != node_types.end()) continue;
       table.ms[op][p] = rounded(time_ms(works[op], rates), kDigits);
       if (soc.active_w[p]) table.mj[op][p] = rounded(table.ms[op][p] * *soc.active_w[p], kDigits);
