@@ -2,6 +2,6 @@
 channels:
   - conda-forge
 dependencies:
-  - patchelf
+  - patchelf >=0.19
   - python
   - wheel

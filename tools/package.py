@@ -45,12 +45,26 @@ def copy_licences(libraries: dict[str, Path], prefix: Path, folder: Path) -> Non
     shutil.copy(ROOT / "LICENSE", folder)
 
 
+def hide_cpp_runtime(runtime: Path, files: list[Path]) -> None:
+    """NumPy loads the system's libstdc++, and two that share a symbol corrupt each other."""
+    listed = run("nm", "--dynamic", "--defined-only", "--without-symbol-versions", runtime)
+    symbols = {name for _, kind, name in map(str.split, listed.splitlines()) if kind != "A"}
+    with tempfile.NamedTemporaryFile("w") as renames:
+        renames.writelines(f"{name} {name}.parapipe\n" for name in sorted(symbols))
+        renames.flush()
+        for file in files:
+            run("patchelf", "--rename-dynamic-symbols", renames.name, file)
+
+
 def bundle(home: Path, own: list[Path], libraries: dict[str, Path], rename: bool) -> None:
     """With `rename`, no library can be mistaken for an older one that the process has already."""
     names = {name: name.replace(".so", "-parapipe.so", 1) if rename else name for name in libraries}
     names["libonnxruntime.so.1"] = "libonnxruntime.so.1"  # it is opened by its path
     (home / "lib").mkdir(exist_ok=True)
     copies = [shutil.copyfile(path, home / "lib" / names[name]) for name, path in libraries.items()]
+    run("strip", "--strip-debug", *own, *copies)
+    if rename:
+        hide_cpp_runtime(libraries["libstdc++.so.6"], [*own, *copies])
     for file in [*own, *copies]:
         for old in run("patchelf", "--print-needed", file).split():
             if names.get(old, old) != old:
@@ -59,7 +73,6 @@ def bundle(home: Path, own: list[Path], libraries: dict[str, Path], rename: bool
             run("patchelf", "--set-soname", file.name, file)
         place = os.path.relpath(home / "lib", file.parent)
         run("patchelf", "--force-rpath", "--set-rpath", f"$ORIGIN/{place}", file)
-    run("strip", "--strip-debug", *own)
 
 
 def platform_tag(files: list[Path]) -> str:
