@@ -1,8 +1,18 @@
 """Random graphs under random valid plans give the uncut outputs. A test's id is its seed."""
 
+import numpy as np
 import parapipe
 import pytest
-from helpers import CORES, TEAM, assert_same, cli_json, needs_two_cores, save_plan, uncut_outputs
+from helpers import (
+    CORES,
+    TEAM,
+    assert_same,
+    cli,
+    cli_json,
+    needs_two_cores,
+    save_plan,
+    uncut_outputs,
+)
 from random_graphs import Graph, Layers, random_lane, random_split_lane
 
 pytestmark = needs_two_cores
@@ -20,17 +30,33 @@ def check(graph, make_lane, seed, folder):
     return lanes
 
 
+@pytest.mark.in_process
 @pytest.mark.parametrize("seed", range(120))
 def test_a_random_plan_equals_the_uncut_model(seed, tmp_path):
     check(Graph(seed), random_lane, seed, tmp_path)
 
 
+@pytest.mark.in_process
 @pytest.mark.parametrize("seed", range(1000, 1060))
 def test_so_does_one_with_splits(seed, tmp_path):
     check(Graph(seed), random_split_lane, seed, tmp_path)
 
 
+@pytest.mark.in_process
 @pytest.mark.parametrize("seed", range(200))
 def test_and_on_layers_with_windows_gates_and_attention(seed, tmp_path):
     lanes = check(Layers(seed), random_split_lane if seed % 5 else random_lane, seed, tmp_path)
     assert seed % 5 == 0 or lanes[0]["splits"]
+
+
+@pytest.mark.parametrize("seed", range(2000, 2040))
+def test_and_through_the_command_which_the_sanitizers_watch(seed, tmp_path):
+    graph = Layers(seed) if seed % 2 else Graph(seed)
+    model, frame = graph.save(tmp_path / "m.onnx"), graph.frame()
+    operators = cli_json("inspect", model)["operators"]
+    plan = save_plan(
+        tmp_path / "p.json", random_split_lane(graph.random, operators, [*CORES, TEAM])
+    )
+    np.savez(tmp_path / "in.npz", **frame)
+    cli("run", model, "--plan", plan, "--input", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
+    assert_same(np.load(tmp_path / "out.npz"), uncut_outputs(model, frame), rtol=1e-3, atol=1e-4)
