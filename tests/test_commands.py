@@ -104,6 +104,12 @@ def test_tune_measures_baselines_and_its_next_command_works(model, tmp_path):
     assert "<svg" in (out / "report.html").read_text()
 
 
+@needs_two_cores
+def test_tune_measures_the_replicas_however_short_its_time(model, tmp_path):
+    result = cli_json("tune", model, "-o", tmp_path, "--time-limit", 0.01)
+    assert "a replica on each" in [e.get("baseline") for e in result["plans"] + result["others"]]
+
+
 def test_a_plan_tuned_with_a_soc_file_runs_without_it(model, tmp_path):
     processors = [{"name": "only", "units": CORES[-1:]}]
     soc = {"format": "parapipe-soc", "version": 1, "processors": processors}

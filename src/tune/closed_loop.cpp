@@ -27,7 +27,7 @@ class ClosedLoop {
                                const Progress& progress) {
     add(first);
     if (const std::optional<Lane> team = quickest_team()) add(*team);
-    double round_ms = 0;
+    double round_ms = 3 * contest_.longest_entry_ms();  // it enters two lanes, and times them
     for (int round = 0; round < kMostRounds && 0.8 * round_ms < deadline.remaining_ms(); ++round) {
       const double began_ms = now_ms();
       const Deadline share = deadline.share(1.0 / std::min(3, kMostRounds - round));

@@ -71,6 +71,7 @@ std::string Contest::enter(Entry entry) {
     return "";
   }
   progress_("preparing {}", entry.name);
+  const double began_ms = now_ms();
   Contestant contestant{std::move(entry)};
   if (contestant.entry.plan) {
     try {
@@ -87,6 +88,7 @@ std::string Contest::enter(Entry entry) {
     run_whole(*contestant.uncut, model_, frames_.front());
   }
   contestants_.push_back(std::move(contestant));
+  longest_entry_ms_ = std::max(longest_entry_ms_, now_ms() - began_ms);
   return "";
 }
 

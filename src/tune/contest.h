@@ -24,6 +24,9 @@ class Contest {
   /// is already in only lends its `baseline`.
   std::string enter(Entry entry);
 
+  /// The longest that entering a plan has taken.
+  double longest_entry_ms() const { return longest_entry_ms_; }
+
   bool has(const Plan& plan) const { return find(plan) != kNone; }
   /// The entered plan that runs just as this one does.
   const Plan& entered_as(const Plan& plan) const;
@@ -59,6 +62,7 @@ class Contest {
   const Reference& reference_;
   const Progress& progress_;
   std::vector<Contestant> contestants_;
+  double longest_entry_ms_ = 0;
 };
 
 }  // namespace parapipe

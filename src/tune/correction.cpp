@@ -51,7 +51,12 @@ void correct_by_runs(CostTable& table, const std::vector<TimedLane>& lanes) {
     }
   }
   for (int p = 0; p < table.processor_count(); ++p) {
-    const double common = real_ms[p] / expected_ms[p];
+    // A few short tasks say little about the operators that it did not run.
+    double unseen_ms = 0;
+    for (int op = 0; op < table.operator_count(); ++op) {
+      if (counts[op][p] == 0 && table.can_run(op, p)) unseen_ms += table.ms[op][p];
+    }
+    const double common = (real_ms[p] + unseen_ms) / (expected_ms[p] + unseen_ms);
     for (int op = 0; op < table.operator_count(); ++op) {
       const double own = counts[op][p] > 0 ? sums[op][p] / counts[op][p] : common;
       constexpr int kDigits = 5;

@@ -94,7 +94,9 @@ void enter_finalists(Contest& contest, Mode mode, const Deadline& deadline, Find
   for (const Entry& entry : finalists(findings, mode)) {
     // Checking it and one turn take several times its latency.
     const double needed_ms = 10 * entry.figures().latency_ms;
-    if (entered >= 2 && needed_ms >= deadline.remaining_ms()) {
+    // Replicas nearly always have the best frame rate, whatever a noisy profile predicts.
+    const bool is_replicas = entry.plan && entry.plan->lanes.size() > 1 && !entry.baseline.empty();
+    if (entered >= 2 && !is_replicas && needed_ms >= deadline.remaining_ms()) {
       intern(findings.notes, std::string("the time limit left some plans or baselines unmeasured"));
     } else if (enter(contest, entry, findings)) {
       ++entered;
