@@ -6,6 +6,7 @@
 #include "machine/cpus.h"
 #include "model/builtin.h"
 #include "runtime/measure.h"
+#include "runtime/stream.h"
 #include "support/stats.h"
 
 namespace parapipe {
@@ -63,6 +64,8 @@ class Chain {
     pipelines.reserve(lanes.size());
     for (const Lane& lane : lanes) {
       pipelines.push_back(std::make_unique<Pipeline>(model_, *engine_, workload_, Plan{{lane}}));
+      // A team's new threads spin until its first run, and would hold up the other lanes.
+      outputs_or_throw(pipelines.back()->take(pipelines.back()->submit(frames_[0])));
     }
     const Deadline patience = Deadline::in_ms(kPatienceMs);
     std::vector<double> sums;

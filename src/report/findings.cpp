@@ -13,7 +13,11 @@ Prediction Entry::figures() const {
   return figures;
 }
 
-FrontEnds Findings::ends() const { return front_ends(figures_of(front)); }
+FrontEnds Findings::ends() const {
+  FrontEnds found = front_ends(figures_of(front));
+  if (steady_throughput != kNone) found.throughput = steady_throughput;
+  return found;
+}
 
 std::vector<std::string> Findings::ends_at(int position) const {
   const FrontEnds found = ends();

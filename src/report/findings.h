@@ -22,6 +22,8 @@ struct Entry {
   /// Which baseline it is, if any.
   std::string baseline;
 
+  /// Whether it is the baseline with a replica on each processor.
+  bool is_replicas() const { return plan && plan->lanes.size() > 1 && !baseline.empty(); }
   /// Measured where that is known, and otherwise predicted.
   Prediction figures() const;
 };
@@ -41,6 +43,9 @@ struct Findings {
   /// The model's file, and the flags without which its plans do not run.
   std::string model_file;
   std::vector<std::string> flags;
+
+  /// If the front has it, the throughput end in place of the one that measured best.
+  int steady_throughput = kNone;
 
   FrontEnds ends() const;
   /// "latency", "throughput" and "energy", as far as this plan of the front is those ends.

@@ -1,7 +1,5 @@
 #include "tune/tune.h"
 
-#include <utility>
-
 #include "api/frames.h"
 #include "estimate/simulate.h"
 #include "machine/clocks.h"
@@ -10,6 +8,7 @@
 #include "profile/modelled.h"
 #include "support/text.h"
 #include "tensor/dtype.h"
+#include "tune/choice.h"
 #include "tune/closed_loop.h"
 #include "tune/planning.h"
 
@@ -22,8 +21,6 @@ constexpr int kRandomFrames = 3;
 constexpr double kLongestSearchMs = 8000;
 /// A slower plan is measured only if it promises this much more frame rate.
 constexpr double kPredictedMargin = 0.02;
-/// A slower plan stays on the front only if it measures this much more frame rate.
-constexpr double kMeasuredMargin = 0.005;
 
 CostTable profile_with(Engine& engine, const Model& model, const Platform& platform,
                        const Frame& frame, bool is_random_frame, const Deadline& deadline,
@@ -95,43 +92,12 @@ void enter_finalists(Contest& contest, Mode mode, const Deadline& deadline, Find
     // Checking it and one turn take several times its latency.
     const double needed_ms = 10 * entry.figures().latency_ms;
     // Replicas nearly always have the best frame rate, whatever a noisy profile predicts.
-    const bool is_replicas = entry.plan && entry.plan->lanes.size() > 1 && !entry.baseline.empty();
-    if (entered >= 2 && !is_replicas && needed_ms >= deadline.remaining_ms()) {
+    if (entered >= 2 && !entry.is_replicas() && needed_ms >= deadline.remaining_ms()) {
       intern(findings.notes, std::string("the time limit left some plans or baselines unmeasured"));
     } else if (enter(contest, entry, findings)) {
       ++entered;
     }
   }
-}
-
-/// Replaces the predicted front with that of the measured entries which the options allow.
-void choose_by_measurement(std::vector<Entry> measured, const SearchOptions& options,
-                           Findings& findings) {
-  std::vector<Entry> proposed = std::exchange(findings.front, {});
-  if (findings.nearest) proposed.push_back(*std::exchange(findings.nearest, std::nullopt));
-  const auto is_allowed = [&](const Entry& entry) {
-    const auto is_same = [&](const Entry& other) { return other.plan->lanes == entry.plan->lanes; };
-    return entry.plan && (options.mode == Mode::kAuto || std::ranges::any_of(proposed, is_same));
-  };
-  const auto excess = [&](int i) { return options.limits.excess(measured[i].figures()); };
-  std::vector<int> kept = indices(isize(measured));
-  std::erase_if(kept, [&](int i) { return !is_allowed(measured[i]); });
-  if (kept.empty()) fail("no plan gave the uncut model's outputs: {}", findings.notes.back());
-
-  const int nearest = std::ranges::min(kept, {}, excess);
-  std::erase_if(kept, [&](int i) { return excess(i) > 0; });
-  kept = pick(kept, pareto_front(figures_of(pick(measured, kept)), kMeasuredMargin));
-  findings.front = pick(measured, kept);
-  if (kept.empty()) {
-    kept = {nearest};
-    findings.nearest = measured[nearest];
-    findings.misses = options.limits.misses(measured[nearest].figures());
-  }
-  findings.others.clear();
-  for (int i = 0; i < isize(measured); ++i) {
-    if (!contains(kept, i)) findings.others.push_back(std::move(measured[i]));
-  }
-  std::ranges::stable_partition(findings.others, [](const Entry& e) { return e.baseline.empty(); });
 }
 
 }  // namespace
@@ -185,7 +151,7 @@ Findings tune(const Model& model, const Tuning& options) {
     if (search.mode == Mode::kAuto && !findings.front.empty()) {
       std::ranges::move(
           improve_latency(*contest, findings.table, findings.front.front().plan.value(),
-                          search.mapper, deadline.share(0.65), progress),
+                          search.mapper, deadline.share(0.6), progress),
           std::back_inserter(findings.notes));
     }
     contest->measure(deadline);
