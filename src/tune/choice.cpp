@@ -12,17 +12,18 @@ constexpr double kMeasuredMargin = 0.005;
 /// throughput end unless another plan leads by more than the spread. Returns them, if they do.
 int replicas_within_noise(const std::vector<Entry>& measured, const std::vector<int>& kept) {
   constexpr double kLeastNoise = 0.03;
+  constexpr double kNoiseOfOneTurn = 0.15;  // which has no spread to go by
   const auto replicas =
       std::ranges::find_if(kept, [&](int i) { return measured[i].is_replicas(); });
   if (replicas == kept.end()) return kNone;
   const Measurement& theirs = measured[*replicas].measured.value();
   const auto leads = [&](int i) {
     const Measurement& other = measured[i].measured.value();
-    return other.fps > theirs.fps * (1 + std::max({kLeastNoise, theirs.spread, other.spread}));
+    const double spread = std::max(theirs.spread, other.spread);
+    return other.fps >
+           theirs.fps * (1 + (spread > 0 ? std::max(kLeastNoise, spread) : kNoiseOfOneTurn));
   };
-  const auto is_better = [&](int i) { return measured[i].measured->fps > theirs.fps; };
-  return std::ranges::none_of(kept, leads) && std::ranges::any_of(kept, is_better) ? *replicas
-                                                                                   : kNone;
+  return std::ranges::any_of(kept, leads) ? kNone : *replicas;
 }
 
 }  // namespace
@@ -44,7 +45,8 @@ void choose_by_measurement(std::vector<Entry> measured, const SearchOptions& opt
   std::erase_if(kept, [&](int i) { return excess(i) > 0; });
   const int replicas = replicas_within_noise(measured, kept);
   kept = pick(kept, pareto_front(figures_of(pick(measured, kept)), kMeasuredMargin));
-  if (replicas != kNone) {
+  if (replicas != kNone &&
+      replicas != kept[front_ends(figures_of(pick(measured, kept))).throughput]) {
     intern(kept, replicas);
     std::ranges::stable_sort(kept, {}, [&](int i) { return measured[i].figures().latency_ms; });
     findings.steady_throughput = index_of(kept, replicas);

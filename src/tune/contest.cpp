@@ -143,7 +143,7 @@ void Contest::measure(const Deadline& deadline) {
   progress_("measuring {} in turn", counted(isize(racing), "contender"));
   const Deadline for_all = deadline.share(0.3);
   for (int round = 0; round < kMostRounds; ++round) {
-    if (round >= kRoundsOfAll || (round > 1 && for_all.passed())) racing = leaders();
+    if (round >= kRoundsOfAll || (round > 0 && for_all.passed())) racing = leaders();
     double round_ms = 0;
     for (const Contestant* contestant : racing) round_ms += contestant->turn_ms;
     if (round_ms > deadline.remaining_ms()) break;

@@ -149,9 +149,15 @@ Findings tune(const Model& model, const Tuning& options) {
     contest.emplace(model, *engine, findings.table, frames, *reference, progress);
     enter_finalists(*contest, search.mode, deadline.share(0.5), findings);
     if (search.mode == Mode::kAuto && !findings.front.empty()) {
+      // With fewer frames than this left to measure, the choice would follow the noise.
+      constexpr int kFramesToChoose = 100;
+      const double spare_ms =
+          deadline.remaining_ms() - kFramesToChoose * findings.front.front().figures().latency_ms;
+      const Deadline for_loop =
+          deadline.share(0.6).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
       std::ranges::move(
           improve_latency(*contest, findings.table, findings.front.front().plan.value(),
-                          search.mapper, deadline.share(0.6), progress),
+                          search.mapper, for_loop, progress),
           std::back_inserter(findings.notes));
     }
     contest->measure(deadline);

@@ -33,6 +33,7 @@ TEST(Choice, KeepsTheReplicasForThroughputUnlessAPlanLeadsByMoreThanTheSpread) {
     return findings.front[findings.ends().throughput].name;
   };
   EXPECT_EQ(chosen(90), "replicas");
+  EXPECT_EQ(chosen(99.9), "replicas");
   EXPECT_EQ(chosen(108), "replicas");
   EXPECT_EQ(chosen(112), "team");
 }
