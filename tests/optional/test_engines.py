@@ -3,13 +3,15 @@
 import json
 import os
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import parapipe
 import pytest
 from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
-from helpers import CORES, assert_same, cli, cli_json, lane, save_plan, uncut_outputs
+from helpers import CORES, CPUS, assert_same, cli, cli_json, lane, save_plan, uncut_outputs
 from random_graphs import Layers, random_lane, random_split_lane
 
 ENGINES = Path(os.environ["ENGINES"])
@@ -51,6 +53,27 @@ def test_one_plan_mixes_three_engines(tmp_path, with_plugins):
     ]
     plan = save_plan(tmp_path / "plan.json", lane(stages, 3))
     check_run(save_inception(tmp_path / "m.onnx"), plan, tmp_path, "--soc", soc)
+
+
+@pytest.mark.parametrize("units", [CORES[:1], CORES[-1:], CORES], ids=["first", "last", "team"])
+def test_openvino_leaves_its_worker_on_the_core_that_the_plan_names(tmp_path, units):
+    def threads():
+        return {int(thread.name) for thread in Path("/proc/self/task").iterdir()}
+
+    home = {CPUS[CORES.index(units[0])]}
+    soc = save_soc(tmp_path / "soc.json", OPENVINO | {"units": units})
+    plan = save_plan(tmp_path / "plan.json", lane([[("it", OPERATORS)]]))
+    frames = [{"x": np.ones((1, 3, 27, 31), np.float32)}] * 3000
+    others, seen = threads(), []
+    with parapipe.Runner(save_inception(tmp_path / "m.onnx"), plan, soc=soc) as runner:
+        (worker,) = [t for t in threads() - others if os.sched_getaffinity(t) == home]
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(lambda: list(runner.map(frames)))
+            while not seen or not running.done():
+                seen.append(os.sched_getaffinity(worker) == home)
+                time.sleep(0.001)
+            assert len(running.result()) == len(frames)
+    assert all(seen)
 
 
 def test_a_plugin_comes_only_from_the_soc_file(tmp_path, with_plugins):

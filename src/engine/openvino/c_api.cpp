@@ -1,5 +1,6 @@
 #include "engine/openvino/c_api.h"
 
+#include <cstdlib>
 #include <unordered_map>
 
 #include "support/base.h"
@@ -7,11 +8,27 @@
 #include "support/text.h"
 
 namespace parapipe::openvino {
+namespace {
+
+/// While it computes, OpenVINO has TBB bind the calling thread to all cores, whatever its options
+/// say, so a worker would leave its unit. TBB binds through hwloc, which it starts once in a
+/// process, and which binds nothing if told that it describes another system.
+void keep_threads_where_they_are(void* library) {
+  constexpr const char* kIsThisSystem = "HWLOC_THISSYSTEM";
+  void* count_numa_nodes = find_symbol(library, "_ZN3tbb6detail2r115numa_node_countEv");
+  if (count_numa_nodes == nullptr || std::getenv(kIsThisSystem) != nullptr) return;
+  ::setenv(kIsThisSystem, "0", 1);
+  reinterpret_cast<unsigned (*)()>(count_numa_nodes)();
+  ::unsetenv(kIsThisSystem);
+}
+
+}  // namespace
 
 Api::Api(const std::string& path) : library_(open_library(path)) {
   if (find_symbol(library_, "ov_get_last_err_msg") == nullptr) {
     refuse("{} is not OpenVINO's C library, of 2024 or later", path);
   }
+  keep_threads_where_they_are(library_);
 }
 
 void Api::check(int status) const {
