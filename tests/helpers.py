@@ -37,6 +37,10 @@ def refusal(*args):
     return message
 
 
+def threads():
+    return {int(path.name) for path in Path("/proc/self/task").iterdir()}
+
+
 def write_json(path, document):
     path.write_text(json.dumps(document, indent=1))
     return path

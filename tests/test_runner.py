@@ -19,12 +19,9 @@ from helpers import (
     save_alternating_plan,
     save_model,
     save_plan,
+    threads,
     uncut_outputs,
 )
-
-
-def threads():
-    return {int(path.name) for path in Path("/proc/self/task").iterdir()}
 
 
 def test_run_gives_the_uncut_outputs_and_leaves_the_affinity_alone(model, plan):

@@ -11,7 +11,7 @@ import numpy as np
 import parapipe
 import pytest
 from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
-from helpers import CORES, CPUS, assert_same, cli, cli_json, lane, save_plan, uncut_outputs
+from helpers import CORES, CPUS, assert_same, cli, cli_json, lane, save_plan, threads, uncut_outputs
 from random_graphs import Layers, random_lane, random_split_lane
 
 ENGINES = Path(os.environ["ENGINES"])
@@ -57,9 +57,6 @@ def test_one_plan_mixes_three_engines(tmp_path, with_plugins):
 
 @pytest.mark.parametrize("units", [CORES[:1], CORES[-1:], CORES], ids=["first", "last", "team"])
 def test_openvino_leaves_its_worker_on_the_core_that_the_plan_names(tmp_path, units):
-    def threads():
-        return {int(thread.name) for thread in Path("/proc/self/task").iterdir()}
-
     home = {CPUS[CORES.index(units[0])]}
     soc = save_soc(tmp_path / "soc.json", OPENVINO | {"units": units})
     plan = save_plan(tmp_path / "plan.json", lane([[("it", OPERATORS)]]))
