@@ -25,7 +25,7 @@ add_library(parapipe_options INTERFACE)
 target_compile_options(parapipe_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 target_include_directories(parapipe_options INTERFACE include src)
-target_link_libraries(parapipe_options INTERFACE fmt::fmt Threads::Threads)
+target_link_libraries(parapipe_options INTERFACE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 add_subdirectory(src)
 add_subdirectory(cli)

@@ -13,6 +13,7 @@ dependencies:
   - highs >=1.10
   - libhwloc
   - libzip
+  - xxhash
   - cli11
   - nlohmann_json
   - fmt

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "api/setup.h"
-#include "search/options.h"
-#include "support/json_writer.h"
+#include "base/json_writer.h"
+#include "planner/options.h"
+#include "runtime/setup.h"
 
 namespace parapipe::cli {
 

@@ -1,12 +1,12 @@
 #include <fmt/ranges.h>
 
-#include "api/backends.h"
+#include "backends/onnxruntime/ort_engine.h"
+#include "backends/registry.h"
 #include "commands.h"
-#include "engine/ort/ort_engine.h"
-#include "machine/clocks.h"
-#include "machine/cpus.h"
-#include "model/builtin.h"
-#include "plan/shared_fields.h"
+#include "formats/shared_fields.h"
+#include "onnx/builtin.h"
+#include "platform/clocks.h"
+#include "platform/cpus.h"
 #include "report/table.h"
 
 namespace parapipe::cli {

@@ -1,9 +1,9 @@
+#include "backends/mixed.h"
+#include "base/text.h"
 #include "commands.h"
-#include "engine/mixed.h"
-#include "model/cut.h"
-#include "model/nodes.h"
-#include "model/split.h"
-#include "support/text.h"
+#include "compiler/cut.h"
+#include "onnx/nodes.h"
+#include "onnx/split.h"
 
 namespace parapipe::cli {
 namespace {
@@ -56,7 +56,7 @@ int export_command(const Arguments& arguments) {
           {{"file", name},
            {"task", task},
            {"stage", lane.tasks[task].stage},
-           {"processor", bound.workload.processors[lane.tasks[task].processor].name},
+           {"processor", bound.scope.processors[lane.tasks[task].processor].name},
            {"inputs", inputs},
            {"outputs", ports.outputs}});
       ++count;

@@ -2,14 +2,14 @@
 
 #include <fstream>
 
+#include "base/dtype.h"
+#include "base/text.h"
 #include "commands.h"
-#include "graph/partition.h"
-#include "model/divide.h"
-#include "plan/cost_table_file.h"
-#include "plan/division_file.h"
-#include "search/front.h"
-#include "support/text.h"
-#include "tensor/dtype.h"
+#include "formats/cost_table_file.h"
+#include "formats/division_file.h"
+#include "onnx/divide.h"
+#include "planner/front.h"
+#include "planner/partition.h"
 
 namespace parapipe::cli {
 namespace {
@@ -101,10 +101,10 @@ void ask_engine(const Model& model, const Platform& platform, Listing& listing) 
     return;
   }
   engine->check();
-  Workload workload(model.operator_names(), model.dag, {});
-  workload.divides = find_divisions(model, *engine->fixed_types());
-  for (int op = 0; op < workload.operator_count(); ++op) {
-    add_divisibility(workload, op, listing.document["operators"][op]);
+  PlanScope scope(model.operator_names(), model.dag, {});
+  scope.divides = find_divisions(model, *engine->fixed_types());
+  for (int op = 0; op < scope.operator_count(); ++op) {
+    add_divisibility(scope, op, listing.document["operators"][op]);
   }
 }
 

@@ -2,12 +2,12 @@
 #include <atomic>
 #include <future>
 
+#include "base/dtype.h"
+#include "base/npy.h"
+#include "base/raw_frames.h"
+#include "base/text.h"
 #include "commands.h"
 #include "runtime/feed.h"
-#include "support/text.h"
-#include "tensor/dtype.h"
-#include "tensor/npy.h"
-#include "tensor/raw_frames.h"
 
 namespace parapipe::cli {
 namespace {

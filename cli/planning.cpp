@@ -1,18 +1,18 @@
 // The commands that make or predict plans: profile, plan, estimate, tune and demo.
-#include "tune/planning.h"
+#include "tuner/planning.h"
 
 #include <fmt/ranges.h>
 
-#include "api/frames.h"
+#include "base/text.h"
 #include "commands.h"
-#include "estimate/simulate.h"
-#include "model/builtin.h"
-#include "plan/cost_table_file.h"
+#include "formats/cost_table_file.h"
+#include "onnx/builtin.h"
+#include "onnx/sample_frames.h"
 #include "report/folder.h"
 #include "report/table.h"
 #include "runtime/measure.h"
-#include "support/text.h"
-#include "tune/tune.h"
+#include "schedule/simulate.h"
+#include "tuner/tune.h"
 
 namespace parapipe::cli {
 namespace {
@@ -152,7 +152,7 @@ int demo_command(const Arguments& arguments) {
   const auto pipeline =
       start(bind_plan(file, folder / "latency.json", arguments.platform), arguments.platform);
   const Measurement measured =
-      summarise({measure_turn(*pipeline, sample_frames(model, {}, {}, 0, 4), {kFrames, 0})});
+      summarise({measure_trial(*pipeline, sample_frames(model, {}, {}, 0, 4), {kFrames, 0})});
   Json document = findings_json(findings, arguments.output);
   document["run"] = measurement_json(measured);
   print_result(arguments, document,

@@ -1,16 +1,16 @@
 // The commands that execute a plan: run and verify.
 #include <set>
 
-#include "api/frames.h"
-#include "api/verify.h"
+#include "base/dtype.h"
+#include "base/npy.h"
+#include "base/text.h"
 #include "commands.h"
-#include "model/frame_files.h"
+#include "onnx/frame_files.h"
+#include "onnx/sample_frames.h"
 #include "report/table.h"
 #include "runtime/stream.h"
 #include "runtime/trace.h"
-#include "support/text.h"
-#include "tensor/dtype.h"
-#include "tensor/npy.h"
+#include "runtime/verify.h"
 
 namespace parapipe::cli {
 namespace {
@@ -53,7 +53,7 @@ void write_trace(const Arguments& arguments, const Pipeline& pipeline, std::vect
     });
     print_message(fmt::format("the trace holds only the first {} tasks", runs.size()));
   }
-  write_file(arguments.trace, trace_text(runs, pipeline.plan(), pipeline.workload()));
+  write_file(arguments.trace, trace_text(runs, pipeline.plan(), pipeline.scope()));
 }
 
 int run_command(const Arguments& arguments) {
@@ -117,16 +117,16 @@ int verify_command(const Arguments& arguments) {
     return arguments.platform.open_engine(model);
   };
   const std::unique_ptr<Engine> engine = open_engine(bound.model);
-  Pipeline pipeline(bound.model, *engine, bound.workload, bound.plan);
+  Pipeline pipeline(bound.model, *engine, bound.scope, bound.plan);
   const std::vector<Frame> frames =
       sample_frames(bound.model, arguments.input, bound.origin.profiled_shapes, kMostFrames,
                     std::min(kMostFrames, 2 * pipeline.capacity() + 1));
   Verdict verdict = Reference(bound.model, *engine, frames, arguments.tolerance).check(pipeline);
   pipeline.close();
   if (!verdict.tensor.empty()) {
-    const Verdict first = find_first_difference(bound.model, open_engine, bound.workload,
-                                                bound.plan.lanes[verdict.lane],
-                                                frames[verdict.frame], arguments.tolerance);
+    const Verdict first =
+        find_first_difference(bound.model, open_engine, bound.scope, bound.plan.lanes[verdict.lane],
+                              frames[verdict.frame], arguments.tolerance);
     if (!first.tensor.empty())
       std::tie(verdict.tensor, verdict.problem) = std::tie(first.tensor, first.problem);
   }

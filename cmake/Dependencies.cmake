@@ -21,6 +21,7 @@ function(parapipe_find_library target library header)
 endfunction()
 parapipe_find_library(deps::hwloc hwloc hwloc.h)
 parapipe_find_library(deps::zip zip zip.h)
+parapipe_find_library(deps::xxhash xxhash xxhash.h)
 parapipe_find_library(deps::highs highs Highs.h highs)
 
 find_library(arm_compute_LIBRARY arm_compute)

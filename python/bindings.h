@@ -8,8 +8,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "support/base.h"
-#include "tensor/dtype.h"
+#include "base/base.h"
+#include "base/dtype.h"
 
 namespace parapipe::python {
 

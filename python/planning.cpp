@@ -1,5 +1,5 @@
 // Each function returns the JSON document that its command prints.
-#include "tune/planning.h"
+#include "tuner/planning.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
@@ -10,9 +10,9 @@
 #include <future>
 
 #include "bindings.h"
-#include "plan/cost_table_file.h"
+#include "formats/cost_table_file.h"
 #include "report/folder.h"
-#include "tune/tune.h"
+#include "tuner/tune.h"
 
 namespace parapipe::python {
 namespace {

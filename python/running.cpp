@@ -1,9 +1,9 @@
 #include <nanobind/stl/filesystem.h>
 
-#include "api/setup.h"
+#include "backends/memory_pool.h"
 #include "bindings.h"
-#include "engine/memory_pool.h"
 #include "runtime/feed.h"
+#include "runtime/setup.h"
 #include "runtime/stream.h"
 
 namespace parapipe::python {

@@ -1,61 +1,71 @@
-# One target a folder. What each may link is the architecture: the planner (estimate, map, search)
-# links no engine, and the runtime no solver.
-function(parapipe_part name)
-  cmake_parse_arguments(PARSE_ARGV 1 part "" "FOLDER" "USES;PRIVATE")
-  if(NOT part_FOLDER)
-    set(part_FOLDER ${name})
-  endif()
-  file(GLOB sources CONFIGURE_DEPENDS ${part_FOLDER}/*.cpp)
+# Each folder is one target, and what a target may use is the architecture: the planner uses no
+# backend, and the runtime uses no solver. docs/architecture.md describes the folders.
+
+# Parsing the standard library, fmt and JSON takes longer than compiling most of our files, so
+# those headers are compiled once. A second set adds ONNX's messages, for the folders that use them.
+foreach(kind common onnx)
+  file(CONFIGURE OUTPUT generated/${kind}_headers.cpp CONTENT "")
+  add_library(parapipe_${kind}_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/generated/${kind}_headers.cpp)
+  target_link_libraries(parapipe_${kind}_headers PUBLIC parapipe_options)
+  target_precompile_headers(parapipe_${kind}_headers PRIVATE
+    <algorithm> <array> <atomic> <bitset> <chrono> <cmath> <condition_variable> <deque> <filesystem>
+    <functional> <future> <map> <memory> <mutex> <numeric> <optional> <random> <ranges> <set> <span>
+    <string> <thread> <unordered_map> <unordered_set> <vector>
+    <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
+endforeach()
+target_link_libraries(parapipe_onnx_headers PUBLIC deps::onnx)
+target_precompile_headers(parapipe_onnx_headers PRIVATE <onnx/onnx_pb.h>)
+
+# parapipe_folder(NAME HEADERS common|onnx [USES folder...] [PRIVATE library...])
+function(parapipe_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 folder "" "HEADERS" "USES;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/acl/module/")
   add_library(parapipe_${name} STATIC ${sources})
-  list(TRANSFORM part_USES PREPEND parapipe_)
-  target_link_libraries(parapipe_${name} PUBLIC parapipe_options ${part_USES} PRIVATE ${part_PRIVATE})
+  list(TRANSFORM folder_USES PREPEND parapipe_)
+  target_link_libraries(parapipe_${name}
+    PUBLIC parapipe_options ${folder_USES} PRIVATE ${folder_PRIVATE})
+  target_precompile_headers(parapipe_${name} REUSE_FROM parapipe_${folder_HEADERS}_headers)
 endfunction()
 
-parapipe_part(support PRIVATE ${CMAKE_DL_LIBS})
-target_link_libraries(parapipe_support PUBLIC nlohmann_json::nlohmann_json)
-parapipe_part(graph USES support)
-parapipe_part(plan USES graph)
-
-# Compiles the files that match a pattern into a part, as the entries of a map from name to text.
-function(parapipe_embed part output pattern key)
+# Compiles the files that match a pattern into a target, as the entries of a map from name to text.
+function(parapipe_embed name output pattern key)
   file(GLOB files CONFIGURE_DEPENDS ${pattern})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   foreach(file IN LISTS files)
-    cmake_path(GET file ${key} name)
+    cmake_path(GET file ${key} entry)
     file(READ ${file} text)
-    string(APPEND entries "{\"${name}\", R\"text(${text})text\"},\n")
+    string(APPEND entries "{\"${entry}\", R\"text(${text})text\"},\n")
   endforeach()
   file(CONFIGURE OUTPUT generated/${output} CONTENT "@entries@" @ONLY)
-  target_include_directories(parapipe_${part} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  target_include_directories(parapipe_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 endfunction()
-parapipe_embed(plan built_in_socs.inc ${PROJECT_SOURCE_DIR}/socs/*.json STEM)
 
-parapipe_part(estimate USES plan)
-parapipe_part(map USES estimate PRIVATE deps::highs)
-parapipe_part(search USES map)
+parapipe_folder(base HEADERS common PRIVATE deps::zip deps::xxhash ${CMAKE_DL_LIBS})
+parapipe_folder(formats HEADERS common USES base)
+parapipe_embed(formats built_in_socs.inc ${PROJECT_SOURCE_DIR}/socs/*.json STEM)
+parapipe_folder(schedule HEADERS common USES formats)
+parapipe_folder(planner HEADERS common USES schedule PRIVATE deps::highs)
+parapipe_folder(platform HEADERS common USES formats PRIVATE deps::hwloc)
 
-parapipe_part(tensor USES support PRIVATE deps::zip)
-parapipe_part(model USES plan tensor)
-target_link_libraries(parapipe_model PUBLIC deps::onnx)
-parapipe_part(machine USES plan PRIVATE deps::hwloc)
-parapipe_part(engine USES model)
-parapipe_part(ort FOLDER engine/ort USES engine machine)
-target_include_directories(parapipe_ort SYSTEM PUBLIC ${onnxruntime_INCLUDE_DIR})
-target_compile_definitions(parapipe_ort PRIVATE PARAPIPE_DEFAULT_ORT_LIBRARY="${onnxruntime_LIBRARY}")
-parapipe_part(openvino FOLDER engine/openvino USES engine machine)
-parapipe_part(acl FOLDER engine/acl USES engine machine)
+parapipe_folder(onnx HEADERS onnx USES formats)
+target_link_libraries(parapipe_onnx PUBLIC deps::onnx)
+
+parapipe_folder(compiler HEADERS onnx USES onnx)
+parapipe_folder(backends HEADERS onnx USES onnx platform compiler)
+target_include_directories(parapipe_backends SYSTEM PUBLIC ${onnxruntime_INCLUDE_DIR})
+set_property(SOURCE backends/onnxruntime/library.cpp APPEND PROPERTY
+  COMPILE_DEFINITIONS PARAPIPE_DEFAULT_ORT_LIBRARY="${onnxruntime_LIBRARY}")
 if(TARGET deps::acl)
-  file(GLOB sources CONFIGURE_DEPENDS engine/acl/module/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS backends/acl/module/*.cpp)
   add_library(parapipe_acl_module MODULE ${sources})
   set_target_properties(parapipe_acl_module PROPERTIES OUTPUT_NAME parapipe_acl)
   target_link_options(parapipe_acl_module PRIVATE LINKER:--no-undefined)
   target_link_libraries(parapipe_acl_module PRIVATE parapipe_options deps::acl)
 endif()
-parapipe_part(runtime USES engine machine)
-parapipe_part(profile USES runtime)
 
-parapipe_part(report USES search)
+parapipe_folder(runtime HEADERS onnx USES backends schedule)
+parapipe_folder(report HEADERS common USES planner)
 parapipe_embed(report report_page.inc report/page/* FILENAME)
-parapipe_part(api USES ort openvino acl runtime)
-parapipe_part(tune USES api profile report)
-add_subdirectory(library)
+parapipe_folder(tuner HEADERS onnx USES runtime report)
+add_subdirectory(api)

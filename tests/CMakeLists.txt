@@ -11,12 +11,12 @@ function(parapipe_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
-parapipe_test(planner USES parapipe_search
+parapipe_test(planner USES parapipe_planner
   SOURCES partition_test.cpp simulate_test.cpp mapper_test.cpp search_test.cpp)
-parapipe_test(machine USES parapipe_machine SOURCES machine_test.cpp power_test.cpp)
+parapipe_test(machine USES parapipe_platform SOURCES machine_test.cpp power_test.cpp)
 parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp)
-parapipe_test(engine USES parapipe_api SOURCES engine_test.cpp)
-parapipe_test(tune USES parapipe_tune SOURCES tune_test.cpp)
+parapipe_test(engine USES parapipe_runtime SOURCES engine_test.cpp)
+parapipe_test(tune USES parapipe_tuner SOURCES tune_test.cpp)
 parapipe_test(library USES parapipe::runner SOURCES library_test.cpp)
 target_compile_definitions(library_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_compile_definitions(engine_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Only the cross build compiles these, so `./dev test-arm` has them checked.
-ARM_ONLY = "src/engine/acl/module/"
+ARM_ONLY = "src/backends/acl/module/"
 
 
 def output_of(*command: str) -> str:

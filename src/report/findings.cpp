@@ -1,6 +1,6 @@
 #include "report/findings.h"
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace parapipe {
 

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "map/bounds.h"
-#include "map/ilp.h"
-#include "plan/cost_table.h"
-#include "plan/plan.h"
-#include "search/front.h"
+#include "formats/cost_table.h"
+#include "formats/plan.h"
+#include "planner/front.h"
+#include "planner/mappers/bounds.h"
+#include "planner/mappers/ilp.h"
 
 namespace parapipe {
 

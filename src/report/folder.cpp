@@ -1,9 +1,9 @@
 #include "report/folder.h"
 
-#include "estimate/bottleneck.h"
-#include "plan/cost_table_file.h"
-#include "plan/plan_file.h"
+#include "formats/cost_table_file.h"
+#include "formats/plan_file.h"
 #include "report/html.h"
+#include "schedule/bottleneck.h"
 
 namespace parapipe {
 namespace {

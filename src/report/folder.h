@@ -1,9 +1,9 @@
 // The output folder of `plan` and `tune`, and the JSON document that describes it.
 #pragma once
 
+#include "base/files.h"
+#include "base/json_writer.h"
 #include "report/findings.h"
-#include "support/files.h"
-#include "support/json_writer.h"
 
 namespace parapipe {
 

@@ -3,12 +3,12 @@
 
 #include <map>
 
-#include "estimate/bottleneck.h"
-#include "estimate/simulate.h"
-#include "plan/parts.h"
+#include "base/json_writer.h"
+#include "base/stats.h"
+#include "formats/parts.h"
 #include "report/table.h"
-#include "support/json_writer.h"
-#include "support/stats.h"
+#include "schedule/bottleneck.h"
+#include "schedule/simulate.h"
 
 namespace parapipe {
 namespace {

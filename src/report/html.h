@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "base/files.h"
 #include "report/findings.h"
-#include "support/files.h"
 
 namespace parapipe {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "estimate/bottleneck.h"
+#include "schedule/bottleneck.h"
 
 namespace parapipe {
 namespace {

@@ -1,8 +1,8 @@
 #include "runtime/lane_values.h"
 
-#include "engine/backend.h"
-#include "engine/memory_pool.h"
-#include "tensor/dtype.h"
+#include "backends/backend.h"
+#include "backends/memory_pool.h"
+#include "base/dtype.h"
 
 namespace parapipe {
 

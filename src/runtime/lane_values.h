@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "engine/engine.h"
+#include "backends/engine.h"
 
 namespace parapipe {
 

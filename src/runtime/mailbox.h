@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "support/clock.h"
+#include "base/clock.h"
 
 namespace parapipe {
 

@@ -3,8 +3,8 @@
 #include <deque>
 #include <map>
 
+#include "base/stats.h"
 #include "runtime/stream.h"
-#include "support/stats.h"
 
 namespace parapipe {
 namespace {
@@ -20,29 +20,29 @@ double lane_fps(const std::vector<double>& ends_ms, int places) {
   return total_ms > 0 ? 1000.0 * places * (isize(ends_ms) - places) / total_ms : 0;
 }
 
-Turn empty_turn(const Workload& workload) {
-  return {.units = std::vector<UnitTime>(workload.unit_count()),
-          .busy_ms = std::vector<double>(workload.processor_count(), 0)};
+Trial empty_trial(const PlanScope& scope) {
+  return {.units = std::vector<UnitTime>(scope.unit_count()),
+          .busy_ms = std::vector<double>(scope.processor_count(), 0)};
 }
 
 void add_unit_time(const Pipeline& pipeline, const TaskRun& run, double start_ms, double end_ms,
-                   Turn& turn) {
+                   Trial& trial) {
   const auto inside = [&](double ms) { return std::clamp(ms, start_ms, end_ms); };
   const int processor = pipeline.plan().lanes[run.lane].tasks[run.task].processor;
-  turn.busy_ms[processor] += inside(run.end_ms) - inside(run.start_ms);
-  for (const int unit : pipeline.workload().units[processor]) {
-    turn.units[unit].handing_over_ms += inside(run.start_ms) - inside(run.ready_ms);
-    turn.units[unit].computing_ms += inside(run.end_ms) - inside(run.start_ms);
+  trial.busy_ms[processor] += inside(run.end_ms) - inside(run.start_ms);
+  for (const int unit : pipeline.scope().units[processor]) {
+    trial.units[unit].dispatch_ms += inside(run.start_ms) - inside(run.ready_ms);
+    trial.units[unit].computing_ms += inside(run.end_ms) - inside(run.start_ms);
   }
 }
 
 }  // namespace
 
-Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLength length,
-                  std::vector<TaskRun>* runs) {
+Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialLength length,
+                    std::vector<TaskRun>* runs) {
   const std::vector<Lane>& lanes = pipeline.plan().lanes;
   std::vector<std::vector<double>> ends_ms(lanes.size());
-  Turn turn = empty_turn(pipeline.workload());
+  Trial trial = empty_trial(pipeline.scope());
   double start_ms = 0;
   double end_ms = kInfinity;  // finite once there is enough, while the lanes drain
   size_t fed = 0;
@@ -60,17 +60,17 @@ Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLeng
       start_ms = outcome->delivered_ms;
       continue;
     }
-    for (const TaskRun& run : outcome->runs) add_unit_time(pipeline, run, start_ms, end_ms, turn);
+    for (const TaskRun& run : outcome->runs) add_unit_time(pipeline, run, start_ms, end_ms, trial);
     if (end_ms < kInfinity) continue;
 
-    turn.latencies_ms.push_back(outcome->delivered_ms - outcome->admitted_ms);
-    turn.lanes.push_back(outcome->lane);
+    trial.latencies_ms.push_back(outcome->delivered_ms - outcome->admitted_ms);
+    trial.lanes.push_back(outcome->lane);
     if (runs != nullptr) runs->insert(runs->end(), outcome->runs.begin(), outcome->runs.end());
-    turn.elapsed_ms = outcome->delivered_ms - start_ms;
-    const int counted = isize(turn.latencies_ms);
-    if (counted < length.frames || turn.elapsed_ms <= length.ms) continue;
+    trial.elapsed_ms = outcome->delivered_ms - start_ms;
+    const int counted = isize(trial.latencies_ms);
+    if (counted < length.frames || trial.elapsed_ms <= length.ms) continue;
     if (counted >= kEnoughToCount) {
-      turn.fps = 1000 * counted / turn.elapsed_ms;
+      trial.fps = 1000 * counted / trial.elapsed_ms;
     } else {
       std::vector<double> rates;
       rates.reserve(lanes.size());
@@ -78,34 +78,34 @@ Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLeng
         rates.push_back(lane_fps(ends_ms[l], lanes[l].frames_in_flight));
       }
       if (contains(rates, 0.0)) continue;
-      turn.fps = sum(rates);
+      trial.fps = sum(rates);
     }
     end_ms = outcome->delivered_ms;
   }
-  return turn;
+  return trial;
 }
 
-Turn measure_turn(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
-                  TurnLength length) {
-  Turn turn;
+Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
+                    TrialLength length) {
+  Trial trial;
   run(frames.front());
   const double start_ms = now_ms();
-  while (isize(turn.latencies_ms) < length.frames || turn.elapsed_ms <= length.ms) {
+  while (isize(trial.latencies_ms) < length.frames || trial.elapsed_ms <= length.ms) {
     throw_if_interrupted();
-    run(frames[turn.latencies_ms.size() % frames.size()]);
+    run(frames[trial.latencies_ms.size() % frames.size()]);
     const double elapsed_ms = now_ms() - start_ms;
-    turn.latencies_ms.push_back(elapsed_ms - turn.elapsed_ms);
-    turn.lanes.push_back(0);
-    turn.elapsed_ms = elapsed_ms;
+    trial.latencies_ms.push_back(elapsed_ms - trial.elapsed_ms);
+    trial.lanes.push_back(0);
+    trial.elapsed_ms = elapsed_ms;
   }
-  turn.fps = 1000 * isize(turn.latencies_ms) / turn.elapsed_ms;
-  return turn;
+  trial.fps = 1000 * isize(trial.latencies_ms) / trial.elapsed_ms;
+  return trial;
 }
 
-Turn measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames, const Arrivals& arrivals,
-                     std::vector<TaskRun>* runs) {
+Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
+                      const Arrivals& arrivals, std::vector<TaskRun>* runs) {
   constexpr double kLongestNapMs = 50;
-  Turn turn = empty_turn(pipeline.workload());
+  Trial trial = empty_trial(pipeline.scope());
   const double start_ms = now_ms();
   const auto due_ms = [&](int frame) { return start_ms + 1000 * (frame / arrivals.fps); };
   std::deque<Pipeline::Ticket> tickets;
@@ -125,32 +125,33 @@ Turn measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames, const
     tickets.pop_front();
     const Outcome outcome = pipeline.take(oldest);
     const double from_ms = due_ms(taken++);
-    turn.elapsed_ms = outcome.delivered_ms - start_ms;
+    trial.elapsed_ms = outcome.delivered_ms - start_ms;
     if (outcome.is_dropped) {
-      ++turn.dropped;
+      ++trial.dropped;
       continue;
     }
     outputs_or_throw(outcome);
-    turn.latencies_ms.push_back(outcome.delivered_ms - from_ms);
-    turn.lanes.push_back(outcome.lane);
-    for (const TaskRun& run : outcome.runs) add_unit_time(pipeline, run, start_ms, kInfinity, turn);
+    trial.latencies_ms.push_back(outcome.delivered_ms - from_ms);
+    trial.lanes.push_back(outcome.lane);
+    for (const TaskRun& run : outcome.runs)
+      add_unit_time(pipeline, run, start_ms, kInfinity, trial);
     if (runs != nullptr) runs->insert(runs->end(), outcome.runs.begin(), outcome.runs.end());
   }
-  turn.elapsed_ms = std::max(turn.elapsed_ms, due_ms(arrivals.frames) - start_ms);
-  turn.fps = 1000 * isize(turn.latencies_ms) / turn.elapsed_ms;
-  return turn;
+  trial.elapsed_ms = std::max(trial.elapsed_ms, due_ms(arrivals.frames) - start_ms);
+  trial.fps = 1000 * isize(trial.latencies_ms) / trial.elapsed_ms;
+  return trial;
 }
 
-Measurement summarise(const std::vector<Turn>& turns) {
+Measurement summarise(const std::vector<Trial>& trials) {
   std::vector<double> latencies_ms;
   std::map<int, std::vector<double>> by_lane;
   std::vector<double> rates;
-  for (const Turn& turn : turns) {
-    for (int i = 0; i < isize(turn.lanes); ++i) {
-      latencies_ms.push_back(turn.latencies_ms[i]);
-      by_lane[turn.lanes[i]].push_back(turn.latencies_ms[i]);
+  for (const Trial& trial : trials) {
+    for (int i = 0; i < isize(trial.lanes); ++i) {
+      latencies_ms.push_back(trial.latencies_ms[i]);
+      by_lane[trial.lanes[i]].push_back(trial.latencies_ms[i]);
     }
-    rates.push_back(turn.fps);
+    rates.push_back(trial.fps);
   }
   Measurement result{.p50_ms = median(latencies_ms),
                      .p99_ms = quantile(latencies_ms, 0.99),

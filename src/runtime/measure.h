@@ -12,11 +12,11 @@ namespace parapipe {
 struct UnitTime {
   double computing_ms = 0;
   /// From the moment that a task could start until it did.
-  double handing_over_ms = 0;
+  double dispatch_ms = 0;
 };
 
 /// One unbroken stretch of measuring.
-struct Turn {
+struct Trial {
   /// From admission to delivery.
   std::vector<double> latencies_ms;
   /// The lane of each of those frames.
@@ -29,20 +29,20 @@ struct Turn {
   int dropped = 0;
 };
 
-struct TurnLength {
-  /// The turn lasts until it has both this many frames and this much time.
+struct TrialLength {
+  /// The trial lasts until it has both this many frames and this much time.
   int frames = 1;
   double ms = 0;
 };
 
 /// Streams `frames` round and round. Each lane's first frames fill it and are not counted. If
 /// `runs` is given, the runs of the counted frames are appended. Throws RunError if a frame fails.
-Turn measure_turn(Pipeline& pipeline, const std::vector<Frame>& frames, TurnLength length,
-                  std::vector<TaskRun>* runs = nullptr);
+Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialLength length,
+                    std::vector<TaskRun>* runs = nullptr);
 
 /// The same for something that takes one frame at a time.
-Turn measure_turn(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
-                  TurnLength length);
+Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
+                    TrialLength length);
 
 struct Arrivals {
   double fps;
@@ -52,9 +52,9 @@ struct Arrivals {
 };
 
 /// As a camera would feed it. Latencies count from when each frame was due, so queueing shows.
-Turn measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames, const Arrivals& arrivals,
-                     std::vector<TaskRun>* runs);
+Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
+                      const Arrivals& arrivals, std::vector<TaskRun>* runs);
 
-Measurement summarise(const std::vector<Turn>& turns);
+Measurement summarise(const std::vector<Trial>& trials);
 
 }  // namespace parapipe

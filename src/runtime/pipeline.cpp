@@ -13,13 +13,13 @@
 #include <thread>
 #include <utility>
 
-#include "engine/memory_pool.h"
-#include "machine/cpus.h"
-#include "plan/dispatcher.h"
-#include "plan/parts.h"
+#include "backends/memory_pool.h"
+#include "base/text.h"
+#include "formats/parts.h"
+#include "platform/cpus.h"
 #include "runtime/lane_values.h"
 #include "runtime/mailbox.h"
-#include "support/text.h"
+#include "schedule/dispatcher.h"
 
 namespace parapipe {
 namespace {
@@ -60,17 +60,17 @@ struct Pipeline::Flight {
 
 class Pipeline::Impl {
  public:
-  Impl(const Model& model, Engine& engine, Workload given_workload, Plan given_plan)
-      : workload(std::move(given_workload)),
+  Impl(const Model& model, Engine& engine, PlanScope given_scope, Plan given_plan)
+      : scope(std::move(given_scope)),
         plan(std::move(given_plan)),
         inputs(model.inputs),
         outputs(model.outputs),
-        workers_(workload.unit_count()) {
+        workers_(scope.unit_count()) {
     for (const Lane& lane : plan.lanes) {
-      Workload larger = with_parts(workload, lane.splits);
+      PlanScope larger = with_parts(scope, lane.splits);
       Dag tasks = task_graph(lane.tasks, larger.dag);
-      Dispatcher dispatcher(lane, tasks, workload);
-      PreparedLane prepared = engine.prepare(lane, workload.processors);
+      Dispatcher dispatcher(lane, tasks, scope);
+      PreparedLane prepared = engine.prepare(lane, scope.processors);
       ensure(reads_only_what_is_awaited(prepared.wiring, tasks),
              "pieces depend on each other as their tasks do");
       lanes_.push_back({isize(lanes_),
@@ -87,10 +87,10 @@ class Pipeline::Impl {
   void start_workers() {
     for (LaneState& lane : lanes_) {
       for (const int processor : processors_of(lane.plan.tasks)) {
-        const int unit = workload.units[processor].front();
+        const int unit = scope.units[processor].front();
         if (contains(lane.units, unit)) continue;
         lane.units.push_back(unit);
-        const int cpu = leading_cpu(workload.processors[processor]);
+        const int cpu = leading_cpu(scope.processors[processor]);
         std::packaged_task<void()> pin([cpu] { pin_this_thread(cpu); });
         std::future<void> pinned = pin.get_future();
         workers_[unit].thread = std::thread([this, &lane, unit, pin = std::move(pin)]() mutable {
@@ -151,7 +151,7 @@ class Pipeline::Impl {
     memory_pool::trim();
   }
 
-  const Workload workload;
+  const PlanScope scope;
   const Plan plan;
   const std::vector<Port> inputs;
   const std::vector<std::string> outputs;
@@ -220,7 +220,7 @@ class Pipeline::Impl {
     names.reserve(task.operators.size());
     for (const int op : task.operators) names.push_back(lane.operator_names[op]);
     return fmt::format("task {} of lane {}, on {}, failed: {} (its operators are {})", index,
-                       lane.index, workload.processors[task.processor].name, cause,
+                       lane.index, scope.processors[task.processor].name, cause,
                        quoted_list(names));
   }
 
@@ -251,7 +251,7 @@ class Pipeline::Impl {
 
   void dispatch(LaneState& lane, double at_ms) {
     lane.dispatcher.dispatch([&](Job job) {
-      Worker& worker = workers_[workload.units[lane.plan.tasks[job.task].processor].front()];
+      Worker& worker = workers_[scope.units[lane.plan.tasks[job.task].processor].front()];
       worker.flight = lane.flights[lane.slot(job.frame)].get();
       worker.job = job;
       worker.skip = !worker.flight->outcome.error.empty();
@@ -295,8 +295,8 @@ class Pipeline::Impl {
   std::mutex closing_;
 };
 
-Pipeline::Pipeline(const Model& model, Engine& engine, Workload workload, Plan plan)
-    : impl_(std::make_unique<Impl>(model, engine, std::move(workload), std::move(plan))) {
+Pipeline::Pipeline(const Model& model, Engine& engine, PlanScope scope, Plan plan)
+    : impl_(std::make_unique<Impl>(model, engine, std::move(scope), std::move(plan))) {
   try {
     impl_->start_workers();
   } catch (...) {
@@ -307,7 +307,7 @@ Pipeline::Pipeline(const Model& model, Engine& engine, Workload workload, Plan p
 
 Pipeline::~Pipeline() { close(); }
 
-const Workload& Pipeline::workload() const { return impl_->workload; }
+const PlanScope& Pipeline::scope() const { return impl_->scope; }
 
 const Plan& Pipeline::plan() const { return impl_->plan; }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
+#include "backends/engine.h"
 
 namespace parapipe {
 
@@ -51,11 +51,11 @@ class Pipeline {
   /// A claim on one frame's outcome. Dropping it drops the outcome.
   using Ticket = std::shared_ptr<Flight>;
 
-  /// Compiles the pieces. The plan must be valid for the workload, whose operators are the model's.
-  Pipeline(const Model& model, Engine& engine, Workload workload, Plan plan);
+  /// Compiles the pieces. The plan must be valid for the scope, whose operators are the model's.
+  Pipeline(const Model& model, Engine& engine, PlanScope scope, Plan plan);
   ~Pipeline();
 
-  const Workload& workload() const;
+  const PlanScope& scope() const;
   const Plan& plan() const;
   const std::vector<Port>& inputs() const;
   const std::vector<std::string>& outputs() const;

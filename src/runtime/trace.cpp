@@ -1,12 +1,11 @@
 #include "runtime/trace.h"
 
-#include "plan/parts.h"
-#include "support/json_writer.h"
+#include "base/json_writer.h"
+#include "formats/parts.h"
 
 namespace parapipe {
 
-std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
-                       const Workload& workload) {
+std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan, const PlanScope& scope) {
   // Viewers treat thread 0, and the one numbered as its process, apart.
   constexpr int kFirstTrack = 2;
   std::string text = R"({"displayTimeUnit": "ms", "traceEvents": [)";
@@ -17,13 +16,13 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
   add({{"ph", "M"},
        {"name", "process_name"},
        {"pid", 1},
-       {"args", {{"name", "parapipe: " + describe(plan, workload)}}}});
-  for (int unit = 0; unit < workload.unit_count(); ++unit) {
+       {"args", {{"name", "parapipe: " + describe(plan, scope)}}}});
+  for (int unit = 0; unit < scope.unit_count(); ++unit) {
     add({{"ph", "M"},
          {"name", "thread_name"},
          {"pid", 1},
          {"tid", unit + kFirstTrack},
-         {"args", {{"name", workload.unit_names[unit]}}}});
+         {"args", {{"name", scope.unit_names[unit]}}}});
   }
   double first_ms = kInfinity;
   int64_t first_frame = std::numeric_limits<int64_t>::max();
@@ -39,14 +38,14 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
   std::vector<std::vector<std::string>> names;  // by lane
   std::vector<Dag> graphs;
   for (const Lane& lane : plan.lanes) {
-    Workload larger = with_parts(workload, lane.splits);
+    PlanScope larger = with_parts(scope, lane.splits);
     graphs.push_back(task_graph(lane.tasks, larger.dag));
     names.push_back(std::move(larger.operator_names));
   }
   std::map<std::pair<int64_t, int>, const TaskRun*> by_task;
   for (const TaskRun& run : runs) by_task[{run.frame, run.task}] = &run;
   const auto units = [&](const TaskRun& run) -> const std::vector<int>& {
-    return workload.units[plan.lanes[run.lane].tasks[run.task].processor];
+    return scope.units[plan.lanes[run.lane].tasks[run.task].processor];
   };
   const auto point = [&](const char* phase, const std::string& name, int unit, double ns) {
     return Json{
@@ -60,12 +59,12 @@ std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan,
     add({{"ph", "X"},
          {"name", name},
          {"pid", 1},
-         {"tid", workload.units[task.processor].front() + kFirstTrack},
+         {"tid", scope.units[task.processor].front() + kFirstTrack},
          {"ts", ns_at(run, 0) / 1e3},
          {"dur", (ns_at(run, 1) - ns_at(run, 0)) / 1e3},
          {"args",
           {{"frame", run.frame - first_frame},
-           {"processor", workload.processors[task.processor].name},
+           {"processor", scope.processors[task.processor].name},
            {"lane", run.lane},
            {"stage", task.stage},
            {"task", run.task},

@@ -13,6 +13,6 @@ foreach(reader costs plan soc arrays)
   endif()
   target_compile_definitions(fuzz_${reader} PRIVATE
     FUZZ_TARGET=${reader} FORMATS="${PROJECT_SOURCE_DIR}/tests/data/formats")
-  target_link_libraries(fuzz_${reader} PRIVATE parapipe_estimate parapipe_model)
+  target_link_libraries(fuzz_${reader} PRIVATE parapipe_schedule parapipe_onnx)
   add_dependencies(fuzzers fuzz_${reader})
 endforeach()

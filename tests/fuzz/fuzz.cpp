@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <string>
 
-#include "estimate/simulate.h"
-#include "model/frame_files.h"
-#include "plan/cost_table_file.h"
-#include "plan/plan_file.h"
-#include "plan/soc.h"
-#include "tensor/npy.h"
+#include "base/npy.h"
+#include "formats/cost_table_file.h"
+#include "formats/plan_file.h"
+#include "formats/soc.h"
+#include "onnx/frame_files.h"
+#include "schedule/simulate.h"
 
 namespace parapipe::fuzz {
 

@@ -1,19 +1,19 @@
 #include <gtest/gtest.h>
 
-#include "api/verify.h"
-#include "engine/memory_pool.h"
-#include "engine/ort/lowering.h"
-#include "engine/ort/ort_engine.h"
-#include "machine/cpus.h"
-#include "model/builtin.h"
-#include "model/cut.h"
-#include "model/split.h"
+#include "backends/memory_pool.h"
+#include "backends/onnxruntime/lowering.h"
+#include "backends/onnxruntime/ort_engine.h"
+#include "compiler/cut.h"
+#include "onnx/builtin.h"
+#include "onnx/split.h"
+#include "platform/cpus.h"
+#include "runtime/verify.h"
 #include "tables.h"
 
 namespace parapipe {
 namespace {
 
-Workload on_one_core(const Model& model) {
+PlanScope on_one_core(const Model& model) {
   return {model.operator_names(), model.dag, {cpu_processor({allowed_cpus().front()})}};
 }
 

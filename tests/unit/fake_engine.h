@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "engine/engine.h"
-#include "machine/cpus.h"
+#include "backends/engine.h"
+#include "platform/cpus.h"
 
 namespace parapipe {
 
@@ -38,18 +38,18 @@ inline std::vector<int64_t> expected_hashes(const Dag& dag, int64_t number) {
 }
 
 /// Processors over any number of units, which take the real CPUs by turns.
-inline Workload fake_workload(const Model& model, const std::vector<std::vector<int>>& processors) {
+inline PlanScope fake_scope(const Model& model, const std::vector<std::vector<int>>& processors) {
   std::vector<Processor> named;
   for (const std::vector<int>& units : processors) {
     Processor& processor = named.emplace_back(Processor{fmt::format("p{}", named.size())});
     for (const int unit : units) processor.units.push_back(std::to_string(unit));
   }
-  Workload workload(model.operator_names(), model.dag, named);
+  PlanScope scope(model.operator_names(), model.dag, named);
   const std::vector<int> cpus = allowed_cpus();
   for (int p = 0; p < isize(processors); ++p) {
-    workload.processors[p].units = cpu_processor({cpus[processors[p][0] % cpus.size()]}).units;
+    scope.processors[p].units = cpu_processor({cpus[processors[p][0] % cpus.size()]}).units;
   }
-  return workload;
+  return scope;
 }
 
 class FakeEngine final : public Engine {

@@ -1,12 +1,12 @@
-#include "machine/machine.h"
+#include "platform/machine.h"
 
 #include <gtest/gtest.h>
 
-#include "machine/cgroup.h"
-#include "machine/clocks.h"
-#include "machine/cpus.h"
-#include "machine/thermal.h"
 #include "made_up_root.h"
+#include "platform/cgroup.h"
+#include "platform/clocks.h"
+#include "platform/cpus.h"
+#include "platform/thermal.h"
 
 namespace parapipe {
 namespace {
@@ -186,7 +186,7 @@ TEST(CpuNames, GoBothWays) {
     EXPECT_EQ(parse_cpu_name(cpu_processor(cpus).name), cpus);
   }
   EXPECT_EQ(parse_cpu_name("cpu0-1/7"), (std::vector{0, 1}));
-  EXPECT_EQ(parts_of(cpu_processor({0, 1}, 7)), 7);
+  EXPECT_EQ(chunks_of(cpu_processor({0, 1}, 7)), 7);
   for (const char* name : {"cpu", "cpu01", "cpu-1", "cpu1-", "cpu3-1", "cpu1x", "cpu1,0-2",
                            "cpu0-1/0", "cpu0/2", "gpu0", "cpu99999"}) {
     EXPECT_EQ(parse_cpu_name(name), std::nullopt) << name;

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace parapipe {
 

@@ -1,10 +1,10 @@
-#include "map/mapper.h"
+#include "planner/mappers/mapper.h"
 
 #include <gtest/gtest.h>
 
-#include "estimate/simulate.h"
-#include "map/bounds.h"
-#include "plan/validate.h"
+#include "formats/validate.h"
+#include "planner/mappers/bounds.h"
+#include "schedule/simulate.h"
 #include "tables.h"
 
 namespace parapipe {
@@ -18,8 +18,8 @@ CostTable ten_tasks() {
   const std::vector<Edge> edges = {{0, 1, 18}, {0, 2, 12}, {0, 3, 9},  {0, 4, 11}, {0, 5, 14},
                                    {1, 7, 19}, {1, 8, 16}, {2, 6, 23}, {3, 7, 27}, {3, 8, 23},
                                    {4, 8, 13}, {5, 7, 15}, {6, 9, 17}, {7, 9, 11}, {8, 9, 13}};
-  CostTable table(Workload(std::vector<std::string>(10), Dag(10, edges),
-                           {{"p1", "", {"p1"}}, {"p2", "", {"p2"}}, {"p3", "", {"p3"}}}));
+  CostTable table(PlanScope(std::vector<std::string>(10), Dag(10, edges),
+                            {{"p1", "", {"p1"}}, {"p2", "", {"p2"}}, {"p3", "", {"p3"}}}));
   for (int p = 0; p < 3; ++p) {
     for (int op = 0; op < 10; ++op) table.ms[op][p] = times[op][p];
     for (int q = 0; q < 3; ++q) table.links[p][q].ms_per_mb = p == q ? 0 : kBytesPerMb;

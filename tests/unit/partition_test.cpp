@@ -1,4 +1,4 @@
-#include "graph/partition.h"
+#include "planner/partition.h"
 
 #include <gtest/gtest.h>
 

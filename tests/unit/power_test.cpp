@@ -1,4 +1,4 @@
-#include "machine/power.h"
+#include "platform/power.h"
 
 #include <parapipe/error.h>
 

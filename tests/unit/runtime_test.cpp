@@ -20,7 +20,7 @@ struct Rig {
       FakeEngine::Hook hook)
       : model(fake_model(dag)),
         engine(model, std::move(hook)),
-        pipeline(model, engine, fake_workload(model, processors), Plan{std::move(lanes)}) {}
+        pipeline(model, engine, fake_scope(model, processors), Plan{std::move(lanes)}) {}
 
   std::vector<Outcome> stream(int count) {
     int fed = 0;

@@ -1,8 +1,8 @@
-#include "search/search.h"
+#include "planner/search.h"
 
 #include <gtest/gtest.h>
 
-#include "search/front.h"
+#include "planner/front.h"
 #include "tables.h"
 
 namespace parapipe {

@@ -1,9 +1,9 @@
-#include "estimate/simulate.h"
+#include "schedule/simulate.h"
 
 #include <gtest/gtest.h>
 
-#include "plan/dispatcher.h"
-#include "plan/validate.h"
+#include "formats/validate.h"
+#include "schedule/dispatcher.h"
 #include "tables.h"
 
 namespace parapipe {
@@ -46,10 +46,10 @@ TEST(Simulate, AUnitFillsItsGapOnlyIfItServesTwoStages) {
 }
 
 TEST(Dispatcher, AWaitingTeamHoldsItsFreeUnits) {
-  const Workload workload({"x", "y", "z"}, Dag(3, {}),
-                          {{"a", "", {"a"}}, {"team", "", {"a", "b"}}, {"b", "", {"b"}}});
+  const PlanScope scope({"x", "y", "z"}, Dag(3, {}),
+                        {{"a", "", {"a"}}, {"team", "", {"a", "b"}}, {"b", "", {"b"}}});
   const Lane lane{1, {{0, {0}, 0}, {1, {1}, 1}, {2, {2}, 2}}};
-  Dispatcher dispatcher(lane, task_graph(lane.tasks, workload.dag), workload);
+  Dispatcher dispatcher(lane, task_graph(lane.tasks, scope.dag), scope);
   dispatcher.admit();
   for (int task = 0; task < 3; ++task) {
     std::vector<int> started;

@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "plan/cost_table_file.h"
-#include "plan/plan.h"
+#include "formats/cost_table_file.h"
+#include "formats/plan.h"
 
 namespace parapipe {
 
@@ -37,7 +37,7 @@ inline CostTable random_table(unsigned seed, int size) {
   for (Processor& processor : processors) processor.task_ms = seed % 2 == 0 ? 0 : below(random, 4);
   std::vector<std::string> names;
   for (const int op : indices(size)) names.push_back(fmt::format("n{}", op));
-  CostTable table(Workload(names, random_dag(random, size, 35), processors));
+  CostTable table(PlanScope(names, random_dag(random, size, 35), processors));
   table.idle_w = 1;
   for (int p = 0; p < isize(processors); ++p) {
     for (int op = 0; op < size; ++op) {

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "tables.h"
-#include "tune/choice.h"
-#include "tune/correction.h"
+#include "tuner/choice.h"
+#include "tuner/correction.h"
 
 namespace parapipe {
 namespace {

@@ -1,0 +1,119 @@
+#include <arm_compute/runtime/CL/CLFunctions.h>
+#include <arm_compute/runtime/CL/CLScheduler.h>
+#include <arm_compute/runtime/CL/CLTensor.h>
+
+#include <mutex>
+#include <optional>
+
+#include "backends/acl/module/graph.h"
+
+namespace parapipe::acl {
+namespace {
+
+/// The library has one queue, and one cache of kernels, for the whole process.
+std::unique_lock<std::mutex> hold_the_gpu() {
+  static std::mutex mutex;
+  std::unique_lock lock(mutex);
+  if (!arm::opencl_is_available()) throw std::runtime_error("there is no libOpenCL.so");
+  if (!arm::CLScheduler::get().is_initialised()) arm::CLScheduler::get().default_init();
+  return lock;
+}
+
+class OpenCl {
+ public:
+  using Tensor = arm::CLTensor;
+  using AnyTensor = arm::ICLTensor;
+  using Activation = arm::CLActivationLayer;
+  using Add = arm::CLArithmeticAddition;
+  using Concat = arm::CLConcatenateLayer;
+  using Convolution = arm::CLConvolutionLayer;
+  using Permute = arm::CLPermute;
+  using Pool = arm::CLPoolingLayer;
+
+  static void write(Tensor& tensor, const float* values) {
+    tensor.map();
+    write_rows(tensor, values);
+    tensor.unmap();
+  }
+  static void read(Tensor& tensor, float* values) {
+    tensor.map();
+    read_rows(tensor, values);
+    tensor.unmap();
+  }
+  static void finish() { arm::CLScheduler::get().sync(); }
+
+  void restore(Tensor& tensor, const std::shared_ptr<void>& kept) {
+    copy(tensor, *static_cast<cl::Buffer*>(kept.get()), /*inwards=*/true);
+  }
+
+  /// A copy on the device, since the next frame overwrites the tensor.
+  std::shared_ptr<void> keep(Tensor& tensor) {
+    std::vector<std::shared_ptr<cl::Buffer>>& buffers = copiers_[{&tensor, false}].buffers;
+    auto spare =
+        std::ranges::find_if(buffers, [](const auto& held) { return held.use_count() == 1; });
+    if (spare == buffers.end()) {
+      spare = buffers.insert(
+          spare,
+          std::make_shared<cl::Buffer>(arm::CLScheduler::get().context(), CL_MEM_READ_WRITE,
+                                       tensor.info()->tensor_shape().total_size() * sizeof(float)));
+    }
+    copy(tensor, **spare, /*inwards=*/false);
+    return *spare;
+  }
+
+ private:
+  struct Copier {
+    /// Takes on each buffer in turn.
+    Tensor outside;
+    std::optional<arm::CLCopy> function;
+    std::vector<std::shared_ptr<cl::Buffer>> buffers;
+  };
+
+  void copy(Tensor& tensor, const cl::Buffer& buffer, bool inwards) {
+    Copier& copier = copiers_[{&tensor, inwards}];
+    if (!copier.function) {
+      copier.outside.allocator()->init(arm::TensorInfo(tensor.info()->tensor_shape(), 1,
+                                                       arm::DataType::F32, arm::DataLayout::NHWC));
+      copier.function.emplace().configure(inwards ? &copier.outside : &tensor,
+                                          inwards ? &tensor : &copier.outside);
+    }
+    check(copier.outside.allocator()->import_memory(buffer));
+    copier.function->run();
+  }
+
+  std::map<std::pair<const Tensor*, bool>, Copier> copiers_;
+};
+
+class OpenClProgram final : public Program {
+ public:
+  explicit OpenClProgram(const Network& network) {
+    const auto held = hold_the_gpu();
+    graph_.emplace(network);
+  }
+
+  void run(std::span<const Port> inputs, std::span<Port> outputs) override {
+    const auto held = hold_the_gpu();
+    graph_->run(inputs, outputs);
+  }
+
+ private:
+  std::optional<Graph<OpenCl>> graph_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> opencl_program(const Network& network) {
+  return std::make_unique<OpenClProgram>(network);
+}
+
+bool opencl_has_gpu() {
+  try {
+    const auto held = hold_the_gpu();
+    return (arm::CLKernelLibrary::get().get_device().getInfo<CL_DEVICE_TYPE>() &
+            CL_DEVICE_TYPE_GPU) != 0;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace parapipe::acl

@@ -1,0 +1,118 @@
+#include "base/dag.h"
+
+#include <queue>
+#include <unordered_set>
+
+namespace parapipe {
+namespace {
+
+struct Walk {
+  std::vector<int> finished;
+  std::vector<int> cycle;
+};
+
+/// Depth first along predecessors from every sink. Stops at the first cycle.
+Walk walk_backwards(const Dag& dag) {
+  enum class Mark : char { kNew, kOpen, kFinished };
+  std::vector<Mark> marks(dag.size(), Mark::kNew);
+  std::vector<int> next_arc(dag.size(), 0);
+  std::vector<int> roots = indices(dag.size());
+  std::ranges::stable_partition(roots, [&](int node) { return dag.successors(node).empty(); });
+
+  Walk walk;
+  std::vector<int> path;
+  for (const int root : roots) {
+    if (marks[root] == Mark::kNew) path.push_back(root);
+    while (!path.empty()) {
+      const int node = path.back();
+      marks[node] = Mark::kOpen;
+      if (next_arc[node] == isize(dag.predecessors(node))) {
+        marks[node] = Mark::kFinished;
+        walk.finished.push_back(node);
+        path.pop_back();
+        continue;
+      }
+      const int earlier = dag.predecessors(node)[next_arc[node]++].node;
+      if (marks[earlier] == Mark::kOpen) {
+        walk.cycle.assign(path.rbegin(), path.rend() - index_of(path, earlier));
+        return walk;
+      }
+      if (marks[earlier] == Mark::kNew) path.push_back(earlier);
+    }
+  }
+  return walk;
+}
+
+}  // namespace
+
+Dag::Dag(int size, std::vector<Edge> edges)
+    : size_(size),
+      edges_(std::move(edges)),
+      incoming_(group_by(&Edge::to, &Edge::from)),
+      outgoing_(group_by(&Edge::from, &Edge::to)) {}
+
+Dag::Adjacency Dag::group_by(int Edge::* own_end, int Edge::* other_end) const {
+  std::vector<Edge> sorted = edges_;
+  std::ranges::sort(sorted, {}, [&](const Edge& e) { return std::pair(e.*own_end, e.*other_end); });
+  Adjacency adjacency{std::vector<int>(size_ + 1, 0), {}};
+  adjacency.arcs.reserve(sorted.size());
+  for (const Edge& edge : sorted) {
+    int& count = adjacency.starts[edge.*own_end + 1];
+    if (count == 0 || adjacency.arcs.back().node != edge.*other_end) {
+      adjacency.arcs.push_back({edge.*other_end, 0});
+      ++count;
+    }
+    adjacency.arcs.back().bytes = std::max(adjacency.arcs.back().bytes, edge.bytes);
+  }
+  std::partial_sum(adjacency.starts.begin(), adjacency.starts.end(), adjacency.starts.begin());
+  return adjacency;
+}
+
+std::vector<int> topological_order(const Dag& dag) {
+  Walk walk = walk_backwards(dag);
+  ensure(walk.cycle.empty(), "the graph has no cycle");
+  return std::move(walk.finished);
+}
+
+std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& keys) {
+  using Entry = std::pair<double, int>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> ready;
+  std::vector<int> waiting(dag.size());
+  for (int node = 0; node < dag.size(); ++node) {
+    waiting[node] = isize(dag.predecessors(node));
+    if (waiting[node] == 0) ready.emplace(keys[node], node);
+  }
+  std::vector<int> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top().second);
+    ready.pop();
+    for (const Arc& arc : dag.successors(order.back())) {
+      if (--waiting[arc.node] == 0) ready.emplace(keys[arc.node], arc.node);
+    }
+  }
+  return order;
+}
+
+std::vector<int> positions_in(const std::vector<int>& order) {
+  std::vector<int> positions(order.size());
+  for (int i = 0; i < isize(order); ++i) positions[order[i]] = i;
+  return positions;
+}
+
+bool leads_to(const Dag& dag, int from, int to) {
+  std::vector<int> stack = {to};
+  std::unordered_set<int> seen;
+  while (!stack.empty()) {
+    const auto inputs = dag.predecessors(stack.back());
+    stack.pop_back();
+    if (std::ranges::binary_search(inputs, from, {}, &Arc::node)) return true;
+    for (const Arc& arc : inputs) {
+      if (arc.node > from && seen.insert(arc.node).second) stack.push_back(arc.node);
+    }
+  }
+  return false;
+}
+
+std::vector<int> find_cycle(const Dag& dag) { return walk_backwards(dag).cycle; }
+
+}  // namespace parapipe

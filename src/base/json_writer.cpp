@@ -1,0 +1,45 @@
+#include "base/json_writer.h"
+
+#include <algorithm>
+
+namespace parapipe {
+namespace {
+
+bool holds_list_of_objects(const Json& value) {
+  if (!value.is_structured()) return false;
+  return std::ranges::any_of(value, [&](const Json& child) {
+    return (value.is_array() && child.is_object()) || holds_list_of_objects(child);
+  });
+}
+
+std::string scalar_text(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+void write(const Json& value, size_t depth, std::string& text) {
+  if (!value.is_structured() || value.empty()) {
+    text += scalar_text(value);
+    return;
+  }
+  const bool one_line = depth > 0 && !holds_list_of_objects(value);
+  const std::string lead = one_line ? "" : "\n" + std::string(2 * (depth + 1), ' ');
+  text += value.is_array() ? '[' : '{';
+  for (auto child = value.begin(); child != value.end(); ++child) {
+    if (child != value.begin()) text += one_line ? ", " : ",";
+    text += lead;
+    if (value.is_object()) text += scalar_text(child.key()) + ": ";
+    write(*child, depth + 1, text);
+  }
+  if (!one_line) text += "\n" + std::string(2 * depth, ' ');
+  text += value.is_array() ? ']' : '}';
+}
+
+}  // namespace
+
+std::string to_text(const Json& document) {
+  std::string text;
+  write(document, 0, text);
+  return text + '\n';
+}
+
+}  // namespace parapipe

@@ -1,0 +1,111 @@
+#include "base/raw_frames.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/base.h"
+#include "base/dtype.h"
+
+namespace parapipe {
+namespace {
+
+constexpr int kColours = 3;
+
+void check_pixels(const Pixels& pixels, const std::vector<Port>& inputs,
+                  const std::vector<Shape>& shapes) {
+  const Shape shape = shapes.size() == 1 ? shapes.front() : Shape{};
+  if (shape.size() != 4 || shape[0] != 1 || (shape[1] != kColours && shape[3] != kColours) ||
+      (!is_floating(inputs[0].type) && inputs[0].type != DType::kUint8)) {
+    refuse(
+        "rgb24 needs a model whose one input is a picture of floats or uint8, 1x3xHxW or 1xHxWx3");
+  }
+  for (const auto* list : {&pixels.mean, &pixels.deviation}) {
+    if (list->size() != 1 && list->size() != kColours)
+      refuse("--mean and --std take one number, or three");
+  }
+  if (contains(pixels.deviation, 0.0F)) refuse("--std cannot be 0");
+}
+
+}  // namespace
+
+RawFrames::RawFrames(const std::string& path, std::vector<Port> inputs,
+                     const std::map<std::string, Shape>& shapes, std::optional<Pixels> pixels)
+    : name_(path == "-" ? "standard input" : path),
+      inputs_(std::move(inputs)),
+      pixels_(std::move(pixels)) {
+  size_t bytes = 0;
+  for (const Port& port : inputs_) {
+    if (!shapes.contains(port.name) && (!port.axes || contains(port.sizes(), -1))) {
+      refuse("raw frames need a size for input '{}', which is {}; tune with --shape", port.name,
+             port.axes_text());
+    }
+    bytes += byte_size(
+        port.type,
+        shapes_.emplace_back(shapes.contains(port.name) ? shapes.at(port.name) : port.sizes()));
+  }
+  if (bytes == 0) refuse("the model's frames have no bytes to read");
+  if (pixels_) check_pixels(*pixels_, inputs_, shapes_);
+  file_ = path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file_ < 0) refuse("{}: {}", name_, std::strerror(errno));
+}
+
+RawFrames::~RawFrames() { ::close(file_); }
+
+size_t RawFrames::fill(char* bytes, size_t count, const std::function<bool()>& stop) const {
+  constexpr int kPollMs = 50;
+  size_t filled = 0;
+  while (filled < count && !stop()) {
+    pollfd asked{file_, POLLIN, 0};
+    if (::poll(&asked, 1, kPollMs) <= 0) continue;
+    const ssize_t got = ::read(file_, bytes + filled, count - filled);
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR && errno != EAGAIN) refuse("{}: {}", name_, std::strerror(errno));
+    filled += std::max<ssize_t>(got, 0);
+  }
+  return filled;
+}
+
+std::optional<Frame> RawFrames::read(const std::function<bool()>& stop) {
+  Frame frame;
+  size_t wanted = 0;
+  size_t got = 0;
+  for (int i = 0; i < isize(inputs_); ++i) {
+    const Tensor& tensor = frame[inputs_[i].name] =
+        Tensor(pixels_ ? DType::kUint8 : inputs_[i].type, shapes_[i]);
+    wanted += tensor.byte_size();
+    got += fill(tensor.data<char>(), tensor.byte_size(), stop);
+  }
+  if (got == 0 || stop()) return std::nullopt;
+  if (got < wanted)
+    refuse("{}: it ends {} bytes into a frame of {}; is the size or the format wrong?", name_, got,
+           wanted);
+  if (pixels_) frame.begin()->second = from_pixels(frame.begin()->second);
+  return frame;
+}
+
+Tensor RawFrames::from_pixels(const Tensor& rgb) const {
+  const Tensor picture(inputs_[0].type, shapes_[0]);
+  const size_t area = picture.size() / kColours;
+  const bool is_planar = shapes_[0][1] == kColours;
+  for (size_t colour = 0; colour < kColours; ++colour) {
+    const float mean = pixels_->mean[colour % pixels_->mean.size()];
+    const float deviation = pixels_->deviation[colour % pixels_->deviation.size()];
+    for (size_t pixel = 0; pixel < area; ++pixel) {
+      const uint8_t byte = rgb.data<uint8_t>()[pixel * kColours + colour];
+      const size_t at = is_planar ? colour * area + pixel : pixel * kColours + colour;
+      const float value = (static_cast<float>(byte) / 255 - mean) / deviation;
+      if (picture.type() == DType::kFloat32) {
+        picture.data<float>()[at] = value;
+      } else {
+        set_element(picture, at,
+                    picture.type() == DType::kUint8 ? static_cast<float>(byte) : value);
+      }
+    }
+  }
+  return picture;
+}
+
+}  // namespace parapipe

@@ -1,0 +1,130 @@
+#include "formats/cost_table_file.h"
+
+#include "base/text.h"
+#include "formats/division_file.h"
+
+namespace parapipe {
+namespace {
+
+constexpr const char* kFormat = "parapipe-costs";
+constexpr int kVersion = 1;
+constexpr long long kMostCells = 50'000'000;
+
+Dag read_edges(const JsonValue& document, const NameIndex& operators) {
+  const auto list = document.find("edges");
+  const std::vector<JsonValue> entries = list ? list->items() : std::vector<JsonValue>{};
+  std::vector<Edge> edges;
+  for (const JsonValue& entry : entries) {
+    entry.allow_only({"from", "to", "bytes"});
+    edges.push_back(
+        {operators.find(entry["from"]), operators.find(entry["to"]), entry["bytes"].amount()});
+  }
+  Dag dag(isize(operators.names()), std::move(edges));
+  const std::vector<int> cycle = find_cycle(dag);
+  if (cycle.empty()) return dag;
+
+  // The edge listed last is the likeliest mistake.
+  std::vector<std::string> members;
+  std::vector<int> next(dag.size(), kNone);
+  for (int i = 0; i < isize(cycle); ++i) {
+    members.push_back(operators.names()[cycle[i]]);
+    next[cycle[i]] = cycle[(i + 1) % cycle.size()];
+  }
+  int last = isize(entries) - 1;
+  while (next[dag.edges()[last].from] != dag.edges()[last].to) --last;
+  entries[last].refuse_here("this edge closes a cycle through " + quoted_list(members));
+}
+
+void read_costs(const JsonValue& entry, int op, const NameIndex& processors, CostTable& table) {
+  const auto times = entry["ms"].fields();
+  if (times.empty()) {
+    entry["ms"].refuse_here(fmt::format("no processor can run '{}'", table.operator_names[op]));
+  }
+  for (const auto& [name, ms] : times) table.ms[op][processors.find(name, ms)] = ms.amount();
+  if (const auto energies = entry.find("mj")) {
+    for (const auto& [name, mj] : energies->fields()) {
+      table.mj[op][processors.find(name, mj)] = mj.amount();
+    }
+  }
+}
+
+Json links_json(const CostTable& table) {
+  Json links = Json::array();
+  for (int from = 0; from < table.processor_count(); ++from) {
+    for (int to = 0; to < table.processor_count(); ++to) {
+      const Link& link = table.links[from][to];
+      if (link == Link{}) continue;
+      links.push_back({{"from", table.processors[from].name},
+                       {"to", table.processors[to].name},
+                       {"fixed_ms", link.fixed_ms},
+                       {"ms_per_mb", link.ms_per_mb}});
+      if (link.mj_per_mb > 0) links.back()["mj_per_mb"] = link.mj_per_mb;
+    }
+  }
+  return links;
+}
+
+Json operator_json(const CostTable& table, int op) {
+  Json entry = {{"name", table.operator_names[op]}, {"ms", Json::object()}};
+  for (int p = 0; p < table.processor_count(); ++p) {
+    if (!table.can_run(op, p)) continue;
+    entry["ms"][table.processors[p].name] = table.ms[op][p];
+    if (!std::isnan(table.mj[op][p])) entry["mj"][table.processors[p].name] = table.mj[op][p];
+  }
+  add_divisibility(table, op, entry);
+  return entry;
+}
+
+}  // namespace
+
+CostTable read_cost_table(const JsonValue& document) {
+  document.require_format(kFormat, kVersion);
+  document.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
+                       "idle_w", "processors", "links", "operators", "edges"});
+  const std::vector<Processor> processors = read_processors(document["processors"]);
+  const std::vector<JsonValue> entries = document["operators"].some_items(kMostOperators);
+  if (std::ssize(entries) * std::ssize(processors) > kMostCells) {
+    document.refuse_here(
+        fmt::format("operators times processors is over the limit of {}", kMostCells));
+  }
+  NameIndex operators("operator");
+  for (const JsonValue& entry : entries) {
+    entry.allow_only({"name", "ms", "mj", "divides", "constant"});
+    operators.add(entry["name"]);
+  }
+
+  CostTable table(PlanScope(operators.names(), read_edges(document, operators), processors));
+  table.name = document.text_or("name", "");
+  table.divides = read_divisibility(entries, operators, table.dag);
+  table.origin = read_origin(document);
+  table.idle_w = document.amount_or("idle_w", 0);
+  table.links = read_links(document, processors);
+  const NameIndex processor_names("processor", names_of(processors));
+  for (int op = 0; op < isize(entries); ++op) read_costs(entries[op], op, processor_names, table);
+  return table;
+}
+
+std::string cost_table_text(const CostTable& table) {
+  Json document = {{"format", kFormat}, {"version", kVersion}, {"name", table.name}};
+  add_origin(table.origin, document);
+  if (table.idle_w > 0) document["idle_w"] = table.idle_w;
+  for (const Processor& processor : table.processors) {
+    Json entry = processor_json(processor);
+    entry["task_ms"] = processor.task_ms;
+    if (processor.copy_ms_per_mb > 0) entry["copy_ms_per_mb"] = processor.copy_ms_per_mb;
+    document["processors"].push_back(std::move(entry));
+  }
+  document["links"] = links_json(table);
+  for (int op = 0; op < table.operator_count(); ++op) {
+    document["operators"].push_back(operator_json(table, op));
+  }
+  Json& edges = document["edges"] = Json::array();
+  for (const Edge& edge : table.dag.edges()) {
+    edges.push_back({{"from", table.operator_names[edge.from]},
+                     {"to", table.operator_names[edge.to]},
+                     {"bytes", std::llround(edge.bytes)}});
+  }
+  return to_text(document);
+}
+
+}  // namespace parapipe

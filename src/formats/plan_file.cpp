@@ -1,0 +1,139 @@
+#include "formats/plan_file.h"
+
+#include <set>
+
+#include "formats/division_file.h"
+#include "formats/parts.h"
+#include "formats/validate.h"
+
+namespace parapipe {
+namespace {
+
+constexpr const char* kFormat = "parapipe-plan";
+constexpr int kVersion = 1;
+
+Json lane_json(const Lane& lane, const PlanScope& scope) {
+  const std::vector<std::string> names = with_parts(scope, lane.splits).operator_names;
+  Json stages = Json::array();
+  for (const Task& task : lane.tasks) {
+    Json operators = Json::array();
+    for (const int op : task.operators) operators.push_back(names[op]);
+    stages[task.stage]["tasks"].push_back(
+        {{"processor", scope.processors[task.processor].name}, {"operators", operators}});
+  }
+  Json entry = {{"frames_in_flight", lane.frames_in_flight}, {"stages", std::move(stages)}};
+  if (!lane.splits.empty()) entry["splits"] = splits_json(lane.splits, scope);
+  return entry;
+}
+
+}  // namespace
+
+PlanFile::PlanFile(JsonValue document) : document_(std::move(document)) {
+  document_.require_format(kFormat, kVersion);
+  document_.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
+                        "processors", "lanes", "predicted", "measured"});
+  origin_ = read_origin(document_);
+  if (const auto list = document_.find("processors")) processors_ = read_processors(*list);
+  for (const JsonValue& lane : document_["lanes"].some_items(kMostUnits)) {
+    lane.allow_only({"frames_in_flight", "stages", "splits"});
+    const std::vector<JsonValue> stages = lane["stages"].some_items(kMostOperators);
+    const auto given = lane.find("frames_in_flight");
+    const long long frames = given ? given->integer(1, kMostFramesInFlight)
+                                   : std::min(isize(stages), kMostFramesInFlight);
+    lanes_.push_back({lane, static_cast<int>(frames), {}});
+    for (int stage = 0; stage < isize(stages); ++stage) {
+      stages[stage].allow_only({"tasks"});
+      for (const JsonValue& task : stages[stage]["tasks"].some_items(kMostOperators)) {
+        task.allow_only({"processor", "operators"});
+        lanes_.back().tasks.push_back({task, stage});
+      }
+    }
+  }
+}
+
+std::vector<JsonValue> PlanFile::processor_names() const {
+  std::set<std::string> seen;
+  std::vector<JsonValue> names;
+  for (const LaneEntry& lane : lanes_) {
+    for (const TaskEntry& task : lane.tasks) {
+      const JsonValue name = task.value["processor"];
+      if (seen.insert(name.text()).second) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+bool PlanFile::has_splits() const {
+  return std::ranges::any_of(lanes_,
+                             [](auto& lane) { return lane.value.find("splits").has_value(); });
+}
+
+Plan PlanFile::resolve(const PlanScope& scope) const {
+  Plan plan = look_up_names(scope);
+  if (const auto fault = find_fault(plan, scope)) report(*fault);
+  return plan;
+}
+
+Plan PlanFile::resolve(const CostTable& table) const {
+  Plan plan = look_up_names(table);
+  if (const auto fault = find_fault(plan, table)) report(*fault);
+  return plan;
+}
+
+Plan PlanFile::look_up_names(const PlanScope& scope) const {
+  const NameIndex processors("processor", names_of(scope.processors));
+  Plan plan;
+  for (const LaneEntry& entry : lanes_) {
+    Lane& lane = plan.lanes.emplace_back(Lane{entry.frames_in_flight, {}});
+    NameIndex operators("operator", scope.operator_names);
+    if (const auto splits = entry.value.find("splits"))
+      lane.splits = read_splits(*splits, operators);
+    for (const auto& [value, stage] : entry.tasks) {
+      Task& task = lane.tasks.emplace_back(Task{processors.find(value["processor"]), {}, stage});
+      for (const JsonValue& name : value["operators"].items()) {
+        task.operators.push_back(operators.find(name));
+      }
+    }
+  }
+  return plan;
+}
+
+void PlanFile::report(const PlanFault& fault) const {
+  if (fault.lane == kNone) document_.refuse_here(fault.problem);
+  const LaneEntry& lane = lanes_[fault.lane];
+  if (fault.split != kNone) lane.value["splits"].items()[fault.split].refuse_here(fault.problem);
+  (fault.task == kNone ? lane.value : lane.tasks[fault.task].value).refuse_here(fault.problem);
+}
+
+Json prediction_json(const Prediction& predicted) {
+  Json object = {{"latency_ms", tidy(predicted.latency_ms)},
+                 {"unloaded_latency_ms", tidy(predicted.unloaded_latency_ms)},
+                 {"fps", tidy(predicted.fps)}};
+  if (predicted.energy_mj) object["energy_mj"] = tidy(*predicted.energy_mj);
+  return object;
+}
+
+Json measurement_json(const Measurement& measured) {
+  constexpr int kDigits = 5;
+  return {{"p50_ms", rounded(measured.p50_ms, kDigits)},
+          {"p99_ms", rounded(measured.p99_ms, kDigits)},
+          {"latency_ms", rounded(measured.latency_ms, kDigits)},
+          {"fps", rounded(measured.fps, kDigits)},
+          {"spread", rounded(measured.spread, kDigits)},
+          {"frames", measured.frames}};
+}
+
+Json plan_json(const Plan& plan, const CostTable& table) {
+  Json document = {{"format", kFormat}, {"version", kVersion}, {"name", describe(plan, table)}};
+  add_origin(table.origin, document);
+  document["predicted"] = prediction_json(plan.predicted);
+  for (const Lane& lane : plan.lanes) {
+    for (const int p : processors_of(lane.tasks)) {
+      document["processors"].push_back(processor_json(table.processors[p]));
+    }
+  }
+  for (const Lane& lane : plan.lanes) document["lanes"].push_back(lane_json(lane, table));
+  return document;
+}
+
+}  // namespace parapipe

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/dag.h"
+#include "base/input_limits.h"
+#include "formats/division.h"
+
+namespace parapipe {
+
+inline constexpr const char* kDefaultEngine = "onnxruntime";
+
+/// What computes on a processor.
+struct EngineChoice {
+  std::string name = kDefaultEngine;
+  /// The engine's own name for it; for ONNX Runtime, that of a provider. Empty for its CPU.
+  std::string device;
+  /// A plugin to load, and options to pass on. They can make an engine run any code, so they come
+  /// only from the user's SoC file, and never from a plan.
+  std::string library;
+  std::map<std::string, std::string> options;
+  /// Whether that file gave it either.
+  bool needs_soc = false;
+
+  /// ONNX Runtime's CPU, which runs every operator.
+  bool is_plain() const { return name == kDefaultEngine && device.empty(); }
+  auto operator<=>(const EngineChoice&) const = default;
+};
+
+/// An engine on a set of units. A unit named cpuN is the operating system's CPU number N.
+struct Processor {
+  std::string name;
+  std::string kind;
+  std::vector<std::string> units;
+  /// Added once to each task. Only cost tables give it.
+  double task_ms = 0;
+  /// To copy a tensor, as the parts of a split operator must. Only cost tables give it.
+  double copy_ms_per_mb = 0;
+  EngineChoice engine;
+  /// For an accelerator with no CPU among its units: the CPU that feeds it and is free meanwhile.
+  std::string driver;
+};
+
+using UnitSet = std::bitset<kMostUnits>;
+
+/// What a plan's indices refer to: the operators, how they depend on each other, and the
+/// processors. The planner takes it from a cost table, the runtime from a model and a machine.
+struct PlanScope {
+  PlanScope() = default;
+  /// Numbers the units. Throws InputError if there are too many.
+  PlanScope(std::vector<std::string> names, Dag graph, std::vector<Processor> available);
+
+  int operator_count() const { return dag.size(); }
+  int processor_count() const { return isize(processors); }
+  int unit_count() const { return isize(unit_names); }
+  bool overlap(int a, int b) const { return (unit_sets[a] & unit_sets[b]).any(); }
+
+  std::vector<std::string> operator_names;
+  Dag dag;
+  /// By operator; empty if none may be split.
+  std::vector<Divisibility> divides;
+  std::vector<Processor> processors;
+  std::vector<std::string> unit_names;
+  /// By processor: its units as indices into unit_names, as a list and as a set.
+  std::vector<std::vector<int>> units;
+  std::vector<UnitSet> unit_sets;
+};
+
+std::vector<std::string> names_of(const std::vector<Processor>& processors);
+
+/// Sizes of a model's inputs, by name.
+using InputShapes = std::map<std::string, std::vector<int64_t>>;
+
+/// Where a cost table's figures come from. A plan inherits it. Empty text means "not stated".
+struct Origin {
+  /// "measured" or "modelled".
+  std::string source;
+  /// How its energies were found, if not as its times were.
+  std::string energy;
+  std::string model_name;
+  /// Identifies the model's structure, whatever its weights' values.
+  std::string model_fingerprint;
+  InputShapes profiled_shapes;
+  /// The inputs that accept no other size than the profiled one.
+  InputShapes fixed_shapes;
+  /// The model of processor that was measured.
+  std::string cpu;
+};
+
+}  // namespace parapipe

@@ -1,0 +1,164 @@
+#include "formats/shared_fields.h"
+
+#include "base/text.h"
+
+namespace parapipe {
+namespace {
+
+constexpr long long kLargestDimension = 1LL << 40;
+
+InputShapes read_shapes(const JsonValue& model, const std::string& field) {
+  InputShapes shapes;
+  if (const auto all = model.find(field)) {
+    for (const auto& [name, sizes] : all->fields()) {
+      auto& shape = shapes[name];
+      for (const JsonValue& size : sizes.items()) {
+        shape.push_back(size.integer(0, kLargestDimension));
+      }
+    }
+  }
+  return shapes;
+}
+
+EngineChoice read_engine(const JsonValue& entry) {
+  EngineChoice engine{entry.text_or("engine", kDefaultEngine), entry.text_or("device", ""),
+                      entry.text_or("library", "")};
+  if (const auto options = entry.find("options")) {
+    for (const auto& [key, value] : options->fields()) engine.options[key] = value.text();
+  }
+  const auto stated = entry.find("needs_soc");
+  engine.needs_soc =
+      !engine.library.empty() || !engine.options.empty() || (stated && stated->flag());
+  return engine;
+}
+
+}  // namespace
+
+NameIndex::NameIndex(std::string noun, const std::vector<std::string>& names)
+    : noun_(std::move(noun)), names_(names) {
+  for (int i = 0; i < isize(names); ++i) positions_.emplace(names[i], i);
+}
+
+void NameIndex::add(const JsonValue& name) {
+  if (!positions_.emplace(name.name(), isize(names_)).second) {
+    name.refuse_here(fmt::format("the {} '{}' is listed twice", noun_, name.text()));
+  }
+  names_.push_back(name.text());
+}
+
+int NameIndex::find(const std::string& name, const JsonValue& place) const {
+  const auto found = positions_.find(name);
+  if (found == positions_.end()) {
+    place.refuse_here(fmt::format("unknown {} '{}'{}", noun_, name, suggestion(name, names_)));
+  }
+  return found->second;
+}
+
+std::vector<Processor> read_processors(const JsonValue& list,
+                                       const std::vector<std::string>& other_fields) {
+  std::vector<std::string> fields = {"name",   "kind",   "units",  "task_ms",  "copy_ms_per_mb",
+                                     "engine", "device", "driver", "needs_soc"};
+  fields.insert(fields.end(), other_fields.begin(), other_fields.end());
+  NameIndex names("processor");
+  std::vector<std::string> all_units;
+  std::vector<Processor> processors;
+  for (const JsonValue& entry : list.some_items(kMostProcessors)) {
+    entry.allow_only(fields);
+    const JsonValue name = entry["name"];
+    names.add(name);
+    if (name.text() == "*") name.refuse_here("'*' is kept for links, where it means any processor");
+    NameIndex units("unit");
+    const auto listed = entry.find("units");
+    for (const JsonValue& unit : listed ? listed->some_items(kMostUnits) : std::vector{name}) {
+      units.add(unit);
+      if (intern(all_units, unit.text()) == kMostUnits) {
+        unit.refuse_here(fmt::format("there are more than the limit of {} units", kMostUnits));
+      }
+    }
+    processors.push_back({name.text(), entry.text_or("kind", ""), units.names(),
+                          entry.amount_or("task_ms", 0), entry.amount_or("copy_ms_per_mb", 0),
+                          read_engine(entry), entry.text_or("driver", "")});
+  }
+  return processors;
+}
+
+Json processor_json(const Processor& processor) {
+  Json entry = {{"name", processor.name}};
+  if (!processor.kind.empty()) entry["kind"] = processor.kind;
+  entry["units"] = processor.units;
+  if (!processor.engine.is_plain()) entry["engine"] = processor.engine.name;
+  if (!processor.engine.device.empty()) entry["device"] = processor.engine.device;
+  if (!processor.driver.empty()) entry["driver"] = processor.driver;
+  if (processor.engine.needs_soc) entry["needs_soc"] = true;
+  return entry;
+}
+
+Grid<Link> read_links(const JsonValue& document, const std::vector<Processor>& processors) {
+  const int count = isize(processors);
+  Grid<Link> links(count, count);
+  const auto list = document.find("links");
+  if (!list) return links;
+
+  const NameIndex names("processor", names_of(processors));
+  std::map<std::pair<int, int>, std::pair<int, Link>> listed;  // with its position; "*" is kNone
+  for (const JsonValue& entry : list->items()) {
+    entry.allow_only({"from", "to", "fixed_ms", "ms_per_mb", "mj_per_mb"});
+    const auto end = [&](const JsonValue& name) {
+      return name.text() == "*" ? kNone : names.find(name);
+    };
+    const std::pair ends(end(entry["from"]), end(entry["to"]));
+    const Link link{entry.amount_or("fixed_ms", 0), entry.amount_or("ms_per_mb", 0),
+                    entry.amount_or("mj_per_mb", 0)};
+    if (ends.first != kNone && ends.first == ends.second && link != Link{}) {
+      entry.refuse_here("a link joins two different processors; task_ms is the cost within one");
+    }
+    listed.emplace(ends, std::pair(isize(listed), link));
+  }
+  for (int from = 0; from < count; ++from) {
+    for (int to = 0; to < count; ++to) {
+      std::pair best(3, 0);  // the number of stars, then the position
+      for (const std::pair<int, int>& ends :
+           {std::pair(from, to), {from, kNone}, {kNone, to}, {kNone, kNone}}) {
+        const auto found = listed.find(ends);
+        if (from == to || found == listed.end()) continue;
+        const std::pair rank((ends.first == kNone) + (ends.second == kNone), found->second.first);
+        if (rank < best) links[from][to] = found->second.second;
+        best = std::min(best, rank);
+      }
+    }
+  }
+  return links;
+}
+
+Origin read_origin(const JsonValue& document) {
+  Origin origin;
+  origin.source = document.text_or("source", "");
+  origin.energy = document.text_or("energy_source", "");
+  if (const auto model = document.find("model")) {
+    model->allow_only({"name", "fingerprint", "profiled_shapes", "fixed_shapes"});
+    origin.model_name = model->text_or("name", "");
+    origin.model_fingerprint = model->text_or("fingerprint", "");
+    origin.profiled_shapes = read_shapes(*model, "profiled_shapes");
+    origin.fixed_shapes = read_shapes(*model, "fixed_shapes");
+  }
+  if (const auto machine = document.find("machine")) {
+    machine->allow_only({"cpu"});
+    origin.cpu = machine->text_or("cpu", "");
+  }
+  return origin;
+}
+
+void add_origin(const Origin& origin, Json& document) {
+  const auto add = [&](const char* pointer, const auto& value) {
+    if (!value.empty()) document[Json::json_pointer(pointer)] = value;
+  };
+  add("/source", origin.source);
+  add("/energy_source", origin.energy);
+  add("/model/name", origin.model_name);
+  add("/model/fingerprint", origin.model_fingerprint);
+  add("/model/profiled_shapes", origin.profiled_shapes);
+  add("/model/fixed_shapes", origin.fixed_shapes);
+  add("/machine/cpu", origin.cpu);
+}
+
+}  // namespace parapipe

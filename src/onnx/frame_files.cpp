@@ -1,0 +1,93 @@
+#include "onnx/frame_files.h"
+
+#include <array>
+#include <climits>
+
+#include "base/base.h"
+#include "base/input_limits.h"
+#include "base/npy.h"
+#include "base/text.h"
+#include "onnx/onnx_model.h"
+
+namespace parapipe {
+namespace {
+
+namespace fs = std::filesystem;
+
+Path numbered_input(const Path& folder, int index) {
+  return folder / fmt::format("input_{}.pb", index);
+}
+
+bool is_test_data_set(const Path& path) {
+  std::error_code ignored;
+  return fs::exists(numbered_input(path, 0), ignored);
+}
+
+bool is_frame(const Path& path) {
+  std::string extension = path.extension().string();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return !path.filename().string().starts_with('.') &&
+         (contains(std::array{".npz", ".npy", ".pb"}, extension) || is_test_data_set(path));
+}
+
+}  // namespace
+
+FrameFiles::FrameFiles(const Path& path, std::vector<Port> inputs) : inputs_(std::move(inputs)) {
+  std::error_code error;
+  // With one input, input_0.pb and input_1.pb are two frames.
+  const bool is_one_frame =
+      is_test_data_set(path) && (inputs_.size() > 1 || !fs::exists(numbered_input(path, 1), error));
+  is_folder_ = fs::is_directory(path, error) && !is_one_frame;
+  if (!is_folder_) {
+    paths_ = {path};
+    return;
+  }
+  const bool has_expected_outputs = is_test_data_set(path);
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (has_expected_outputs && entry.path().filename().string().starts_with("output_")) continue;
+    if (is_frame(entry.path())) paths_.push_back(entry.path());
+  }
+  if (error) refuse("{}: cannot open: {}", path.string(), error.message());
+  if (paths_.empty()) refuse("{}: the folder has no .npz, .npy or .pb files", path.string());
+  std::ranges::sort(paths_, [](auto& a, auto& b) { return natural_less(a.native(), b.native()); });
+}
+
+int FrameFiles::count() const { return isize(paths_); }
+
+Frame FrameFiles::read(int index) const {
+  const Path& path = paths_[index];
+  const std::vector<std::string> names = names_of(inputs_);
+  Frame frame;
+  const auto add = [&](const Path& file, const std::string& input) {
+    const std::string content = read_file(file, kLargestFrameBytes);
+    naming_errors(file, [&] { frame.merge(parse_arrays(content, names, input)); });
+  };
+  if (is_test_data_set(path)) {
+    for (int i = 0; i < isize(names); ++i) add(numbered_input(path, i), names[i]);
+  } else {
+    add(path, names.size() == 1 ? names.front() : "");
+  }
+  naming_errors(path, [&] { check_frame(frame, inputs_); });
+  return frame;
+}
+
+Frame parse_arrays(std::string_view content, const std::vector<std::string>& input_names,
+                   const std::string& input) {
+  if (content.starts_with(kNpzMagic)) return parse_npz(content);
+  if (content.starts_with('\x80')) refuse("it is a pickle, which is never loaded; use numpy.savez");
+  onnx::TensorProto proto;
+  const bool is_npy = content.starts_with(kNpyMagic);
+  if (!is_npy && (content.size() > INT_MAX ||
+                  !proto.ParseFromArray(content.data(), static_cast<int>(content.size())) ||
+                  proto.data_type() == onnx::TensorProto::UNDEFINED)) {
+    refuse("it is cut short, or not an .npz, .npy or ONNX tensor (.pb) file");
+  }
+  if (input.empty()) {
+    refuse("it holds one array, but the model's inputs are {}; use an .npz with a key for each",
+           quoted_list(input_names));
+  }
+  if (is_npy) return {{input, parse_npy(content)}};
+  return {{contains(input_names, proto.name()) ? proto.name() : input, tensor_from_proto(proto)}};
+}
+
+}  // namespace parapipe

@@ -1,0 +1,121 @@
+#include "onnx/model.h"
+
+#include "base/dtype.h"
+#include "base/text.h"
+#include "onnx/graph_index.h"
+#include "onnx/normalise.h"
+#include "onnx/operators.h"
+
+namespace parapipe {
+namespace {
+
+void require_numeric_tensor(const onnx::ValueInfoProto& value, const char* role) {
+  if (value.type().has_tensor_type() && find_dtype(value.type().tensor_type().elem_type())) return;
+  refuse("its {} '{}' is not a tensor of numbers or booleans, which is all that a frame can hold",
+         role, value.name());
+}
+
+Port port_of(const onnx::ValueInfoProto& input) {
+  require_numeric_tensor(input, "input");
+  const auto& tensor = input.type().tensor_type();
+  Port port{input.name(), DType{tensor.elem_type()}};
+  if (!tensor.has_shape()) return port;
+  port.axes.emplace();
+  for (const auto& dim : tensor.shape().dim()) {
+    port.axes->push_back({dim.has_dim_value() ? dim.dim_value() : -1, dim.dim_param()});
+  }
+  return port;
+}
+
+void fix_shape(const Shape& shape, Port& port, onnx::ValueInfoProto& input) {
+  if (!port.accepts(shape)) {
+    refuse("input '{}' is {}, and cannot be fixed to {}", port.name, port.axes_text(),
+           shape_text(shape));
+  }
+  auto& declared = *input.mutable_type()->mutable_tensor_type()->mutable_shape();
+  declared.Clear();
+  if (!port.axes) port.axes.emplace(shape.size());
+  for (int axis = 0; axis < isize(shape); ++axis) {
+    declared.add_dim()->set_dim_value(shape[axis]);
+    (*port.axes)[axis].size = shape[axis];
+  }
+  port.fixed_by_plan = true;
+}
+
+/// FNV-1a over the nodes, their wiring and the weights' shapes. Plans store it, so what it covers
+/// must never change. It leaves out the weights' values: a plan suits a retrained model too.
+std::string fingerprint_of(const onnx::GraphProto& graph) {
+  const auto hash_of = [](std::string_view text) {
+    uint64_t hash = 0xCBF29CE484222325;
+    for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001B3;
+    return hash;
+  };
+  uint64_t total = 0;  // a sum, so that the order in the file does not matter
+  for (const onnx::NodeProto& node : graph.node()) {
+    std::string text = node.op_type();
+    for (const std::string& input : node.input()) text.append("<").append(input);
+    for (const std::string& output : node.output()) text.append(">").append(output);
+    total += hash_of(text);
+  }
+  for (const onnx::TensorProto& weight : graph.initializer()) {
+    std::string text = fmt::format("{}:{}", weight.name(), weight.data_type());
+    for (const int64_t size : weight.dims()) text += fmt::format(",{}", size);
+    total += hash_of(text);
+  }
+  return fmt::format("{:016x}", total);
+}
+
+}  // namespace
+
+std::vector<std::string> Model::operator_names() const {
+  std::vector<std::string> names;
+  names.reserve(operators.size());
+  for (const Operator& op : operators) names.push_back(op.name);
+  return names;
+}
+
+Model load_model(const Path& path) {
+  return make_model(naming_errors(path.string(), [&] { return read_onnx(path); }), path.string());
+}
+
+Model make_model(OnnxModel onnx, std::string name) {
+  Model model{.name = std::move(name)};
+  onnx::GraphProto& graph = *onnx.proto.mutable_graph();
+  naming_errors(model.name, [&] {
+    model.fingerprint = fingerprint_of(graph);
+    normalise(onnx);
+    for (const auto& input : graph.input()) model.inputs.push_back(port_of(input));
+    for (const auto& output : graph.output()) {
+      if (output.has_type()) require_numeric_tensor(output, "output");
+      intern(model.outputs, output.name());
+    }
+  });
+  model.is_random = draws_random_numbers(onnx.proto);
+  OperatorGraph found = find_operators(onnx.proto);
+  model.operators = std::move(found.operators);
+  model.edges = std::move(found.edges);
+  std::vector<Edge> edges;
+  edges.reserve(model.edges.size());
+  for (const TensorEdge& edge : model.edges) edges.push_back({edge.from, edge.to});
+  model.dag = Dag(isize(model.operators), std::move(edges));
+  model.onnx = std::make_shared<const OnnxModel>(std::move(onnx));
+  return model;
+}
+
+Model with_fixed_shapes(Model model, const std::map<std::string, Shape>& shapes) {
+  if (shapes.empty()) return model;
+  OnnxModel onnx = *model.onnx;
+  const std::vector<std::string> names = names_of(model.inputs);
+  naming_errors(model.name, [&] {
+    for (const auto& [input, shape] : shapes) {
+      const int i = index_of(names, input);
+      if (i == kNone) refuse("it has no input '{}'{}", input, suggestion(input, names));
+      fix_shape(shape, model.inputs[i], *onnx.proto.mutable_graph()->mutable_input(i));
+    }
+  });
+  model.onnx = std::make_shared<const OnnxModel>(std::move(onnx));
+  model.fixed_types = nullptr;
+  return model;
+}
+
+}  // namespace parapipe

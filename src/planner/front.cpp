@@ -1,0 +1,80 @@
+#include "planner/front.h"
+
+#include <cmath>
+
+#include "base/stats.h"
+
+namespace parapipe {
+namespace {
+
+double energy_of(const Prediction& point) { return point.energy_mj.value_or(kInfinity); }
+
+/// In ratios, so that no objective's unit matters.
+double distance(const Prediction& a, const Prediction& b) {
+  const auto apart = [](double x, double y) {
+    return x == y ? 0 : std::abs(x - y) / std::max(x, y);
+  };
+  return std::hypot(apart(a.latency_ms, b.latency_ms), apart(a.fps, b.fps),
+                    apart(a.energy_mj.value_or(0), b.energy_mj.value_or(0)));
+}
+
+}  // namespace
+
+std::vector<int> pareto_front(const std::vector<Prediction>& points, double margin) {
+  constexpr int kDigits = 10;
+  std::vector<std::tuple<double, double, double, int>> keys;
+  keys.reserve(points.size());
+  for (int i = 0; i < isize(points); ++i) {
+    keys.emplace_back(rounded(points[i].latency_ms, kDigits), -rounded(points[i].fps, kDigits),
+                      rounded(energy_of(points[i]), kDigits), i);
+  }
+  std::ranges::sort(keys);
+  const double slack = 1 + std::max(margin, 1e-9);
+  std::vector<int> front;
+  for (const auto& key : keys) {
+    const Prediction& point = points[std::get<3>(key)];
+    const auto is_as_good = [&](int kept) {
+      return points[kept].fps * slack >= point.fps &&
+             energy_of(points[kept]) <= energy_of(point) * slack;
+    };
+    if (std::ranges::none_of(front, is_as_good)) front.push_back(std::get<3>(key));
+  }
+  return front;
+}
+
+FrontEnds front_ends(const std::vector<Prediction>& points) {
+  const auto least = [&](auto objective) {
+    return static_cast<int>(std::ranges::min_element(points, {}, objective) - points.begin());
+  };
+  const int frugal = least(energy_of);
+  return {least(&Prediction::latency_ms), least([](const Prediction& p) { return -p.fps; }),
+          points[frugal].energy_mj ? frugal : kNone};
+}
+
+std::vector<int> thin(const std::vector<Prediction>& points, int most) {
+  if (isize(points) <= most) return indices(isize(points));
+  std::vector<int> kept;
+  std::vector<double> nearest(points.size(), kInfinity);  // the distance to a kept point
+  const auto keep = [&](int chosen) {
+    if (chosen == kNone || contains(kept, chosen)) return;
+    kept.push_back(chosen);
+    for (int i = 0; i < isize(points); ++i) {
+      nearest[i] = i == chosen ? -1 : std::min(nearest[i], distance(points[i], points[chosen]));
+    }
+  };
+  const FrontEnds ends = front_ends(points);
+  for (const int end : {ends.latency, ends.throughput, ends.energy}) keep(end);
+  while (isize(kept) < most)
+    keep(static_cast<int>(std::ranges::max_element(nearest) - nearest.begin()));
+  std::ranges::sort(kept);
+  return kept;
+}
+
+std::vector<Prediction> predictions_of(const std::vector<Plan>& plans) {
+  std::vector<Prediction> predictions;
+  predictions.reserve(plans.size());
+  for (const Plan& plan : plans) predictions.push_back(plan.predicted);
+  return predictions;
+}
+
+}  // namespace parapipe

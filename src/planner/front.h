@@ -1,0 +1,36 @@
+// The Pareto front over latency, frame rate and energy. All functions return positions.
+#pragma once
+
+#include <vector>
+
+#include "formats/plan.h"
+
+namespace parapipe {
+
+/// Those that no other beats, by rising latency. A plan must gain more than the fraction `margin`
+/// in frame rate or energy on each quicker one. Of equals, the first is kept.
+std::vector<int> pareto_front(const std::vector<Prediction>& points, double margin = 0);
+
+struct FrontEnds {
+  int latency;
+  int throughput;
+  /// kNone if no energy is known.
+  int energy;
+};
+FrontEnds front_ends(const std::vector<Prediction>& points);
+
+/// At most `most` of the points, in their order: the ends, and others as far apart as possible.
+std::vector<int> thin(const std::vector<Prediction>& points, int most);
+
+/// The items at these positions.
+template <typename Item>
+std::vector<Item> pick(const std::vector<Item>& items, const std::vector<int>& positions) {
+  std::vector<Item> picked;
+  picked.reserve(positions.size());
+  for (const int position : positions) picked.push_back(items[position]);
+  return picked;
+}
+
+std::vector<Prediction> predictions_of(const std::vector<Plan>& plans);
+
+}  // namespace parapipe

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "planner/mappers/schedule.h"
+
+namespace parapipe {
+
+/// Every branch of every subgraph, in dependency order. A branch that no one processor can run is
+/// cut into as few pieces as can be.
+std::vector<std::vector<int>> branches_of(const CostTable& table);
+
+/// Has `map` schedule a table in which each branch is one operator.
+Schedule map_branches(const CostTable& table, const std::function<Schedule(const CostTable&)>& map);
+
+}  // namespace parapipe

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "base/progress.h"
+#include "planner/mappers/mapper.h"
+
+namespace parapipe {
+
+/// Which shapes of plan the search may use. All but `auto` are the paper's, and have one lane whose
+/// stages share no unit.
+enum class Mode { kAuto, kPipeOnly, kParaOnly, kHybridLatency, kHybridThroughput };
+inline constexpr auto kModeNames =
+    std::to_array<std::string_view>({"auto", "pipe-only", "para-only", "hybrid-l", "hybrid-t"});
+
+struct Limits {
+  double min_fps = 0;
+  double max_latency_ms = kInfinity;
+  double max_power_w = kInfinity;
+
+  bool any() const { return min_fps > 0 || max_latency_ms < kInfinity || max_power_w < kInfinity; }
+  /// The fractions by which the limits are missed, added up; 0 if all are met.
+  double excess(const Prediction& figures) const;
+  /// The limits that are missed, in words.
+  std::string misses(const Prediction& figures) const;
+};
+
+struct SearchOptions {
+  Mode mode = Mode::kAuto;
+  Mapper mapper = Mapper::kAuto;
+  Limits limits;
+  Deadline deadline;
+  Progress progress;
+};
+
+/// For a program's call. The time limit counts from now. Throws InputError for a bad name or
+/// number.
+SearchOptions search_options(const std::string& mode, const std::string& mapper,
+                             double time_limit_s, std::optional<double> min_fps,
+                             std::optional<double> max_latency_ms,
+                             std::optional<double> max_power_w);
+
+}  // namespace parapipe

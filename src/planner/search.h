@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planner/mappers/bounds.h"
+#include "planner/options.h"
+
+namespace parapipe {
+
+struct SearchResult {
+  /// The Pareto front within the limits, by rising latency. Every plan has passed the validator.
+  std::vector<Plan> front;
+  /// If the front is empty: the plan that misses the limits by least.
+  std::optional<Plan> nearest;
+  Bounds bounds;
+  std::vector<Solve> solves;
+  /// What the user should know of how the request was read.
+  std::vector<std::string> notes;
+};
+
+/// Returns the best found by the deadline. Throws RunError if the mode allows no plan at all.
+SearchResult search(const CostTable& table, const SearchOptions& options);
+
+}  // namespace parapipe

@@ -1,0 +1,56 @@
+#include "platform/core_speed.h"
+
+#include <array>
+
+#include "base/clock.h"
+#include "base/stats.h"
+#include "platform/cpus.h"
+
+namespace parapipe {
+namespace {
+
+/// Multiply-adds a millisecond, on enough independent sums to fill a wide core.
+double arithmetic_rate(double for_ms) {
+  std::array<float, 64> sums{};
+  volatile float factor = 0.5F;
+  const double start_ms = now_ms();
+  double batches = 0;
+  for (; now_ms() - start_ms < for_ms; ++batches) {
+    const float scale = factor;
+    for (int step = 0; step < 2048; ++step) {
+      for (float& value : sums) value = value * scale + 1;
+    }
+    factor = sums[0] * sums[sums.size() - 1] / 8;  // the sums settle at 2, so this stays 0.5
+  }
+  return batches / (now_ms() - start_ms);
+}
+
+}  // namespace
+
+// Disturbances only ever slow a core, so each counts at nearly its best: whatever slows it for good
+// may let up for one turn. A difference must last for many rounds to be believed.
+std::vector<double> measure_core_speeds(const std::vector<int>& cpus) {
+  constexpr int kFewestRounds = 6;
+  constexpr double kNearlyBest = 0.8;
+  constexpr double kLongestMs = 1200;
+  constexpr double kTrialMs = 10;
+  constexpr double kAlike = 0.93;
+  if (cpus.size() == 1) return {1};
+  const Deadline deadline = Deadline::in_ms(kLongestMs);
+  std::vector<double> rates(cpus.size(), 0);
+  std::vector<std::vector<double>> samples(cpus.size());
+  const auto are_alike = [&] {
+    return std::ranges::min(rates) >= kAlike * std::ranges::max(rates);
+  };
+  for (int round = 0; round < kFewestRounds || (!are_alike() && !deadline.passed()); ++round) {
+    for (int i = 0; i < isize(cpus); ++i) {
+      run_pinned(cpus[i], [&] { samples[i].push_back(arithmetic_rate(kTrialMs)); });
+      rates[i] = quantile(samples[i], kNearlyBest);
+    }
+  }
+  const double fastest = std::ranges::max(rates);
+  for (double& rate : rates) rate /= fastest;
+  return rates;
+}
+
+}  // namespace parapipe

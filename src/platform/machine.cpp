@@ -1,0 +1,254 @@
+#include "platform/machine.h"
+
+#include <ranges>
+#include <set>
+
+#include "platform/cpus.h"
+
+#include "base/text.h"
+
+namespace parapipe {
+namespace {
+
+/// A core this much slower than the fastest of a kind starts another kind. Measuring is noisy.
+constexpr double kSameKindSpeed = 0.85;
+
+/// For each core of a team that divides its work finely. Finer parts cost more than they balance.
+constexpr int kChunksForUnequalCores = 5;
+constexpr int kChunksForEqualCores = 2;
+
+const Cpu* find_cpu(const Topology& topology, int number) {
+  const auto found = std::ranges::find(topology.cpus, number, &Cpu::number);
+  return found == topology.cpus.end() ? nullptr : &*found;
+}
+
+/// Empty if the processor can run here.
+std::string why_unusable(const Processor& processor, const Topology& topology) {
+  std::vector<int> cpus = cpus_of(processor);
+  if (!processor.driver.empty()) {
+    const std::vector<int> driver = parse_cpu_name(processor.driver).value_or(std::vector<int>{});
+    if (driver.size() != 1)
+      return fmt::format("the driver of '{}' must be one CPU, like 'cpu0'", processor.name);
+    cpus.push_back(driver.front());
+  }
+  if (processor.engine.is_plain() && cpus_of(processor).size() != processor.units.size()) {
+    return fmt::format(
+        "processor '{}' is not on this machine: its units ({}) are not CPUs here, "
+        "which are named like 'cpu0'",
+        processor.name, quoted_list(processor.units));
+  }
+  for (const int number : cpus) {
+    const Cpu* cpu = find_cpu(topology, number);
+    if (cpu != nullptr && cpu->allowed) continue;
+    return fmt::format("processor '{}' needs cpu{}, which {}", processor.name, number,
+                       cpu == nullptr ? "this machine does not have" : "is " + cpu->unusable);
+  }
+  return "";
+}
+
+std::map<int, int> find_core_kinds(const Topology& topology, const std::map<int, double>& speeds) {
+  std::vector<int> cpus;
+  cpus.reserve(speeds.size());
+  for (const auto& [cpu, speed] : speeds) cpus.push_back(cpu);
+  std::ranges::stable_sort(cpus, std::greater<>(), [&](int cpu) { return speeds.at(cpu); });
+  std::vector<int> leaders;  // the fastest core of each kind
+  std::map<int, int> kinds;
+  for (const int cpu : cpus) {
+    const auto leader = std::ranges::find_if(leaders, [&](int other) {
+      return find_cpu(topology, other)->design == find_cpu(topology, cpu)->design &&
+             speeds.at(cpu) >= kSameKindSpeed * speeds.at(other);
+    });
+    kinds[cpu] = static_cast<int>(leader - leaders.begin());
+    if (leader == leaders.end()) leaders.push_back(cpu);
+  }
+  return kinds;
+}
+
+/// Teams nest, which keeps the search small: a cluster, a kind, then that kind and all faster ones.
+/// One of mixed kinds divides its work finely, and the largest is offered both ways.
+std::vector<Processor> nested_teams(const Machine& machine) {
+  const std::map<int, int>& kinds = machine.core_kinds;
+  std::map<std::pair<int, int>, std::vector<int>> by_cluster;
+  std::map<int, std::vector<int>> by_kind;
+  for (const auto& [cpu, kind] : kinds) {
+    by_cluster[{kind, find_cpu(machine.topology, cpu)->cluster}].push_back(cpu);
+    by_kind[kind].push_back(cpu);
+  }
+  std::vector<std::vector<int>> teams;
+  for (const auto& [key, cpus] : by_cluster) intern(teams, cpus);
+  for (const auto& [kind, cpus] : by_kind) intern(teams, cpus);
+  std::vector<int> fastest;
+  for (const auto& [kind, cpus] : by_kind) {
+    fastest.insert(fastest.end(), cpus.begin(), cpus.end());
+    intern(teams, fastest);
+  }
+  std::vector<Processor> processors;
+  for (const std::vector<int>& team : teams) {
+    if (team.size() == 1) continue;
+    const bool is_mixed = kinds.at(team.front()) != kinds.at(team.back());
+    if (!is_mixed || team == fastest) processors.push_back(cpu_processor(team));
+    if (is_mixed || team == fastest)
+      processors.push_back(cpu_processor(
+          team, isize(team) * (is_mixed ? kChunksForUnequalCores : kChunksForEqualCores)));
+  }
+  return processors;
+}
+
+bool is_accelerator(const Processor& processor) {
+  return processor.engine.is_plain() && !processor.kind.empty() && processor.kind != "cpu";
+}
+
+/// An accelerator needs a core to feed it. Unless the user names one to share, it holds `cpu`.
+void give_drivers(std::vector<Processor>& processors, int cpu) {
+  for (Processor& processor : processors) {
+    if (cpus_of(processor).empty() && processor.driver.empty())
+      processor.units.push_back(cpu_processor({cpu}).name);
+  }
+}
+
+/// Of the cores that these processors use, or else of all, the last of the weakest design.
+int weakest_cpu(const Topology& topology, const std::vector<Processor>& processors) {
+  std::vector<int> cpus;
+  for (const Processor& processor : processors)
+    std::ranges::copy(cpus_of(processor), std::back_inserter(cpus));
+  return std::ranges::max(topology.cpus, {},
+                          [&](const Cpu& cpu) {
+                            return std::tuple(cpu.allowed, contains(cpus, cpu.number), cpu.design,
+                                              cpu.number);
+                          })
+      .number;
+}
+
+/// The SoC's processors that can run, and a plain one for each of their cores that has none to
+/// itself.
+std::vector<Processor> processors_of(const Soc& soc, const Topology& topology) {
+  std::vector<Processor> processors = soc.processors;
+  std::erase_if(processors, is_accelerator);
+  give_drivers(processors, weakest_cpu(topology, processors));
+  for (const Processor& team : std::vector(processors)) {
+    for (const int cpu : cpus_of(team)) {
+      const Processor core = cpu_processor({cpu});
+      const auto is_core = [&](const Processor& other) {
+        return other.engine.is_plain() && other.units == core.units;
+      };
+      if (std::ranges::none_of(processors, is_core)) processors.push_back(core);
+    }
+  }
+  std::ranges::stable_partition(processors, [](auto& p) { return p.units.size() == 1; });
+  std::ranges::stable_partition(processors, [](auto& p) { return p.engine.is_plain(); });
+  return processors;
+}
+
+}  // namespace
+
+std::vector<int> cpus_in_use(const Machine& machine) {
+  const auto cpus = std::views::keys(machine.speeds);
+  return {cpus.begin(), cpus.end()};
+}
+
+Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
+                 const Offers& offers) {
+  Machine machine{.topology = std::move(topology)};
+  if (soc) {
+    for (int p = 0; p < isize(soc->processors); ++p) {
+      const std::string problem = why_unusable(soc->processors[p], machine.topology);
+      if (is_accelerator(soc->processors[p])) {
+        machine.accelerators.push_back(soc->processors[p].name);
+      } else if (!problem.empty()) {
+        soc->entries[p].refuse_here(
+            problem + (soc->rates[p] ? "; `profile --modelled` needs no hardware" : ""));
+      }
+    }
+    machine.processors = processors_of(*soc, machine.topology);
+    if (std::ranges::none_of(machine.processors, [](auto& p) { return p.engine.is_plain(); }))
+      soc->entries.front().refuse_here(
+          "the SoC has no CPU, which runs what no other processor takes");
+  } else {
+    for (const Cpu& cpu : machine.topology.cpus) {
+      if (cpu.unusable.empty()) machine.processors.push_back(cpu_processor({cpu.number}));
+    }
+  }
+  std::vector<int> cpus;
+  for (Processor& processor : machine.processors) {
+    if (processor.kind.empty() && cpus_of(processor).size() == processor.units.size())
+      processor.kind = "cpu";
+    for (const int cpu : cpus_of(processor)) intern(cpus, cpu);
+  }
+  for (Cpu& cpu : machine.topology.cpus) {
+    if (contains(cpus, cpu.number)) {
+      cpu.unusable.clear();
+    } else if (cpu.unusable.empty()) {
+      cpu.unusable = "not in the SoC file";
+    }
+  }
+  const std::vector<double> speeds = measure(cpus);
+  for (int i = 0; i < isize(cpus); ++i) machine.speeds[cpus[i]] = speeds[i];
+  machine.core_kinds = find_core_kinds(machine.topology, machine.speeds);
+  if (!soc) {
+    std::ranges::move(nested_teams(machine), std::back_inserter(machine.processors));
+    if (offers)
+      std::ranges::move(offers(machine.processors), std::back_inserter(machine.processors));
+    give_drivers(machine.processors, weakest_cpu(machine.topology, machine.processors));
+  }
+
+  // By kinds of core, parts and engine.
+  std::map<std::tuple<std::multiset<int>, int, EngineChoice>, int> first_with;
+  for (const Processor& processor : machine.processors) {
+    std::multiset<int> kinds;
+    for (const int cpu : cpus_of(processor)) kinds.insert(machine.core_kinds[cpu]);
+    machine.twin.push_back(
+        first_with
+            .emplace(std::tuple(kinds, chunks_of(processor), processor.engine), isize(machine.twin))
+            .first->second);
+  }
+  return machine;
+}
+
+std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<Soc>& soc,
+                                      const Topology& topology) {
+  if (!plan.origin().cpu.empty() && plan.origin().cpu != topology.name) {
+    plan.document()["machine"].refuse_here(fmt::format(
+        "the plan is for another machine: it was tuned on '{}', and this is '{}'; tune again here, "
+        "or delete this field to run it anyway",
+        plan.origin().cpu, topology.name));
+  }
+  std::vector<Processor> known = soc ? processors_of(*soc, topology) : std::vector<Processor>{};
+  const int described = isize(known);
+  std::ranges::copy(plan.recorded_processors(), std::back_inserter(known));
+
+  std::vector<Processor> processors;
+  for (const JsonValue& name : plan.processor_names()) {
+    const int index = index_of(names_of(known), name.text());
+    const auto cpus = parse_cpu_name(name.text());
+    if (index == kNone && !cpus) {
+      name.refuse_here(fmt::format(
+          "this machine has no processor '{}'; see `parapipe devices`, or describe it with --soc",
+          name.text()));
+    }
+    Processor processor = index != kNone ? known[index] : cpu_processor(*cpus);
+    processor.name = name.text();
+    if (index >= described && processor.engine.needs_soc) {
+      name.refuse_here(
+          fmt::format("processor '{}' has a plugin or options, which only a SoC file may give; "
+                      "pass it with --soc",
+                      processor.name));
+    }
+    if (cpus_of(processor).empty() && processor.driver.empty() && !processor.engine.is_plain()) {
+      processor.driver = cpu_processor({weakest_cpu(topology, {})}).name;
+    }
+    if (const std::string problem = why_unusable(processor, topology); !problem.empty()) {
+      name.refuse_here(problem);
+    }
+    for (int i = 0; soc && i < isize(processor.units); ++i) {
+      const auto has_unit = [&](auto& other) { return contains(other.units, processor.units[i]); };
+      if (std::none_of(known.begin(), known.begin() + described, has_unit)) {
+        name.refuse_here(fmt::format("processor '{}' needs {}, which is not in the SoC file",
+                                     processor.name, processor.units[i]));
+      }
+    }
+    processors.push_back(std::move(processor));
+  }
+  return processors;
+}
+
+}  // namespace parapipe

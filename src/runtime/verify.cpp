@@ -1,0 +1,91 @@
+#include "runtime/verify.h"
+
+#include <ranges>
+#include <utility>
+
+#include "base/compare.h"
+#include "compiler/cut.h"
+#include "formats/parts.h"
+#include "runtime/stream.h"
+
+namespace parapipe {
+
+Reference::Reference(const Model& model, Engine& engine, std::vector<Frame> frames,
+                     std::optional<double> tolerance)
+    : outputs_(model.outputs), frames_(std::move(frames)), tolerance_(tolerance) {
+  const std::unique_ptr<Piece> uncut = engine.prepare_default();
+  try {
+    for (const Frame& frame : frames_) {
+      throw_if_interrupted();
+      expected_.push_back(run_whole(*uncut, model, frame));
+    }
+    if (!model.is_random) return;
+    for (const auto& [name, again] : run_whole(*uncut, model, frames_.front())) {
+      if (!compare(again, expected_.front().at(name), 0).problem.empty())
+        unrepeatable_.insert(name);
+    }
+  } catch (const RunError& error) {
+    fail("the uncut model fails on frame {}: {}", expected_.size(), error.what());
+  }
+}
+
+Verdict Reference::check(Pipeline& pipeline) const {
+  const int count = std::max(isize(frames_), 2 * pipeline.capacity());
+  int fed = 0;
+  Stream stream(pipeline, [&]() -> std::optional<Frame> {
+    return fed < count ? std::optional(frames_[fed++ % frames_.size()]) : std::nullopt;
+  });
+  Verdict verdict;
+  while (const std::optional<Outcome> outcome = stream.next()) {
+    const int frame = verdict.frames_checked++ % isize(frames_);
+    if (verdict.problem.empty() && !outcome->error.empty()) {
+      verdict.problem = outcome->error;
+      verdict.frame = frame;
+    }
+    for (const std::string& name : outputs_) {
+      if (!verdict.problem.empty() || unrepeatable_.contains(name)) continue;
+      const Difference difference =
+          compare(outcome->outputs.at(name), expected_[frame].at(name), tolerance_);
+      verdict.relative_error = std::max(verdict.relative_error, difference.relative_error);
+      if (difference.problem.empty()) continue;
+      verdict.problem = fmt::format("tensor '{}' differs: {}", name, difference.problem);
+      verdict.frame = frame;
+      verdict.tensor = name;
+      verdict.lane = outcome->lane;
+    }
+  }
+  return verdict;
+}
+
+Verdict find_first_difference(
+    const Model& model, const std::function<std::unique_ptr<Engine>(const Model&)>& open_engine,
+    const PlanScope& scope, const Lane& lane, const Frame& frame, std::optional<double> tolerance) {
+  // The uncut model has no parts, so a split operator is checked whole, with its last part.
+  std::vector<Task> tasks = lane.tasks;
+  const std::vector<int> behind = operators_behind(model.dag.size(), lane.splits);
+  std::vector<bool> is_placed(model.dag.size(), false);
+  for (Task& task : std::views::reverse(tasks)) {
+    for (const int index : std::exchange(task.operators, {})) {
+      if (!is_placed[behind[index]]) task.operators.push_back(behind[index]);
+      is_placed[behind[index]] = true;
+    }
+  }
+  const auto borders = border_tensors(model, tasks);
+  Model wider = model;
+  wider.outputs.clear();
+  for (const auto& of_task : borders) std::ranges::copy(of_task, std::back_inserter(wider.outputs));
+  const auto numeric = open_engine(model)->probe(wider.outputs, frame);
+  std::erase_if(wider.outputs, [&](const std::string& name) { return !numeric.contains(name); });
+
+  const std::unique_ptr<Engine> engine = open_engine(wider);
+  Pipeline pipeline(wider, *engine, scope, Plan{{{1, lane.tasks, lane.splits}}});
+  Verdict verdict = Reference(wider, *engine, {frame}, tolerance).check(pipeline);
+  for (int t = 0; t < isize(borders); ++t) {
+    if (!contains(borders[t], verdict.tensor)) continue;
+    verdict.problem +=
+        fmt::format(" (made by task {}, on {})", t, scope.processors[lane.tasks[t].processor].name);
+  }
+  return verdict;
+}
+
+}  // namespace parapipe

@@ -1,0 +1,66 @@
+#include "tuner/profile/modelled.h"
+
+#include <strings.h>
+
+#include "base/stats.h"
+#include "onnx/work.h"
+#include "tuner/profile/empty_table.h"
+
+namespace parapipe {
+namespace {
+
+constexpr int kDigits = 5;
+
+double time_ms(const Work& work, const Rates& rates) {
+  constexpr double kGigaPerMs = 1e6;
+  if (work.bytes == 0 && work.flops == 0) return 0;  // it only changes how a tensor is seen
+  return rates.operator_ms + ((work.flops - work.flops_3x3) / rates.gflops +
+                              work.flops_3x3 / rates.gflops_3x3 + work.bytes / rates.gb_per_s) /
+                                 kGigaPerMs;
+}
+
+/// A type in the wrong case would match nothing, and leave the operator on that processor.
+void check_case(const Soc& soc, int processor, const std::vector<std::string>& node_types) {
+  for (const std::string& lacked : soc.rates[processor]->lacks) {
+    for (const std::string& type : node_types) {
+      if (lacked == type || ::strcasecmp(lacked.c_str(), type.c_str()) != 0) continue;
+      soc.entries[processor]["rates"]["lacks"].refuse_here(
+          fmt::format("'{}' is spelt '{}' in the model", lacked, type));
+    }
+  }
+}
+
+}  // namespace
+
+CostTable model_costs(const Model& model, Engine& engine, const Soc& soc, const Frame& frame) {
+  for (int p = 0; p < isize(soc.rates); ++p) {
+    if (soc.rates[p]) continue;
+    soc.entries[p].refuse_here("--modelled needs the field 'rates' for every processor");
+  }
+  auto types = engine.probe(tensors_to_size(model), frame);
+  CostTable table = empty_table(model, types, soc.processors, frame);
+  table.origin.source = "modelled";
+  table.name = fmt::format("{} on {}", table.origin.model_name, soc.name);
+  table.idle_w = soc.idle_w;
+  table.links = soc.links;
+
+  for (const auto& [name, tensor] : frame) types[name] = {tensor.type(), tensor.shape()};
+  const std::vector<Work> works = count_work(model, std::move(types));
+  for (int op = 0; op < table.operator_count(); ++op) {
+    const std::vector<std::string>& node_types = works[op].node_types;
+    for (int p = 0; p < table.processor_count(); ++p) {
+      const Rates& rates = *soc.rates[p];
+      check_case(soc, p, node_types);
+      if (std::ranges::find_first_of(node_types, rates.lacks) != node_types.end()) continue;
+      table.ms[op][p] = rounded(time_ms(works[op], rates), kDigits);
+      if (soc.active_w[p]) table.mj[op][p] = rounded(table.ms[op][p] * *soc.active_w[p], kDigits);
+    }
+    if (std::ranges::min(table.ms[op]) == kInfinity) {
+      refuse("no processor of {} can run operator '{}' ({})", soc.name, model.operators[op].name,
+             model.operators[op].type);
+    }
+  }
+  return table;
+}
+
+}  // namespace parapipe

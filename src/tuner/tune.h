@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "planner/options.h"
+#include "report/findings.h"
+#include "runtime/setup.h"
+
+namespace parapipe {
+
+/// The default time limits.
+inline constexpr double kPlanSeconds = 25;
+inline constexpr double kTuneSeconds = 60;
+
+struct Tuning {
+  Platform platform;
+  /// Frames to measure with; empty for seeded random ones.
+  Path input;
+  /// As in compare().
+  std::optional<double> tolerance;
+  /// Its deadline is for the whole of tuning.
+  SearchOptions search;
+};
+
+/// Measures the model on this machine.
+CostTable profile(const Model& model, const Platform& platform, const Path& input,
+                  const Deadline& deadline, const Progress& progress);
+
+/// Estimates the model's costs on the platform's SoC, which need not be this machine.
+CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input);
+
+/// Profiles, searches, then checks and measures the finalists beside the baselines. The front is
+/// chosen by the measurements. An interrupt after profiling returns the best known so far.
+Findings tune(const Model& model, const Tuning& options);
+
+}  // namespace parapipe
