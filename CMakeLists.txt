@@ -20,6 +20,7 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 include(cmake/Dependencies.cmake)
+include(cmake/CompileByFolder.cmake)
 
 add_library(parapipe_options INTERFACE)
 target_compile_options(parapipe_options INTERFACE

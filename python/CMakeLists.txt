@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 # The package is laid out in the build folder, ready for PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/parapipe)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp planning.cpp running.cpp)
+parapipe_compile_by_folder(_native)
 target_link_libraries(_native PRIVATE parapipe_tuner)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -6,8 +6,8 @@
 namespace parapipe {
 namespace {
 
-constexpr const char* kFormat = "parapipe-costs";
-constexpr int kVersion = 1;
+constexpr const char* kCostTableFormat = "parapipe-costs";
+constexpr int kCostTableVersion = 1;
 constexpr long long kMostCells = 50'000'000;
 
 Dag read_edges(const JsonValue& document, const NameIndex& operators) {
@@ -78,7 +78,7 @@ Json operator_json(const CostTable& table, int op) {
 }  // namespace
 
 CostTable read_cost_table(const JsonValue& document) {
-  document.require_format(kFormat, kVersion);
+  document.require_format(kCostTableFormat, kCostTableVersion);
   document.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
                        "idle_w", "processors", "links", "operators", "edges"});
   const std::vector<Processor> processors = read_processors(document["processors"]);
@@ -105,7 +105,8 @@ CostTable read_cost_table(const JsonValue& document) {
 }
 
 std::string cost_table_text(const CostTable& table) {
-  Json document = {{"format", kFormat}, {"version", kVersion}, {"name", table.name}};
+  Json document = {
+      {"format", kCostTableFormat}, {"version", kCostTableVersion}, {"name", table.name}};
   add_origin(table.origin, document);
   if (table.idle_w > 0) document["idle_w"] = table.idle_w;
   for (const Processor& processor : table.processors) {

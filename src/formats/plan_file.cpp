@@ -9,8 +9,8 @@
 namespace parapipe {
 namespace {
 
-constexpr const char* kFormat = "parapipe-plan";
-constexpr int kVersion = 1;
+constexpr const char* kPlanFormat = "parapipe-plan";
+constexpr int kPlanVersion = 1;
 
 Json lane_json(const Lane& lane, const PlanScope& scope) {
   const std::vector<std::string> names = with_parts(scope, lane.splits).operator_names;
@@ -29,7 +29,7 @@ Json lane_json(const Lane& lane, const PlanScope& scope) {
 }  // namespace
 
 PlanFile::PlanFile(JsonValue document) : document_(std::move(document)) {
-  document_.require_format(kFormat, kVersion);
+  document_.require_format(kPlanFormat, kPlanVersion);
   document_.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
                         "processors", "lanes", "predicted", "measured"});
   origin_ = read_origin(document_);
@@ -124,7 +124,8 @@ Json measurement_json(const Measurement& measured) {
 }
 
 Json plan_json(const Plan& plan, const CostTable& table) {
-  Json document = {{"format", kFormat}, {"version", kVersion}, {"name", describe(plan, table)}};
+  Json document = {
+      {"format", kPlanFormat}, {"version", kPlanVersion}, {"name", describe(plan, table)}};
   add_origin(table.origin, document);
   document["predicted"] = prediction_json(plan.predicted);
   for (const Lane& lane : plan.lanes) {

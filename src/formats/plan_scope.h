@@ -43,6 +43,13 @@ struct Processor {
   EngineChoice engine;
   /// For an accelerator with no CPU among its units: the CPU that feeds it and is free meanwhile.
   std::string driver;
+  /// Whether the planner may give it the parts of a split operator. Any processor may read their
+  /// results. Its backend declares this, and a cost table records it.
+  bool takes_parts = true;
+  /// What it costs to pass a tensor from one of its tasks to a later one, if the engine cannot keep
+  /// the tensor as it is. A GPU that goes through the host's memory pays this. Only cost tables
+  /// give it.
+  double round_trip_ms_per_mb = 0;
 };
 
 using UnitSet = std::bitset<kMostUnits>;

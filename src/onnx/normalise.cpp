@@ -11,7 +11,7 @@
 namespace parapipe {
 namespace {
 
-using Names = std::unordered_set<std::string>;
+using NameSet = std::unordered_set<std::string>;
 
 template <typename Message, typename Keep>
 void keep_only(google::protobuf::RepeatedPtrField<Message>& list, Keep keep) {
@@ -41,7 +41,7 @@ void name_nodes(onnx::GraphProto& graph) {
 }
 
 Dag node_graph(const onnx::GraphProto& graph, const GraphIndex& index) {
-  Names given;
+  NameSet given;
   for (std::string& name : initializer_names(graph)) given.insert(std::move(name));
   for (const auto& input : graph.input()) given.insert(input.name());
   std::vector<Edge> edges;
@@ -85,7 +85,7 @@ void normalise(OnnxModel& model) {
   const std::vector<int> order =
       order_by_priority(node_graph(graph, index), std::vector<double>(graph.node_size(), 0));
 
-  Names live;
+  NameSet live;
   for (const auto& output : graph.output()) live.insert(output.name());
   const auto is_live = [&](const std::string& name) { return live.contains(name); };
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
@@ -98,7 +98,7 @@ void normalise(OnnxModel& model) {
   graph.mutable_node()->Swap(&nodes);
 
   const std::vector<std::string> listed = initializer_names(graph);
-  const Names initializers(listed.begin(), listed.end());
+  const NameSet initializers(listed.begin(), listed.end());
   keep_only(*graph.mutable_input(), [&](auto& in) { return !initializers.contains(in.name()); });
   keep_only(*graph.mutable_initializer(), [&](auto& tensor) { return is_live(tensor.name()); });
   keep_only(*graph.mutable_sparse_initializer(),

@@ -33,6 +33,8 @@ struct SearchOptions {
   Limits limits;
   Deadline deadline;
   Progress progress;
+  /// Starts the search's random numbers.
+  unsigned seed = 0;
 };
 
 /// For a program's call. The time limit counts from now. Throws InputError for a bad name or

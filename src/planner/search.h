@@ -18,6 +18,9 @@ struct SearchResult {
   std::vector<Solve> solves;
   /// What the user should know of how the request was read.
   std::vector<std::string> notes;
+  /// Whether the clock ended the search before it had done its work, so that another run with the
+  /// same table and seed may give other plans.
+  bool was_cut_short = false;
 };
 
 /// Returns the best found by the deadline. Throws RunError if the mode allows no plan at all.

@@ -38,7 +38,7 @@ Json lane_json(const CostTable& whole, const Lane& lane) {
   return {{"tasks", std::move(tasks)}, {"runs", std::move(runs)}};
 }
 
-Json entry_json(const Entry& entry, const Findings& findings) {
+Json page_entry_json(const Entry& entry, const Findings& findings) {
   const Prediction figures = entry.figures();
   Json object = {{"name", entry.name},
                  {"baseline", entry.baseline},
@@ -84,10 +84,11 @@ std::string report_html(const Findings& findings, const Path& folder) {
     data["processors"].push_back({{"name", table.processors[p].name}, {"units", table.units[p]}});
   }
   for (int i = 0; i < isize(findings.front); ++i) {
-    Json& entry = data["plans"].emplace_back(entry_json(findings.front[i], findings));
+    Json& entry = data["plans"].emplace_back(page_entry_json(findings.front[i], findings));
     entry["command"] = run_command_for(findings, folder / plan_file_name(i));
   }
-  for (const Entry& entry : findings.others) data["plans"].push_back(entry_json(entry, findings));
+  for (const Entry& entry : findings.others)
+    data["plans"].push_back(page_entry_json(entry, findings));
 
   std::string safe;  // no name may end the script element
   for (const char c : data.dump(-1, ' ', false, Json::error_handler_t::replace)) {

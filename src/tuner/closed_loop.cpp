@@ -8,7 +8,7 @@
 namespace parapipe {
 namespace {
 
-constexpr int kMostRounds = 5;
+constexpr int kMostFeedbackRounds = 5;
 constexpr double kLongestSamplingMs = 3000;
 constexpr double kLongestMappingMs = 1000;
 /// How many lanes go on from one round to the next.
@@ -28,9 +28,10 @@ class ClosedLoop {
     add(first);
     if (const std::optional<Lane> team = quickest_team()) add(*team);
     double round_ms = 3 * benchmark_.longest_entry_ms();  // it enters two lanes, and times them
-    for (int round = 0; round < kMostRounds && 0.8 * round_ms < deadline.remaining_ms(); ++round) {
+    for (int round = 0; round < kMostFeedbackRounds && 0.8 * round_ms < deadline.remaining_ms();
+         ++round) {
       const double began_ms = now_ms();
-      const Deadline share = deadline.share(1.0 / std::min(3, kMostRounds - round));
+      const Deadline share = deadline.share(1.0 / std::min(3, kMostFeedbackRounds - round));
       propose(round, share.share(0.5));
       progress("timing {} lanes stretch by stretch", racing_.size());
       learn(share.share(0.8).within_ms(kLongestSamplingMs));

@@ -9,7 +9,7 @@
 namespace parapipe {
 namespace {
 
-constexpr int kLongestStretch = 48;
+constexpr int kLongestDuetWindow = 48;
 
 Schedule descend(const Window& window, const Deadline& deadline) {
   const CostTable& table = window.table;
@@ -48,9 +48,9 @@ Schedule descend(const Window& window, const Deadline& deadline) {
 
 void move_and_swap(const CostTable& table, Schedule& schedule, const Deadline& deadline) {
   const int size = table.operator_count();
-  const std::vector<Stretch> stretches = size <= kLongestStretch
+  const std::vector<Stretch> stretches = size <= kLongestDuetWindow
                                              ? std::vector<Stretch>{{0, size}}
-                                             : subgraph_stretches(table.dag, kLongestStretch);
+                                             : subgraph_stretches(table.dag, kLongestDuetWindow);
   for (bool fell = true; std::exchange(fell, false);) {
     for (const Stretch stretch : stretches) {
       if (deadline.passed()) return;

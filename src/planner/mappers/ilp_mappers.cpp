@@ -8,7 +8,7 @@ namespace parapipe {
 namespace {
 
 constexpr int kLargestWhole = 32;
-constexpr int kLongestStretch = 20;
+constexpr int kLongestSolverWindow = 20;
 /// What HiGHS usually solves to the end in well under a second.
 constexpr int kFew = 12;
 constexpr double kShortestSolveMs = 10;
@@ -34,7 +34,7 @@ WindowSolver recording(const char* formulation, std::vector<Solve>& solves) {
 
 std::vector<Stretch> stretches_for_solver(const Dag& dag) {
   if (dag.size() <= kLargestWhole) return {{0, dag.size()}};
-  return subgraph_stretches(dag, kLongestStretch);
+  return subgraph_stretches(dag, kLongestSolverWindow);
 }
 
 /// The window with each branch as one operator, which waits for all its inputs before it starts.
@@ -80,7 +80,7 @@ void improve_by_either_ilp(const CostTable& table, Schedule& schedule, const Dea
                            std::vector<Solve>& solves) {
   const int size = table.operator_count();
   const auto solve = [&](const Window& window, const Deadline& share) {
-    if (window.table.operator_count() <= kFew || size <= kLongestStretch)
+    if (window.table.operator_count() <= kFew || size <= kLongestSolverWindow)
       return recording("fine", solves)(window, share);
     const auto branches = branches_of(window.table);
     if (isize(branches) > kFew) return window.current;
@@ -88,8 +88,8 @@ void improve_by_either_ilp(const CostTable& table, Schedule& schedule, const Dea
                   indices(table.processor_count()));
   };
   sweep(table, schedule,
-        size <= kLongestStretch ? std::vector<Stretch>{{0, size}}
-                                : subgraph_stretches(table.dag, size),
+        size <= kLongestSolverWindow ? std::vector<Stretch>{{0, size}}
+                                     : subgraph_stretches(table.dag, size),
         deadline, solve);
 }
 

@@ -14,7 +14,7 @@
 namespace parapipe {
 namespace {
 
-constexpr int kDigits = 5;
+constexpr int kMeasuredDigits = 5;
 
 /// The uncut model's time on each processor, without the profiler. They take turns, so that a
 /// change in the machine's speed touches all alike.
@@ -68,7 +68,7 @@ CostTable measure_costs(const Model& model, Engine& engine, const EngineFactory&
   const auto record = [&](int kind, const std::vector<double>& times_ms, Lane lane) {
     busy_lanes[kind] = std::move(lane);
     for (int op = 0; op < table.operator_count(); ++op) {
-      const double ms = rounded(times_ms[op], kDigits);
+      const double ms = rounded(times_ms[op], kMeasuredDigits);
       for (int p = 0; p < table.processor_count(); ++p) {
         if (machine.twin[p] == kind) table.ms[op][p] = ms;
       }

@@ -9,7 +9,7 @@
 namespace parapipe {
 namespace {
 
-constexpr int kDigits = 5;
+constexpr int kModelledDigits = 5;
 
 double time_ms(const Work& work, const Rates& rates) {
   constexpr double kGigaPerMs = 1e6;
@@ -52,8 +52,9 @@ CostTable model_costs(const Model& model, Engine& engine, const Soc& soc, const 
       const Rates& rates = *soc.rates[p];
       check_case(soc, p, node_types);
       if (std::ranges::find_first_of(node_types, rates.lacks) != node_types.end()) continue;
-      table.ms[op][p] = rounded(time_ms(works[op], rates), kDigits);
-      if (soc.active_w[p]) table.mj[op][p] = rounded(table.ms[op][p] * *soc.active_w[p], kDigits);
+      table.ms[op][p] = rounded(time_ms(works[op], rates), kModelledDigits);
+      if (soc.active_w[p])
+        table.mj[op][p] = rounded(table.ms[op][p] * *soc.active_w[p], kModelledDigits);
     }
     if (std::ranges::min(table.ms[op]) == kInfinity) {
       refuse("no processor of {} can run operator '{}' ({})", soc.name, model.operators[op].name,

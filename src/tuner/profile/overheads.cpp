@@ -20,7 +20,7 @@ constexpr int kRounds = 5;
 constexpr double kLongestTrialMs = 15;
 /// On a machine so slow that one figure takes longer, it rests on fewer rounds and on one size.
 constexpr double kPatienceMs = 400;
-constexpr int kDigits = 3;
+constexpr int kOverheadDigits = 3;
 
 using Pair = std::pair<int, int>;
 
@@ -101,7 +101,7 @@ double copy_ms_per_mb(int cpu) {
       samples.push_back((now_ms() - began_ms) / (kCopies * (kLargeBytes / kBytesPerMb)));
     }
   });
-  return rounded(median(samples), kDigits);
+  return rounded(median(samples), kOverheadDigits);
 }
 
 }  // namespace
@@ -136,8 +136,9 @@ void measure_overheads(const EngineFactory& open_engine, const Machine& machine,
     Processor& processor = table.processors[p];
     const Processor& twin = table.processors[machine.twin[p]];
     const bool is_first = machine.twin[p] == p;
-    if_possible(
-        [&] { processor.task_ms = is_first ? rounded(small.task_ms(p), kDigits) : twin.task_ms; });
+    if_possible([&] {
+      processor.task_ms = is_first ? rounded(small.task_ms(p), kOverheadDigits) : twin.task_ms;
+    });
     processor.copy_ms_per_mb =
         is_first ? copy_ms_per_mb(leading_cpu(processor)) : twin.copy_ms_per_mb;
   }
@@ -149,8 +150,8 @@ void measure_overheads(const EngineFactory& open_engine, const Machine& machine,
       const double large_ms = patience.passed() ? small_ms : large.transfer_ms(ends);
       const double slope =
           std::max(0.0, (large_ms - small_ms) / (large.megabytes() - small.megabytes()));
-      links[kind] = {rounded(std::max(0.0, small_ms - slope * small.megabytes()), kDigits),
-                     rounded(slope, kDigits)};
+      links[kind] = {rounded(std::max(0.0, small_ms - slope * small.megabytes()), kOverheadDigits),
+                     rounded(slope, kOverheadDigits)};
     });
   }
   for (int a = 0; a < table.processor_count(); ++a) {
