@@ -9,18 +9,20 @@ function(parapipe_test name)
   target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gtest_main)
   parapipe_compile_by_folder(${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT 900 ENVIRONMENT PARAPIPE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endfunction()
 
 parapipe_test(planner USES parapipe_planner
   SOURCES partition_test.cpp simulate_test.cpp mapper_test.cpp search_test.cpp)
 parapipe_test(machine USES parapipe_platform SOURCES machine_test.cpp power_test.cpp)
 parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp)
-parapipe_test(engine USES parapipe_runtime SOURCES engine_test.cpp)
-parapipe_test(tune USES parapipe_tuner SOURCES tune_test.cpp)
+parapipe_test(compiler USES parapipe_runtime
+  SOURCES compiler_test.cpp context_test.cpp onnxruntime_test.cpp)
+parapipe_test(tune USES parapipe_tuner SOURCES tune_test.cpp board_test.cpp)
 parapipe_test(library USES parapipe::runner SOURCES library_test.cpp)
 target_compile_definitions(library_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_compile_definitions(engine_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_compile_definitions(compiler_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_subdirectory(fuzz)
 
 # It takes the place of libOpenCL.so, for Arm Compute Library on PoCL.

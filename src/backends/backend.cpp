@@ -1,23 +1,25 @@
 #include "backends/backend.h"
 
-#include "backends/memory_pool.h"
-
 namespace parapipe {
 
-Processor driven_by(const std::string& engine, const std::string& device, Processor base) {
+Pieces compile_each(const CompileRequest& request,
+                    const std::function<std::unique_ptr<Piece>(const PieceRequest&)>& compile) {
+  Pieces pieces;
+  for (const PieceRequest& piece : request.pieces) {
+    throw_if_interrupted();
+    try {
+      pieces.push_back(compile(piece));
+    } catch (const RunError& error) {
+      throw PieceRefused(isize(pieces), error.what());
+    }
+  }
+  return pieces;
+}
+
+Processor with_engine(Processor base, const std::string& engine, const std::string& device) {
   base.name = engine + ":" + base.name;
   base.engine = {engine, device};
   return base;
-}
-
-const Tensor& room_for(Value& output, const TensorType& type) {
-  if (!output.is_planned) {
-    output = {{type.type, type.shape, memory_pool::block(byte_size(type.type, type.shape))}};
-  } else if (output.tensor.type() != type.type || output.tensor.shape() != type.shape) {
-    fail("an output is {} {}, and the buffer given for it is not", info(type.type).name,
-         shape_text(type.shape));
-  }
-  return output.tensor;
 }
 
 }  // namespace parapipe

@@ -1,37 +1,152 @@
-// Every processor but ONNX Runtime's CPU is driven through a backend, which sees one portable piece
-// at a time. docs/engines.md shows how to add one.
+// The one interface between parapipe and a library that computes. README.md in this folder shows
+// how to implement it.
+//
+// The compiler calls a backend in two steps. `optimise` sees all of a lane's operators that the
+// backend will run, as one model, and may rewrite it. The compiler cuts the result into a piece for
+// each task, and `compile` then gets all those pieces in one call.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "backends/engine.h"
+#include "backends/inspector.h"
+#include "backends/piece.h"
+#include "base/clock.h"
+#include "base/digest.h"
+#include "formats/plan_scope.h"
+#include "onnx/model.h"
 #include "onnx/onnx_model.h"
+#include "platform/abilities.h"
 
 namespace parapipe {
 
-/// Thread safe. A backend that cannot start throws InputError, saying why, from its opener.
+/// What `parapipe devices` says of an engine, and what tells one build of it from another.
+struct EngineInfo {
+  std::string version;
+
+  /// Text that changes when the engine's library does, even if its version stays the same.
+  std::string build_stamp;
+
+  /// The library's file, and the providers that are built into it. Either may be empty.
+  std::string library;
+  std::vector<std::string> providers;
+};
+
+/// A model that a backend has rewritten for its engine. It is still ONNX, so that the compiler can
+/// cut and cache it, but it may hold the engine's own operators.
+struct OptimisedModel {
+  OnnxModel graph;
+
+  /// The layout of each tensor that is not row-major.
+  std::map<std::string, Layout> layouts;
+
+  /// The types of the outputs of a piece of `graph`, in their order, given those of its inputs.
+  /// Throws RunError if the engine cannot load the piece.
+  std::function<std::vector<onnx::TypeProto>(const OnnxModel& piece)> infer_outputs;
+};
+
+/// One piece for a backend to compile.
+struct PieceRequest {
+  /// Its inputs and outputs are the piece's ports. Unless the processor runs everything, they are
+  /// all tensors of numbers, with stated types.
+  OnnxModel graph;
+
+  /// Whether the graph was cut from what `optimise` returned. If not, it is portable ONNX.
+  bool is_optimised = false;
+
+  Processor processor;
+
+  /// The form in which each input arrives, and all the forms in which each output is wanted. They
+  /// are portable unless the backend keeps its working form.
+  std::vector<Form> input_forms;
+  std::vector<std::vector<Form>> output_forms;
+
+  /// Covers the graph, the values of its weights, the engine's build and options, and the CPU. It
+  /// does not cover the processor's units. A backend may cache or share its work under this key.
+  Digest content;
+
+  /// False for a piece that is compiled only to see whether the processor takes it.
+  bool is_worth_caching = true;
+};
+
+/// All the pieces of one lane that have the same engine, device and options.
+struct CompileRequest {
+  std::vector<PieceRequest> pieces;
+
+  /// Set while many plans of one model are loaded together, as in `tune`. Holding a weight's
+  /// original is then worthwhile if it lets the plans share the engine's own form of that weight.
+  bool has_sibling_plans = false;
+};
+
+/// Thrown by `compile` for a piece that the processor cannot run by itself.
+class PieceRefused : public RunError {
+ public:
+  PieceRefused(int position, const std::string& reason) : RunError(reason), piece(position) {}
+
+  /// Its position in the request.
+  int piece;
+};
+
+using Pieces = std::vector<std::unique_ptr<Piece>>;
+
+/// Thread safe, apart from `start`. Constructing a backend loads nothing, so `name` and `abilities`
+/// work where the engine is not installed. The other methods are called only after `start`.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual std::string version() const = 0;
+  /// What a file's "engine" field calls it.
+  virtual std::string name() const = 0;
 
-  /// The processors that it adds where there is no SoC file. `cpus` are the cores and teams found.
+  virtual Abilities abilities(const EngineChoice& engine) const = 0;
+
+  /// Loads the engine's library. Throws InputError, saying why, if it cannot.
+  virtual void start() = 0;
+
+  virtual EngineInfo info() const = 0;
+
+  /// The processors that it adds to a machine with no SoC file. `cpus` are the cores and teams that
+  /// discovery found.
   virtual std::vector<Processor> offer(const std::vector<Processor>& cpus) = 0;
 
-  /// The piece's ports are the graph's inputs and outputs, which all have types. An output marked
-  /// in `stays` is read only on this processor, so it need not come to the host. Throws RunError
-  /// unless the processor itself runs every node. Piece::run returns once the device has finished.
-  virtual std::unique_ptr<Piece> compile(const OnnxModel& piece, const Processor& processor,
-                                         const std::vector<bool>& stays) = 0;
+  /// Returns a piece for each one in the request, in the same order. Throws PieceRefused, or
+  /// InputError for a device or an option that the engine does not know.
+  virtual Pieces compile(const CompileRequest& request) = 0;
+
+  // The remaining methods are optional.
+
+  /// Rewrites a model in which `borders` are the tensors between tasks. Those must keep their names
+  /// and values, and nothing may be fused across them. The result is cached. Returning nothing asks
+  /// for portable pieces. So does throwing RunError, but the user is then warned.
+  virtual std::optional<OptimisedModel> optimise(const Model& /*model*/,
+                                                 const std::vector<std::string>& /*borders*/,
+                                                 const EngineChoice& /*engine*/) {
+    return std::nullopt;
+  }
+
+  /// Each operator's mean time in ms by the engine's profiler, over as many runs of `uncut` as fit.
+  /// Profilers inflate times, so only the proportions are used. It is called on a thread pinned as
+  /// for Piece::run. If it returns nothing, each operator is timed as a task of its own.
+  virtual std::optional<std::vector<double>> time_operators(const Model& /*model*/,
+                                                            const PieceRequest& /*uncut*/,
+                                                            const Frame& /*frame*/,
+                                                            const Deadline& /*deadline*/) {
+    return std::nullopt;
+  }
+
+  /// Only a backend that returns an inspector can be the reference backend.
+  virtual std::unique_ptr<Inspector> inspect(const Model& /*model*/) { return nullptr; }
 };
 
-/// `base` under another engine, with a name like "openvino:cpu0-3".
-Processor driven_by(const std::string& engine, const std::string& device, Processor base);
+/// For a backend that compiles one piece at a time. A RunError from `compile` refuses that piece.
+Pieces compile_each(const CompileRequest& request,
+                    const std::function<std::unique_ptr<Piece>(const PieceRequest&)>& compile);
 
-/// Host memory for a piece's result: that which the output already has, or else new memory.
-const Tensor& room_for(Value& output, const TensorType& type);
+/// For `offer`: the processor `base` under another engine, with a name like "openvino:cpu0-3".
+Processor with_engine(Processor base, const std::string& engine, const std::string& device);
 
 }  // namespace parapipe

@@ -15,14 +15,14 @@
 #include "base/base.h"
 #include "base/dtype.h"
 
-namespace parapipe::memory_pool {
+namespace parapipe {
 namespace {
 
 constexpr size_t kCacheLine = 64;
 /// Vector kernels may read a little past the end of a tensor.
 constexpr size_t kOverrun = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
-constexpr size_t kSmallestChunk = size_t{64} << 20;
+constexpr size_t kSmallestRegion = size_t{64} << 20;
 
 size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
 
@@ -31,18 +31,19 @@ size_t gap_to_huge_page(const char* at) {
   return round_up(address, kHugePage) - address;
 }
 
-class Arena;
+}  // namespace
 
-/// Precedes each block.
-struct alignas(kCacheLine) Header {
+/// Stands in front of each block.
+struct alignas(kCacheLine) MemoryPool::Header {
   Arena* arena;
-  /// With the header.
+  /// The block's size, this header included.
   size_t size;
   Header* next_returned;
 };
 
-/// Best fit, with neighbouring free blocks merged.
-class alignas(kCacheLine) Arena {
+/// One CPU's share of the pool. It hands out the smallest free block that fits, and merges free
+/// blocks that are neighbours.
+class alignas(kCacheLine) MemoryPool::Arena {
  public:
   Header* allocate(size_t bytes) {
     const size_t size = round_up(sizeof(Header) + bytes + kOverrun, kCacheLine);
@@ -57,7 +58,8 @@ class alignas(kCacheLine) Arena {
     return new (start) Header{this, size, nullptr};
   }
 
-  /// Takes no lock, so that no core ever waits for another.
+  /// Blocks are often released on another core. This only adds the block to a list, without a lock,
+  /// so that no core ever waits for another. The arena's next allocation collects the list.
   void give_back(Header* block) {
     block->next_returned = returned_.load(std::memory_order_relaxed);
     while (!returned_.compare_exchange_weak(block->next_returned, block)) {
@@ -98,7 +100,7 @@ class alignas(kCacheLine) Arena {
   }
 
   bool grow(size_t at_least) {
-    const size_t size = round_up(std::max(at_least, kSmallestChunk), kHugePage);
+    const size_t size = round_up(std::max(at_least, kSmallestRegion), kHugePage);
     void* mapped = ::mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED) return false;
@@ -126,64 +128,37 @@ class alignas(kCacheLine) Arena {
   std::atomic<Header*> returned_{nullptr};
 };
 
-/// Never destroyed: a caller's static objects may hold outputs until the process ends.
-std::vector<Arena>& arenas() {
-  static auto& all = *new std::vector<Arena>(std::max(1L, ::sysconf(_SC_NPROCESSORS_CONF)));
-  return all;
-}
+MemoryPool::MemoryPool() : arenas_(std::max(1L, ::sysconf(_SC_NPROCESSORS_CONF))) {}
+MemoryPool::~MemoryPool() = default;
 
-std::shared_ptr<void> copy_bytes(std::string_view bytes) {
-  std::shared_ptr<void> copy = block(bytes.size());
-  if (!bytes.empty()) std::memcpy(copy.get(), bytes.data(), bytes.size());
-  return copy;
-}
-
-}  // namespace
-
-void* allocate(size_t bytes) noexcept {
+void* MemoryPool::allocate(size_t bytes) noexcept {
   if (bytes > std::numeric_limits<size_t>::max() / 4) return nullptr;
-  Header* block = arenas()[static_cast<size_t>(::sched_getcpu()) % arenas().size()].allocate(bytes);
-  return block == nullptr ? nullptr : block + 1;
+
+  Arena& arena = arenas_[static_cast<size_t>(::sched_getcpu()) % arenas_.size()];
+  Header* header = arena.allocate(bytes);
+  return header == nullptr ? nullptr : header + 1;
 }
 
-void release(void* block) noexcept {
+void MemoryPool::release(void* block) noexcept {
   if (block == nullptr) return;
   Header* header = static_cast<Header*>(block) - 1;
   header->arena->give_back(header);
 }
 
-void trim() {
-  for (Arena& arena : arenas()) arena.trim();
-}
-
-std::shared_ptr<void> block(size_t bytes) {
+std::shared_ptr<void> MemoryPool::block(size_t bytes) {
   std::shared_ptr<void> allocated(allocate(bytes), release);
   if (!allocated) throw std::bad_alloc();
   return allocated;
 }
 
-Tensor copy(const Tensor& tensor) {
-  return {tensor.type(), tensor.shape(), copy_bytes(bytes_of(tensor))};
+Tensor MemoryPool::copy(const Tensor& tensor) {
+  Tensor copied(tensor.type(), tensor.shape(), block(tensor.byte_size()));
+  std::ranges::copy(bytes_of(tensor), copied.data<char>());
+  return copied;
 }
 
-Tensor share(const Tensor& weight) {
-  static std::mutex mutex;
-  // By size and a hash of the middle; a weight is only taken once all of it compares equal.
-  static std::multimap<std::pair<size_t, size_t>, std::weak_ptr<void>> copies;
-  const std::string_view bytes = bytes_of(weight);
-  const std::pair key(bytes.size(),
-                      std::hash<std::string_view>()(bytes.substr(bytes.size() / 2, 4096)));
-  const std::scoped_lock lock(mutex);
-  for (auto [entry, end] = copies.equal_range(key); entry != end;) {
-    const std::shared_ptr<void> copy = entry->second.lock();
-    if (copy && std::memcmp(copy.get(), bytes.data(), bytes.size()) == 0) {
-      return {weight.type(), weight.shape(), copy};
-    }
-    entry = copy ? std::next(entry) : copies.erase(entry);
-  }
-  const std::shared_ptr<void> copy = copy_bytes(bytes);
-  copies.emplace(key, copy);
-  return {weight.type(), weight.shape(), copy};
+void MemoryPool::trim() {
+  for (Arena& arena : arenas_) arena.trim();
 }
 
-}  // namespace parapipe::memory_pool
+}  // namespace parapipe

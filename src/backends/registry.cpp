@@ -1,51 +1,65 @@
 #include "backends/registry.h"
 
-#include <mutex>
-
 #include "backends/acl/acl.h"
-#include "backends/onnxruntime/provider.h"
+#include "backends/onnxruntime/onnxruntime.h"
 #include "backends/openvino/openvino.h"
 #include "base/text.h"
 
 namespace parapipe {
-namespace {
 
-struct Known {
-  const char* name;
-  std::unique_ptr<Backend> (*open)(const std::string& ort_library);
-};
-
-constexpr auto kKnown = std::to_array<Known>({
-    {kDefaultEngine,
-     [](const std::string& library) { return ort::open_providers(ort::load_library(library)); }},
-    {"openvino", [](const std::string&) { return open_openvino(); }},
-    {"acl", [](const std::string&) { return open_acl(); }},
-});
-
-}  // namespace
-
-std::vector<std::string> backend_names() {
-  std::vector<std::string> names;
-  names.reserve(kKnown.size());
-  for (const Known& known : kKnown) names.emplace_back(known.name);
-  return names;
+std::vector<std::unique_ptr<Backend>> built_in_backends(Resources& resources,
+                                                        const std::string& reference_library) {
+  std::vector<std::unique_ptr<Backend>> backends;
+  backends.push_back(make_onnxruntime_backend(resources, reference_library));
+  backends.push_back(make_openvino_backend(resources));
+  backends.push_back(make_acl_backend(resources));
+  return backends;
 }
 
-Backend& find_backend(const std::string& name, const std::string& ort_library) {
-  static std::mutex mutex;
-  // Never destroyed: pieces may outlive main().
-  static auto& started =
-      *new std::map<std::pair<std::string, std::string>, std::unique_ptr<Backend>>;
-  const int index = index_of(backend_names(), name);
-  if (index == kNone) refuse("there is no engine '{}'{}", name, suggestion(name, backend_names()));
-  const std::scoped_lock lock(mutex);
-  std::unique_ptr<Backend>& backend = started[{name, ort_library}];
+Backends::Backends(std::vector<std::unique_ptr<Backend>> backends) {
+  for (std::unique_ptr<Backend>& backend : backends) entries_.push_back({std::move(backend)});
+}
+
+std::vector<std::string> Backends::names() const {
+  std::vector<std::string> all;
+  all.reserve(entries_.size());
+  for (const Entry& entry : entries_) all.push_back(entry.backend->name());
+  return all;
+}
+
+Backend& Backends::find(const std::string& name) {
+  const int index = index_of(names(), name);
+  if (index == kNone) refuse("there is no engine '{}'{}", name, suggestion(name, names()));
+
+  const std::scoped_lock lock(starting_);
+  Entry& entry = entries_[index];
   try {
-    if (!backend) backend = kKnown.at(index).open(ort_library);
+    if (!entry.is_started) entry.backend->start();
   } catch (const Error& error) {
     refuse("the engine {} is missing: {}", name, error.what());
   }
-  return *backend;
+  entry.is_started = true;
+  return *entry.backend;
+}
+
+Abilities Backends::abilities(const EngineChoice& engine) const {
+  const int index = index_of(names(), engine.name);
+  return index == kNone ? Abilities{} : entries_[index].backend->abilities(engine);
+}
+
+EngineCatalogue Backends::catalogue() {
+  const auto offers = [this](const std::vector<Processor>& cpus) {
+    std::vector<Processor> offered;
+    for (const std::string& name : names()) {
+      try {
+        std::ranges::move(find(name).offer(cpus), std::back_inserter(offered));
+      } catch (const Error&) {
+        continue;  // every engine is optional here, and `devices` says why one is missing
+      }
+    }
+    return offered;
+  };
+  return {[this](const EngineChoice& engine) { return abilities(engine); }, offers};
 }
 
 }  // namespace parapipe

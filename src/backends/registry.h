@@ -1,16 +1,51 @@
-// The engines that parapipe knows, beside ONNX Runtime's CPU. To add one, list it in backends.cpp.
+// The backends that a process can use. registry.cpp is the only file outside a backend's own folder
+// that names it.
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "backends/backend.h"
+#include "backends/resources.h"
+#include "platform/machine.h"
 
 namespace parapipe {
 
-std::vector<std::string> backend_names();
+/// Thread safe. Each backend is started when it is first needed.
+class Backends {
+ public:
+  /// The first one is the reference backend.
+  explicit Backends(std::vector<std::unique_ptr<Backend>> backends);
 
-/// Started on first use, and kept. Throws InputError, saying why, if it is missing.
-Backend& find_backend(const std::string& name, const std::string& ort_library);
+  std::vector<std::string> names() const;
+
+  /// Throws InputError, saying why, if there is no such backend or its engine is missing.
+  Backend& find(const std::string& name);
+
+  /// The backend that infers types, and computes the outputs that plans are checked against.
+  Backend& reference() { return find(entries_.front().backend->name()); }
+
+  /// Starts nothing. An engine that we do not know has no abilities.
+  Abilities abilities(const EngineChoice& engine) const;
+
+  /// The same answers in the form that discovery takes. It refers to this object.
+  EngineCatalogue catalogue();
+
+ private:
+  struct Entry {
+    std::unique_ptr<Backend> backend;
+    bool is_started = false;
+  };
+
+  std::vector<Entry> entries_;
+  std::mutex starting_;
+};
+
+/// The backends that come with parapipe, the reference backend first. `reference_library` is the
+/// library that it should load, or empty for the default one.
+std::vector<std::unique_ptr<Backend>> built_in_backends(Resources& resources,
+                                                        const std::string& reference_library);
 
 }  // namespace parapipe

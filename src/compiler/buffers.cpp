@@ -10,58 +10,61 @@
 namespace parapipe {
 namespace {
 
+constexpr int kMostPlannedTasks = 2048;
+constexpr int kMostPlannedFrames = 4;
+
 using TaskSet = std::bitset<kMostPlannedTasks>;
 
-/// By task, those that end before it starts in every frame: by their results, or by their turns.
-std::vector<TaskSet> tasks_before(const Lane& lane, const Dag& inputs,
-                                  const std::vector<std::vector<std::string>>& units) {
-  std::vector<TaskSet> before(lane.tasks.size());
-  std::map<std::pair<int, std::string>, int> last_on;  // by stage and unit
-  for (int task = 0; task < isize(before); ++task) {
-    const auto follow = [&](int earlier) { (before[task] |= before[earlier]).set(earlier); };
-    for (const Arc& arc : inputs.predecessors(task)) follow(arc.node);
-    for (const std::string& unit : units[task]) {
-      const auto [last, is_first] = last_on.emplace(std::pair(lane.tasks[task].stage, unit), task);
-      if (!is_first) follow(std::exchange(last->second, task));
-    }
-  }
-  return before;
-}
+/// A tensor whose size is known, and that may get a planned buffer.
+struct SizedTensor {
+  TensorType type;
 
-/// Memory that holds one tensor, or a joined one with its stretches.
-struct Life {
-  size_t bytes = 0;
-  std::set<int> writers;
-  TaskSet users;
-  int block = kNone;
+  /// The joined tensor inside which it lies, if any, and how many bytes into it.
+  std::optional<Source> within;
+  size_t offset = 0;
+
+  size_t bytes() const { return byte_size(type.type, type.shape); }
 };
 
-}  // namespace
+using SizedTensors = std::map<Source, SizedTensor>;
 
-void BufferPlanner::add(const Source& source, const onnx::TypeProto& type) {
-  const std::optional<TensorType> fixed = tensor_type_of(type);
-  // The model's outputs go to the caller, who may keep them.
-  if (!fixed || fixed->shape.empty() || std::ranges::min(fixed->shape) < 1 ||
-      info(fixed->type).bits < 8 || contains(wiring_.outputs, source)) {
-    return;
+/// Leaves out the model's outputs, which the caller may keep, and whatever a backend keeps in its
+/// working form, whose size only that backend knows.
+SizedTensors find_sized_tensors(const LoweredTasks& lowered, const Forms& forms) {
+  const std::set<Source> outputs(lowered.outputs.begin(), lowered.outputs.end());
+  SizedTensors tensors;
+  for (const LoweredPiece& piece : lowered.pieces) {
+    for (int i = 0; i < isize(piece.inputs); ++i) {
+      const Source& source = piece.inputs[i];
+      const bool is_portable = forms.of_outputs.at(source) == std::vector{Form{}};
+      if (source.task == kNone || outputs.contains(source)) continue;
+      if (!is_portable && !lowered.layouts.contains(source)) continue;
+
+      const auto type = tensor_type_of(piece.graph.proto.graph().input(i).type());
+      const bool is_fixed = type && !type->shape.empty() && std::ranges::min(type->shape) > 0;
+      if (is_fixed && info(type->type).bits >= 8) tensors[source] = {*type};
+    }
   }
-  entries_[source] = {*fixed};
+  return tensors;
 }
 
-std::optional<TensorType> BufferPlanner::joined_type(const std::vector<Source>& members,
-                                                     int64_t axis) const {
+/// The type of the Concat of these tensors, if it only lays them end to end in memory. That is so
+/// when every axis before the joined one has size 1. A tensor can lie inside only one other.
+std::optional<TensorType> joined_type(const SizedTensors& tensors,
+                                      const std::vector<Source>& members, int64_t axis) {
   std::optional<TensorType> joined;
   for (const Source& member : members) {
-    const auto found = entries_.find(member);
-    if (found == entries_.end() || found->second.within ||
-        std::ranges::count(members, member) > 1) {
+    const auto found = tensors.find(member);
+    if (found == tensors.end() || found->second.within || std::ranges::count(members, member) > 1) {
       return std::nullopt;
     }
+
     const Shape& shape = found->second.type.shape;
     const int64_t at = axis < 0 ? axis + isize(shape) : axis;
     if (at < 0 || at >= isize(shape) || std::count(shape.begin(), shape.begin() + at, 1) != at) {
       return std::nullopt;
     }
+
     if (joined) {
       joined->shape.at(at) += shape[at];
     } else {
@@ -71,95 +74,169 @@ std::optional<TensorType> BufferPlanner::joined_type(const std::vector<Source>& 
   return joined;
 }
 
-void BufferPlanner::remove_joins(int task, OnnxModel& piece,
-                                 std::map<Source, onnx::TypeProto>& types) {
-  onnx::GraphProto& graph = *piece.proto.mutable_graph();
-  PiecePorts& ports = wiring_.pieces[task];
-  for (int position = 0; position < graph.node_size(); ++position) {
-    const onnx::NodeProto& node = graph.node(position);
-    if (!is_standard(node, "Concat")) continue;
-    std::vector<Source> members;
-    for (const std::string& tensor : node.input()) {
-      const auto input = std::ranges::find(ports.inputs, tensor, &Source::tensor);
-      members.push_back(input == ports.inputs.end() ? Source{kNone, tensor} : *input);
-    }
-    const Source whole{task, node.output(0)};
-    const std::optional<TensorType> type = joined_type(members, integer_attribute(node, "axis", 1));
-    if (!type || contains(wiring_.outputs, whole)) continue;
-
-    size_t offset = 0;
-    for (const Source& member : members) {
-      Entry& entry = entries_.at(member);
-      entry.within = whole;
-      entry.offset = std::exchange(offset, offset + byte_size(entry.type.type, entry.type.shape));
-    }
-    entries_[whole] = {*type};
-    graph.mutable_node()->DeleteSubrange(position--, 1);
-    if (const int output = index_of(ports.outputs, whole.tensor); output != kNone) {
-      ports.outputs.erase(ports.outputs.begin() + output);
-      graph.mutable_output()->DeleteSubrange(output, 1);
-    }
-    ports.inputs.push_back(whole);
-    declare(*graph.add_input(), whole.tensor, *type);
-    types[whole] = graph.input().rbegin()->type();
+/// Makes the result of a node an input of its piece, in place of the node.
+void replace_by_input(LoweredPiece& piece, int node, const Source& result, const TensorType& type) {
+  onnx::GraphProto& graph = *piece.graph.proto.mutable_graph();
+  graph.mutable_node()->DeleteSubrange(node, 1);
+  if (const int output = index_of(piece.outputs(), result); output != kNone) {
+    graph.mutable_output()->DeleteSubrange(output, 1);
   }
+  declare(*graph.add_input(), result.tensor, type);
+  piece.inputs.push_back(result);
+}
+
+void drop_unread_inputs(LoweredPiece& piece) {
+  onnx::GraphProto& graph = *piece.graph.proto.mutable_graph();
   const GraphIndex index(graph);
   for (int input = graph.input_size() - 1; input >= 0; --input) {
     if (!index.readers(graph.input(input).name()).empty()) continue;
     graph.mutable_input()->DeleteSubrange(input, 1);
-    ports.inputs.erase(ports.inputs.begin() + input);
+    piece.inputs.erase(piece.inputs.begin() + input);
   }
 }
 
-BufferPlan BufferPlanner::finish(const Lane& lane, const Dag& inputs,
-                                 const std::vector<std::vector<std::string>>& units) const {
-  const auto root_of = [&](Source source) {
-    size_t offset = 0;
-    for (; entries_.at(source).within; source = *entries_.at(source).within) {
-      offset += entries_.at(source).offset;
-    }
-    return std::pair(source, offset);
-  };
-  std::map<Source, Life> lives;
-  for (const auto& [source, entry] : entries_) {
-    Life& life = lives[root_of(source).first];
-    life.bytes = std::max(life.bytes, byte_size(entry.type.type, entry.type.shape));
-    life.writers.insert(source.task);
-    life.users.set(source.task);
-  }
-  for (int task = 0; task < isize(wiring_.pieces); ++task) {
-    for (const Source& input : wiring_.pieces[task].inputs) {
-      if (entries_.contains(input)) lives[root_of(input).first].users.set(task);
-    }
-  }
+/// Takes out each Concat that only lays the results of earlier pieces end to end, and places those
+/// results inside the joined tensor instead.
+void join_in_place(LoweredPiece& piece, LoweredTasks& lowered, SizedTensors& tensors) {
+  const onnx::GraphProto& graph = piece.graph.proto.graph();
+  for (int position = 0; position < graph.node_size(); ++position) {
+    const onnx::NodeProto& node = graph.node(position);
+    if (!is_standard(node, "Concat")) continue;
 
-  std::vector<Life*> by_birth;
-  by_birth.reserve(lives.size());
-  for (auto& [root, life] : lives) by_birth.push_back(&life);
-  std::ranges::stable_sort(by_birth, {}, [](const Life* life) { return *life->writers.begin(); });
-  const std::vector<TaskSet> before = tasks_before(lane, inputs, units);
-  BufferPlan plan;
-  std::vector<const Life*> tenants;  // the last of each block, the most recent first
-  for (Life* life : by_birth) {
-    // Only a block that the same unit wrote, which is then likely to be in its cache.
-    const auto is_free = [&](const Life* last) {
-      return units[*last->writers.begin()].front() == units[*life->writers.begin()].front() &&
-             std::ranges::all_of(
-                 life->writers, [&](int writer) { return (last->users & ~before[writer]).none(); });
-    };
-    const auto last = std::ranges::find_if(tenants, is_free);
-    life->block = last == tenants.end() ? isize(plan.block_bytes) : (*last)->block;
-    if (last == tenants.end()) {
-      plan.block_bytes.push_back(0);
-    } else {
-      tenants.erase(last);
+    std::vector<Source> members;
+    for (const std::string& tensor : node.input()) {
+      const auto input = std::ranges::find(piece.inputs, tensor, &Source::tensor);
+      members.push_back(input == piece.inputs.end() ? Source{kNone, tensor} : *input);
     }
-    tenants.insert(tenants.begin(), life);
-    plan.block_bytes[life->block] = std::max(plan.block_bytes[life->block], life->bytes);
+    const Source whole{piece.task, node.output(0)};
+    const auto type = joined_type(tensors, members, integer_attribute(node, "axis", 1));
+    if (!type || contains(lowered.outputs, whole)) continue;
+
+    size_t offset = 0;
+    for (const Source& member : members) {
+      SizedTensor& tensor = tensors.at(member);
+      tensor.within = whole;
+      tensor.offset = offset;
+      offset += tensor.bytes();
+    }
+    tensors[whole] = {*type};
+    if (const auto layout = lowered.layouts.find(members.front()); layout != lowered.layouts.end()) {
+      lowered.layouts[whole] = layout->second;
+    }
+    replace_by_input(piece, position--, whole, *type);
   }
-  for (const auto& [source, entry] : entries_) {
-    const auto [root, offset] = root_of(source);
-    plan.placements.push_back({source, entry.type, lives.at(root).block, offset});
+  drop_unread_inputs(piece);
+}
+
+/// The outermost tensor that holds this one, and the offset within it.
+std::pair<Source, size_t> outermost(const SizedTensors& tensors, Source source) {
+  size_t offset = 0;
+  while (const std::optional<Source>& within = tensors.at(source).within) {
+    offset += tensors.at(source).offset;
+    source = *within;
+  }
+  return {source, offset};
+}
+
+/// By task, the tasks that have ended before it starts, in every frame. It waits for those that
+/// feed it, and for those of its stage that use one of its units and are listed earlier.
+std::vector<TaskSet> tasks_before(const Lane& lane, const Dag& tasks,
+                                  const std::vector<Processor>& processors) {
+  std::vector<TaskSet> before(lane.tasks.size());
+  std::map<std::pair<int, std::string>, int> latest;  // by stage and unit
+  for (int task = 0; task < isize(before); ++task) {
+    const auto follow = [&](int earlier) { (before[task] |= before[earlier]).set(earlier); };
+    for (const Arc& arc : tasks.predecessors(task)) follow(arc.node);
+
+    for (const std::string& unit : processors[lane.tasks[task].processor].units) {
+      const auto [entry, is_first] = latest.emplace(std::pair(lane.tasks[task].stage, unit), task);
+      if (!is_first) follow(std::exchange(entry->second, task));
+    }
+  }
+  return before;
+}
+
+/// The memory of one tensor, together with all the tensors that lie inside it.
+struct Buffer {
+  size_t bytes = 0;
+  std::set<int> writers;
+  TaskSet users;
+  int block = kNone;
+
+  int first_writer() const { return *writers.begin(); }
+};
+
+std::map<Source, Buffer> find_buffers(const SizedTensors& tensors, const LoweredTasks& lowered) {
+  std::map<Source, Buffer> buffers;
+  for (const auto& [source, tensor] : tensors) {
+    Buffer& buffer = buffers[outermost(tensors, source).first];
+    buffer.bytes = std::max(buffer.bytes, tensor.bytes());
+    buffer.writers.insert(source.task);
+    buffer.users.set(source.task);
+  }
+  for (const LoweredPiece& piece : lowered.pieces) {
+    for (const Source& input : piece.inputs) {
+      if (tensors.contains(input)) buffers[outermost(tensors, input).first].users.set(piece.task);
+    }
+  }
+  return buffers;
+}
+
+/// Gives each buffer a block, and returns the blocks' sizes. A buffer takes over a block whose last
+/// users have all ended before any of its own writers starts. It takes only one that the same unit
+/// wrote, and the most recent of those, because that is the likeliest to be in the unit's cache.
+std::vector<size_t> assign_blocks(std::map<Source, Buffer>& buffers, const Lane& lane,
+                                  const std::vector<TaskSet>& before,
+                                  const std::vector<Processor>& processors) {
+  std::vector<Buffer*> in_order;
+  in_order.reserve(buffers.size());
+  for (auto& [source, buffer] : buffers) in_order.push_back(&buffer);
+  std::ranges::stable_sort(in_order, {}, &Buffer::first_writer);
+
+  const auto writing_unit = [&](const Buffer* buffer) -> const std::string& {
+    return processors[lane.tasks[buffer->first_writer()].processor].units.front();
+  };
+
+  std::vector<size_t> block_bytes;
+  std::vector<const Buffer*> last_in_block;  // the most recent first
+  for (Buffer* buffer : in_order) {
+    const auto can_follow = [&](const Buffer* last) {
+      const auto starts_later = [&](int writer) { return (last->users & ~before[writer]).none(); };
+      return writing_unit(last) == writing_unit(buffer) &&
+             std::ranges::all_of(buffer->writers, starts_later);
+    };
+
+    const auto last = std::ranges::find_if(last_in_block, can_follow);
+    if (last == last_in_block.end()) {
+      buffer->block = isize(block_bytes);
+      block_bytes.push_back(0);
+    } else {
+      buffer->block = (*last)->block;
+      last_in_block.erase(last);
+    }
+    last_in_block.insert(last_in_block.begin(), buffer);
+    block_bytes[buffer->block] = std::max(block_bytes[buffer->block], buffer->bytes);
+  }
+  return block_bytes;
+}
+
+}  // namespace
+
+bool is_worth_planning_buffers(const Lane& lane) {
+  return lane.tasks.size() > 1 && isize(lane.tasks) <= kMostPlannedTasks &&
+         lane.frames_in_flight <= kMostPlannedFrames;
+}
+
+BufferPlan plan_buffers(LoweredTasks& lowered, const Forms& forms, const Lane& lane,
+                        const Dag& tasks, const std::vector<Processor>& processors) {
+  SizedTensors tensors = find_sized_tensors(lowered, forms);
+  for (LoweredPiece& piece : lowered.pieces) join_in_place(piece, lowered, tensors);
+
+  std::map<Source, Buffer> buffers = find_buffers(tensors, lowered);
+  BufferPlan plan{assign_blocks(buffers, lane, tasks_before(lane, tasks, processors), processors)};
+  for (const auto& [source, tensor] : tensors) {
+    const auto [holder, offset] = outermost(tensors, source);
+    plan.placements.push_back({source, tensor.type, buffers.at(holder).block, offset});
   }
   return plan;
 }

@@ -1,61 +1,24 @@
-// Where the tensors between a lane's tasks lie, planned once if their sizes are fixed.
+// Plans once where the tensors between a lane's pieces will lie, if their sizes are fixed.
+//
+// That saves an allocation for each tensor of each frame, and it lets a Concat cost nothing: the
+// pieces that make its inputs write them straight into one buffer, end to end. The price is that
+// every frame in flight holds all of its buffers, whether or not it is using them.
 #pragma once
 
-#include <map>
-#include <optional>
-#include <vector>
-
-#include "base/dtype.h"
-#include "compiler/wiring.h"
-#include "formats/plan.h"
-#include "onnx/onnx_model.h"
+#include "compiler/forms.h"
+#include "compiler/lowering.h"
+#include "compiler/program.h"
 
 namespace parapipe {
 
-/// Beyond these, planning takes long or holds much memory that is not in use.
-inline constexpr int kMostPlannedTasks = 2048;
-inline constexpr int kMostPlannedFrames = 4;
+/// False for a lane with one task, and for one with so many tasks or frames in flight that planning
+/// would take long or hold much idle memory.
+bool is_worth_planning_buffers(const Lane& lane);
 
-struct Placement {
-  Source source;
-  TensorType type;
-  int block;
-  size_t offset;
-};
-
-/// For one frame in flight. Tensors whose lives cannot overlap share a block.
-struct BufferPlan {
-  std::vector<size_t> block_bytes;
-  std::vector<Placement> placements;
-};
-
-/// Is told of a lane's pieces in their order.
-class BufferPlanner {
- public:
-  /// `wiring` must outlive the planner, and changes with remove_joins().
-  explicit BufferPlanner(Wiring& wiring) : wiring_(wiring) {}
-
-  /// Takes out of a piece each Concat that only lays results of earlier pieces end to end. Those
-  /// are then written straight into one buffer.
-  void remove_joins(int task, OnnxModel& piece, std::map<Source, onnx::TypeProto>& types);
-  /// Does nothing unless the type is a tensor of fixed size.
-  void add(const Source& source, const onnx::TypeProto& type);
-
-  /// `inputs` is the lane's task graph, and `units` has each task's.
-  BufferPlan finish(const Lane& lane, const Dag& inputs,
-                    const std::vector<std::vector<std::string>>& units) const;
-
- private:
-  struct Entry {
-    TensorType type;
-    /// The joined tensor of which it is a stretch, if any.
-    std::optional<Source> within;
-    size_t offset = 0;
-  };
-  std::optional<TensorType> joined_type(const std::vector<Source>& members, int64_t axis) const;
-
-  Wiring& wiring_;
-  std::map<Source, Entry> entries_;
-};
+/// `lowered` holds all of the lane's tasks, and `tasks` says which of them feed which. The Concat
+/// nodes that are no longer needed are taken out of its pieces, which may leave a piece with no
+/// outputs. `forms` are those of the pieces as they were before.
+BufferPlan plan_buffers(LoweredTasks& lowered, const Forms& forms, const Lane& lane,
+                        const Dag& tasks, const std::vector<Processor>& processors);
 
 }  // namespace parapipe

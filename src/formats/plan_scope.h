@@ -1,3 +1,4 @@
+// Processors, and the operators and processors to which a plan's numbers refer.
 #pragma once
 
 #include <bitset>
@@ -12,46 +13,58 @@
 
 namespace parapipe {
 
+/// What a file means when a processor has no "engine" field.
 inline constexpr const char* kDefaultEngine = "onnxruntime";
 
-/// What computes on a processor.
+/// What computes on a processor. Only the backend of that name interprets the other fields.
 struct EngineChoice {
   std::string name = kDefaultEngine;
-  /// The engine's own name for it; for ONNX Runtime, that of a provider. Empty for its CPU.
+
+  /// The engine's own name for the hardware. If it is empty, the engine uses the CPU.
   std::string device;
+
   /// A plugin to load, and options to pass on. They can make an engine run any code, so they come
   /// only from the user's SoC file, and never from a plan.
   std::string library;
   std::map<std::string, std::string> options;
-  /// Whether that file gave it either.
+
+  /// Whether the SoC file gave it a plugin or options, so that its plans need that file to run.
   bool needs_soc = false;
 
-  /// ONNX Runtime's CPU, which runs every operator.
-  bool is_plain() const { return name == kDefaultEngine && device.empty(); }
   auto operator<=>(const EngineChoice&) const = default;
 };
 
 /// An engine on a set of units. A unit named cpuN is the operating system's CPU number N.
 struct Processor {
   std::string name;
+
+  /// Such as "cpu", "gpu" or "npu". It may be empty.
   std::string kind;
   std::vector<std::string> units;
-  /// Added once to each task. Only cost tables give it.
+
+  /// The dispatch overhead, which is added once to each task. Only cost tables give it.
   double task_ms = 0;
-  /// To copy a tensor, as the parts of a split operator must. Only cost tables give it.
+
+  /// What it costs to copy a tensor, as joining parts does. Only cost tables give it.
   double copy_ms_per_mb = 0;
+
   EngineChoice engine;
-  /// For an accelerator with no CPU among its units: the CPU that feeds it and is free meanwhile.
+
+  /// For an accelerator with no CPU among its units, the CPU that feeds it. That CPU stays free for
+  /// other tasks meanwhile.
   std::string driver;
+
   /// Whether the planner may give it the parts of a split operator. Any processor may read their
   /// results. Its backend declares this, and a cost table records it.
   bool takes_parts = true;
+
   /// What it costs to pass a tensor from one of its tasks to a later one, if the engine cannot keep
   /// the tensor as it is. A GPU that goes through the host's memory pays this. Only cost tables
   /// give it.
   double round_trip_ms_per_mb = 0;
 };
 
+/// A set of units, by their positions in PlanScope::unit_names.
 using UnitSet = std::bitset<kMostUnits>;
 
 /// What a plan's indices refer to: the operators, how they depend on each other, and the

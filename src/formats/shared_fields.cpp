@@ -86,7 +86,7 @@ Json processor_json(const Processor& processor) {
   Json entry = {{"name", processor.name}};
   if (!processor.kind.empty()) entry["kind"] = processor.kind;
   entry["units"] = processor.units;
-  if (!processor.engine.is_plain()) entry["engine"] = processor.engine.name;
+  if (processor.engine != EngineChoice{}) entry["engine"] = processor.engine.name;
   if (!processor.engine.device.empty()) entry["device"] = processor.engine.device;
   if (!processor.driver.empty()) entry["driver"] = processor.driver;
   if (processor.engine.needs_soc) entry["needs_soc"] = true;

@@ -16,7 +16,7 @@ constexpr int kLongestBand = 64;
 
 /// Whoever runs or reads a part must slice and join tensors, which not every engine does.
 bool takes_parts(const Processor& processor) {
-  return processor.engine.is_plain() || processor.engine.name == "openvino";
+  return processor.takes_parts;
 }
 
 /// Ways to fill the chip with processors that share no unit, each with the quickest first.

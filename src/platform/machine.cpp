@@ -13,7 +13,7 @@ namespace {
 /// A core this much slower than the fastest of a kind starts another kind. Measuring is noisy.
 constexpr double kSameKindSpeed = 0.85;
 
-/// For each core of a team that divides its work finely. Finer parts cost more than they balance.
+/// For each core of a team that divides its work finely. Finer chunks cost more than they balance.
 constexpr int kChunksForUnequalCores = 5;
 constexpr int kChunksForEqualCores = 2;
 
@@ -22,8 +22,14 @@ const Cpu* find_cpu(const Topology& topology, int number) {
   return found == topology.cpus.end() ? nullptr : &*found;
 }
 
+/// Whether it is simply cores, with an engine that runs every operator on them.
+bool is_general(const Processor& processor, const EngineCatalogue& engines) {
+  return engines.abilities(processor.engine).runs_everything;
+}
+
 /// Empty if the processor can run here.
-std::string why_unusable(const Processor& processor, const Topology& topology) {
+std::string why_unusable(const Processor& processor, const Topology& topology,
+                         const EngineCatalogue& engines) {
   std::vector<int> cpus = cpus_of(processor);
   if (!processor.driver.empty()) {
     const std::vector<int> driver = parse_cpu_name(processor.driver).value_or(std::vector<int>{});
@@ -31,7 +37,7 @@ std::string why_unusable(const Processor& processor, const Topology& topology) {
       return fmt::format("the driver of '{}' must be one CPU, like 'cpu0'", processor.name);
     cpus.push_back(driver.front());
   }
-  if (processor.engine.is_plain() && cpus_of(processor).size() != processor.units.size()) {
+  if (is_general(processor, engines) && cpus_of(processor).size() != processor.units.size()) {
     return fmt::format(
         "processor '{}' is not on this machine: its units ({}) are not CPUs here, "
         "which are named like 'cpu0'",
@@ -46,6 +52,8 @@ std::string why_unusable(const Processor& processor, const Topology& topology) {
   return "";
 }
 
+/// Goes through the cores from the fastest. Each joins the first kind that has its design and is
+/// not much faster, or else starts a new one.
 std::map<int, int> find_core_kinds(const Topology& topology, const std::map<int, double>& speeds) {
   std::vector<int> cpus;
   cpus.reserve(speeds.size());
@@ -64,8 +72,9 @@ std::map<int, int> find_core_kinds(const Topology& topology, const std::map<int,
   return kinds;
 }
 
-/// Teams nest, which keeps the search small: a cluster, a kind, then that kind and all faster ones.
-/// One of mixed kinds divides its work finely, and the largest is offered both ways.
+/// Offering every subset of the cores would make the search huge, so the teams nest: each cluster,
+/// each kind of core, and each kind together with all faster ones. A team of mixed kinds divides
+/// its operators into extra chunks. The team of all cores is offered both with and without those.
 std::vector<Processor> nested_teams(const Machine& machine) {
   const std::map<int, int>& kinds = machine.core_kinds;
   std::map<std::pair<int, int>, std::vector<int>> by_cluster;
@@ -94,8 +103,9 @@ std::vector<Processor> nested_teams(const Machine& machine) {
   return processors;
 }
 
-bool is_accelerator(const Processor& processor) {
-  return processor.engine.is_plain() && !processor.kind.empty() && processor.kind != "cpu";
+/// A SoC file may describe a GPU only so that it can be modelled, and name no engine for it.
+bool lacks_an_engine(const Processor& processor, const EngineCatalogue& engines) {
+  return is_general(processor, engines) && !processor.kind.empty() && processor.kind != "cpu";
 }
 
 /// An accelerator needs a core to feed it. Unless the user names one to share, it holds `cpu`.
@@ -119,24 +129,78 @@ int weakest_cpu(const Topology& topology, const std::vector<Processor>& processo
       .number;
 }
 
-/// The SoC's processors that can run, and a plain one for each of their cores that has none to
-/// itself.
-std::vector<Processor> processors_of(const Soc& soc, const Topology& topology) {
+/// The SoC file's processors that have an engine, and each of their cores as a processor of its
+/// own. Single cores come first, then teams, and then the processors of other engines.
+std::vector<Processor> processors_of(const Soc& soc, const Topology& topology,
+                                     const EngineCatalogue& engines) {
   std::vector<Processor> processors = soc.processors;
-  std::erase_if(processors, is_accelerator);
+  std::erase_if(processors, [&](const Processor& p) { return lacks_an_engine(p, engines); });
   give_drivers(processors, weakest_cpu(topology, processors));
+
   for (const Processor& team : std::vector(processors)) {
     for (const int cpu : cpus_of(team)) {
       const Processor core = cpu_processor({cpu});
-      const auto is_core = [&](const Processor& other) {
-        return other.engine.is_plain() && other.units == core.units;
+      const auto is_that_core = [&](const Processor& other) {
+        return is_general(other, engines) && other.units == core.units;
       };
-      if (std::ranges::none_of(processors, is_core)) processors.push_back(core);
+      if (std::ranges::none_of(processors, is_that_core)) processors.push_back(core);
     }
   }
+
   std::ranges::stable_partition(processors, [](auto& p) { return p.units.size() == 1; });
-  std::ranges::stable_partition(processors, [](auto& p) { return p.engine.is_plain(); });
+  std::ranges::stable_partition(processors, [&](auto& p) { return is_general(p, engines); });
   return processors;
+}
+
+/// Gives the machine the SoC file's processors, or refuses the file if they are not here.
+void take_processors_from(const Soc& soc, const EngineCatalogue& engines, Machine& machine) {
+  for (int p = 0; p < isize(soc.processors); ++p) {
+    const Processor& processor = soc.processors[p];
+    const std::string problem = why_unusable(processor, machine.topology, engines);
+    if (lacks_an_engine(processor, engines)) {
+      machine.accelerators.push_back(processor.name);
+    } else if (!problem.empty()) {
+      soc.entries[p].refuse_here(problem + (soc.rates[p] ? "; `profile --modelled` needs no hardware" : ""));
+    }
+  }
+
+  machine.processors = processors_of(soc, machine.topology, engines);
+  if (std::ranges::none_of(machine.processors, [&](auto& p) { return is_general(p, engines); })) {
+    soc.entries.front().refuse_here("the SoC has no CPU, which runs what no other processor takes");
+  }
+}
+
+/// Marks which cores the machine's processors use, measures those, and sorts them into kinds.
+void measure_cores(const SpeedMeter& measure, Machine& machine) {
+  std::vector<int> cpus;
+  for (const Processor& processor : machine.processors) {
+    for (const int cpu : cpus_of(processor)) intern(cpus, cpu);
+  }
+  for (Cpu& cpu : machine.topology.cpus) {
+    if (contains(cpus, cpu.number)) {
+      cpu.unusable.clear();
+    } else if (cpu.unusable.empty()) {
+      cpu.unusable = "not in the SoC file";
+    }
+  }
+
+  const std::vector<double> speeds = measure(cpus);
+  for (int i = 0; i < isize(cpus); ++i) machine.speeds[cpus[i]] = speeds[i];
+  machine.core_kinds = find_core_kinds(machine.topology, machine.speeds);
+}
+
+/// Processors are twins if they have the same kinds of core, number of chunks and engine.
+std::vector<int> find_twins(const Machine& machine) {
+  std::map<std::tuple<std::multiset<int>, int, EngineChoice>, int> first_with;
+  std::vector<int> twins;
+  for (const Processor& processor : machine.processors) {
+    std::multiset<int> kinds;
+    for (const int cpu : cpus_of(processor)) kinds.insert(machine.core_kinds.at(cpu));
+
+    const std::tuple key(kinds, chunks_of(processor), processor.engine);
+    twins.push_back(first_with.emplace(key, isize(twins)).first->second);
+  }
+  return twins;
 }
 
 }  // namespace
@@ -147,72 +211,44 @@ std::vector<int> cpus_in_use(const Machine& machine) {
 }
 
 Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
-                 const Offers& offers) {
+                 const EngineCatalogue& engines) {
   Machine machine{.topology = std::move(topology)};
   if (soc) {
-    for (int p = 0; p < isize(soc->processors); ++p) {
-      const std::string problem = why_unusable(soc->processors[p], machine.topology);
-      if (is_accelerator(soc->processors[p])) {
-        machine.accelerators.push_back(soc->processors[p].name);
-      } else if (!problem.empty()) {
-        soc->entries[p].refuse_here(
-            problem + (soc->rates[p] ? "; `profile --modelled` needs no hardware" : ""));
-      }
-    }
-    machine.processors = processors_of(*soc, machine.topology);
-    if (std::ranges::none_of(machine.processors, [](auto& p) { return p.engine.is_plain(); }))
-      soc->entries.front().refuse_here(
-          "the SoC has no CPU, which runs what no other processor takes");
+    take_processors_from(*soc, engines, machine);
   } else {
     for (const Cpu& cpu : machine.topology.cpus) {
       if (cpu.unusable.empty()) machine.processors.push_back(cpu_processor({cpu.number}));
     }
   }
-  std::vector<int> cpus;
-  for (Processor& processor : machine.processors) {
-    if (processor.kind.empty() && cpus_of(processor).size() == processor.units.size())
-      processor.kind = "cpu";
-    for (const int cpu : cpus_of(processor)) intern(cpus, cpu);
-  }
-  for (Cpu& cpu : machine.topology.cpus) {
-    if (contains(cpus, cpu.number)) {
-      cpu.unusable.clear();
-    } else if (cpu.unusable.empty()) {
-      cpu.unusable = "not in the SoC file";
-    }
-  }
-  const std::vector<double> speeds = measure(cpus);
-  for (int i = 0; i < isize(cpus); ++i) machine.speeds[cpus[i]] = speeds[i];
-  machine.core_kinds = find_core_kinds(machine.topology, machine.speeds);
+  measure_cores(measure, machine);
+
   if (!soc) {
     std::ranges::move(nested_teams(machine), std::back_inserter(machine.processors));
-    if (offers)
-      std::ranges::move(offers(machine.processors), std::back_inserter(machine.processors));
+    std::ranges::move(engines.offers(machine.processors), std::back_inserter(machine.processors));
     give_drivers(machine.processors, weakest_cpu(machine.topology, machine.processors));
   }
 
-  // By kinds of core, parts and engine.
-  std::map<std::tuple<std::multiset<int>, int, EngineChoice>, int> first_with;
-  for (const Processor& processor : machine.processors) {
-    std::multiset<int> kinds;
-    for (const int cpu : cpus_of(processor)) kinds.insert(machine.core_kinds[cpu]);
-    machine.twin.push_back(
-        first_with
-            .emplace(std::tuple(kinds, chunks_of(processor), processor.engine), isize(machine.twin))
-            .first->second);
+  for (Processor& processor : machine.processors) {
+    const bool is_only_cores = cpus_of(processor).size() == processor.units.size();
+    if (processor.kind.empty() && is_only_cores) processor.kind = "cpu";
+
+    machine.abilities.push_back(engines.abilities(processor.engine));
+    processor.takes_parts = machine.abilities.back().takes_parts;
   }
+  machine.twin = find_twins(machine);
   return machine;
 }
 
 std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<Soc>& soc,
-                                      const Topology& topology) {
+                                      const Topology& topology, const EngineCatalogue& engines) {
   if (!plan.origin().cpu.empty() && plan.origin().cpu != topology.name) {
     plan.document()["machine"].refuse_here(fmt::format(
         "the plan is for another machine: it was tuned on '{}', and this is '{}'; tune again here, "
         "or delete this field to run it anyway",
         plan.origin().cpu, topology.name));
   }
-  std::vector<Processor> known = soc ? processors_of(*soc, topology) : std::vector<Processor>{};
+  // The SoC file's processors come first, so that they win over the plan's own record of them.
+  std::vector<Processor> known = soc ? processors_of(*soc, topology, engines) : std::vector<Processor>{};
   const int described = isize(known);
   std::ranges::copy(plan.recorded_processors(), std::back_inserter(known));
 
@@ -233,10 +269,10 @@ std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<
                       "pass it with --soc",
                       processor.name));
     }
-    if (cpus_of(processor).empty() && processor.driver.empty() && !processor.engine.is_plain()) {
+    if (cpus_of(processor).empty() && processor.driver.empty() && !is_general(processor, engines)) {
       processor.driver = cpu_processor({weakest_cpu(topology, {})}).name;
     }
-    if (const std::string problem = why_unusable(processor, topology); !problem.empty()) {
+    if (const std::string problem = why_unusable(processor, topology, engines); !problem.empty()) {
       name.refuse_here(problem);
     }
     for (int i = 0; soc && i < isize(processor.units); ++i) {

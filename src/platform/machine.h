@@ -1,4 +1,4 @@
-// The processors that plans may use here.
+// The processors that plans may use on this machine: found by discovery, or described in a SoC file.
 #pragma once
 
 #include <functional>
@@ -9,39 +9,57 @@
 
 #include "formats/plan_file.h"
 #include "formats/soc.h"
+#include "platform/abilities.h"
 #include "platform/topology.h"
 
 namespace parapipe {
 
 struct Machine {
   Topology topology;
-  /// One for each core in use, and then the teams.
+
+  /// First one for each core in use, then the teams, and then those that backends offer.
   std::vector<Processor> processors;
-  /// The SoC's other processors, for which it names no engine.
-  std::vector<std::string> accelerators;
-  /// By processor: the first one that is expected to take the same times, which may be itself.
+
+  /// By processor, what its backend declares.
+  std::vector<Abilities> abilities;
+
+  /// By processor, the first one that is expected to take the same times, which may be itself. Only
+  /// that one is profiled.
   std::vector<int> twin;
-  /// By CPU number, measured, as a fraction of the fastest.
+
+  /// The names of the SoC file's accelerators for which it names no engine.
+  std::vector<std::string> accelerators;
+
+  /// By CPU number, the measured speed as a fraction of the fastest core's.
   std::map<int, double> speeds;
-  /// By CPU number: equal for cores of equal design and speed; 0 is the fastest.
+
+  /// By CPU number. Cores of equal design and speed have the same kind, and 0 is the fastest.
   std::map<int, int> core_kinds;
 };
 
 std::vector<int> cpus_in_use(const Machine& machine);
 
+/// Gives each of these CPUs' speed, as a fraction of the fastest.
 using SpeedMeter = std::function<std::vector<double>(const std::vector<int>& cpus)>;
 
-/// Gives the processors that other engines add to these cores and teams.
-using Offers = std::function<std::vector<Processor>(const std::vector<Processor>& cpus)>;
+/// What discovery needs to know of the backends. Backends::catalogue() gives the real one.
+struct EngineCatalogue {
+  std::function<Abilities(const EngineChoice&)> abilities;
 
-/// With no SoC: every usable core, and a team for each cluster, each kind of core and all cores.
-/// With one: its processors, and each of their cores alone. Throws InputError if they are not here.
+  /// The processors that the backends add to these cores and teams.
+  std::function<std::vector<Processor>(const std::vector<Processor>& cpus)> offers;
+};
+
+/// With no SoC file, the machine has every usable core, a team for each cluster, for each kind of
+/// core and for all cores, and what the backends offer. With one, it has that file's processors and
+/// each of their cores alone. Throws InputError if those are not here.
 Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
-                 const Offers& offers = {});
+                 const EngineCatalogue& engines);
 
-/// The processors that a plan names: from the SoC, else as the plan records them, else from a name
-/// like "cpu0-3". Throws InputError, naming the difference, if the plan is for another machine.
+/// The processors that a plan names. Each is taken from the SoC file, or else as the plan records
+/// it, or else from a name like "cpu0-3". Throws InputError, naming the difference, if the plan is
+/// for another machine.
 std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<Soc>& soc,
-                                      const Topology& topology);
+                                      const Topology& topology, const EngineCatalogue& engines);
 
 }  // namespace parapipe

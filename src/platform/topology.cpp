@@ -2,7 +2,6 @@
 
 #include <hwloc.h>
 
-#include <cstdlib>
 #include <map>
 #include <memory>
 
@@ -14,17 +13,13 @@ namespace {
 
 using Hwloc = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
-Hwloc load_hwloc(const Path& root) {
-  // hwloc takes another root only from the environment.
-  if (root != "/") ::setenv("HWLOC_FSROOT", root.c_str(), 1);
+Hwloc load_hwloc() {
   hwloc_topology_t raw = nullptr;
   if (hwloc_topology_init(&raw) != 0) throw std::bad_alloc();
   Hwloc topology(raw, hwloc_topology_destroy);
   hwloc_topology_set_flags(
       raw, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-  const int status = hwloc_topology_load(raw);
-  if (root != "/") ::unsetenv("HWLOC_FSROOT");
-  if (status != 0) fail("hwloc cannot read this machine's topology");
+  if (hwloc_topology_load(raw) != 0) fail("hwloc cannot read this machine's topology");
   return topology;
 }
 
@@ -64,7 +59,7 @@ void apply_limit(double limit, std::vector<Cpu>& cpus, const std::string& reason
 }  // namespace
 
 Topology read_topology(const Path& root, const std::vector<int>& allowed) {
-  const Hwloc hwloc = load_hwloc(root);
+  const Hwloc hwloc = load_hwloc();
   const int kinds = hwloc_cpukinds_get_nr(hwloc.get(), 0);
   Topology topology;
   std::map<hwloc_obj_t, int> thread_in_use;  // by core

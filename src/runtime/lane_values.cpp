@@ -1,75 +1,86 @@
 #include "runtime/lane_values.h"
 
-#include "backends/backend.h"
-#include "backends/memory_pool.h"
+#include <algorithm>
+#include <set>
+
 #include "base/dtype.h"
 
 namespace parapipe {
 
-LaneValues::LaneValues(PreparedLane prepared, int slots)
-    : prepared_(std::move(prepared)), sources_(prepared_.wiring.outputs), slots_(slots) {
-  const std::vector<PiecePorts>& pieces = prepared_.wiring.pieces;
-  for (const PiecePorts& piece : pieces) {
-    sources_.insert(sources_.end(), piece.inputs.begin(), piece.inputs.end());
+LaneValues::LaneValues(Program program, int task_count, int slot_count, MemoryPool& pool)
+    : program_(std::move(program)), pool_(pool), steps_of_task_(task_count), slots_(slot_count) {
+  // The caller counts as a reader of the model's outputs, so no step ever frees those.
+  std::vector<Source> reads = program_.outputs;
+  std::set<Source> all;
+  for (int i = 0; i < isize(program_.steps); ++i) {
+    const Step& step = program_.steps[i];
+    steps_of_task_[step.task].push_back(i);
+    reads.insert(reads.end(), step.ports.inputs.begin(), step.ports.inputs.end());
+    for (const std::string& tensor : step.ports.outputs) all.insert({step.task, tensor});
   }
-  const std::vector<Source> reads = sources_;
-  for (const Placement& placed : prepared_.buffers.placements) sources_.push_back(placed.source);
-  std::ranges::sort(sources_);
-  sources_.erase(std::unique(sources_.begin(), sources_.end()), sources_.end());
-  const auto number = [&](const Source& source) {
-    const auto found = std::ranges::lower_bound(sources_, source);
-    ensure(found != sources_.end() && *found == source, "every output of a piece is read");
-    return static_cast<int>(found - sources_.begin());
-  };
-  readers_.resize(sources_.size());
-  for (const Source& source : reads) ++readers_[number(source)];
-  for (const Source& source : prepared_.wiring.outputs) output_numbers_.push_back(number(source));
+  all.insert(reads.begin(), reads.end());
+  for (const Placement& placed : program_.buffers.placements) all.insert(placed.source);
+  sources_.assign(all.begin(), all.end());
 
-  for (Slot& slot : slots_) {
-    slot.values.resize(sources_.size());
-    slot.readers_left = std::vector<std::atomic<int>>(sources_.size());
-    std::vector<std::shared_ptr<void>> blocks;
-    blocks.reserve(prepared_.buffers.block_bytes.size());
-    for (const size_t bytes : prepared_.buffers.block_bytes)
-      blocks.push_back(memory_pool::block(bytes));
-    for (const auto& [source, type, block, offset] : prepared_.buffers.placements) {
-      const Tensor tensor(type.type, type.shape,
-                          {blocks[block], static_cast<char*>(blocks[block].get()) + offset});
-      slot.values[number(source)] = {tensor, prepared_.wrap(tensor), /*is_planned=*/true};
+  reader_counts_.resize(sources_.size());
+  for (const Source& source : reads) ++reader_counts_[number_of(source)];
+  for (const Source& source : program_.outputs) output_numbers_.push_back(number_of(source));
+  for (Slot& slot : slots_) prepare(slot);
+}
+
+int LaneValues::number_of(const Source& source) const {
+  return static_cast<int>(std::ranges::lower_bound(sources_, source) - sources_.begin());
+}
+
+/// Allocates the slot's planned buffers, and points each step's ports at its values.
+void LaneValues::prepare(Slot& slot) {
+  slot.values.resize(sources_.size());
+  slot.readers_left = std::vector<std::atomic<int>>(sources_.size());
+
+  std::vector<std::shared_ptr<void>> blocks;
+  blocks.reserve(program_.buffers.block_bytes.size());
+  for (const size_t bytes : program_.buffers.block_bytes) blocks.push_back(pool_.block(bytes));
+  for (const auto& [source, type, block, offset] : program_.buffers.placements) {
+    const std::shared_ptr<void> place(blocks[block], static_cast<char*>(blocks[block].get()) + offset);
+    slot.values[number_of(source)] = {.tensor = {type.type, type.shape, place}, .is_planned = true};
+  }
+
+  for (const Step& step : program_.steps) {
+    BoundPorts& ports = slot.ports.emplace_back();
+    for (const Source& source : step.ports.inputs) {
+      ports.input_numbers.push_back(number_of(source));
+      ports.inputs.push_back(&slot.values[ports.input_numbers.back()]);
     }
-    for (int task = 0; task < isize(pieces); ++task) {
-      Ports& ports = slot.ports.emplace_back();
-      for (const Source& source : pieces[task].inputs) {
-        ports.input_numbers.push_back(number(source));
-        ports.inputs.push_back(&slot.values[ports.input_numbers.back()]);
-      }
-      for (const std::string& tensor : pieces[task].outputs) {
-        ports.outputs.push_back(&slot.values[number({task, tensor})]);
-      }
+    for (const std::string& tensor : step.ports.outputs) {
+      ports.outputs.push_back(&slot.values[number_of({step.task, tensor})]);
     }
   }
 }
 
 void LaneValues::load(int slot, const Frame& inputs, const Frame& into) {
+  Slot& frame = slots_[slot];
   for (const int number : output_numbers_) {
     const auto given = into.find(sources_[number].tensor);
     if (given == into.end() || sources_[number].task == kNone) continue;
-    slots_[slot].values[number] = {given->second, nullptr, /*is_planned=*/true};
+    frame.values[number] = {.tensor = given->second, .is_planned = true};
   }
+
   for (int i = 0; i < isize(sources_); ++i) {
-    slots_[slot].readers_left[i].store(readers_[i], std::memory_order_relaxed);
-    if (sources_[i].task == kNone) slots_[slot].values[i].tensor = inputs.at(sources_[i].tensor);
+    frame.readers_left[i].store(reader_counts_[i], std::memory_order_relaxed);
+    if (sources_[i].task == kNone) frame.values[i].tensor = inputs.at(sources_[i].tensor);
   }
 }
 
 void LaneValues::run(int slot, int task) {
-  if (!prepared_.pieces[task]) return;
   Slot& frame = slots_[slot];
-  const Ports& ports = frame.ports[task];
-  prepared_.pieces[task]->run(ports.inputs, ports.outputs);
-  for (const int input : ports.input_numbers) {
-    if (!frame.values[input].is_planned && --frame.readers_left[input] == 0)
-      frame.values[input] = {};
+  for (const int step : steps_of_task_[task]) {
+    const BoundPorts& ports = frame.ports[step];
+    program_.steps[step].piece->run(ports.inputs, ports.outputs);
+
+    for (const int input : ports.input_numbers) {
+      Value& value = frame.values[input];
+      if (!value.is_planned && --frame.readers_left[input] == 0) value = {};
+    }
   }
 }
 
@@ -82,27 +93,30 @@ Frame LaneValues::outputs(int slot, const Frame& into) const {
       outputs[name] = tensor;
       continue;
     }
-    // An input that is also an output is copied: the caller may use its buffer again.
-    const auto given = into.find(name);
-    Value room = given == into.end() ? Value{} : Value{given->second, nullptr, /*is_planned=*/true};
-    outputs[name] = room_for(room, {tensor.type(), tensor.shape()});
+
+    // An input that is also an output is copied, because the caller may use its buffer again.
+    Value room;
+    if (const auto given = into.find(name); given != into.end()) {
+      room = {.tensor = given->second, .is_planned = true};
+    }
+    outputs[name] = room_for(room, {tensor.type(), tensor.shape()}, pool_);
     std::ranges::copy(bytes_of(tensor), room.tensor.data<char>());
   }
   return outputs;
 }
 
 void LaneValues::clear(int slot) {
-  for (const int number : output_numbers_) slots_[slot].values[number] = {};
+  Slot& frame = slots_[slot];
+  for (const int number : output_numbers_) frame.values[number] = {};
+
+  // Values still have readers left if the frame failed on its way.
   for (int i = 0; i < isize(sources_); ++i) {
-    Value& value = slots_[slot].values[i];
-    if (!value.is_planned && slots_[slot].readers_left[i] > 0) value = {};
+    if (!frame.values[i].is_planned && frame.readers_left[i] > 0) frame.values[i] = {};
   }
 }
 
 void LaneValues::cancel() {
-  for (const auto& piece : prepared_.pieces) {
-    if (piece) piece->cancel();
-  }
+  for (const Step& step : program_.steps) step.piece->cancel();
 }
 
 }  // namespace parapipe

@@ -1,24 +1,23 @@
 // One mutex guards all bookkeeping. The worker that ends a task takes it, tells the lane's
 // Dispatcher, and posts the jobs that can now start, its own among them. There is no scheduler
-// thread, so a hand-over is at most one wake-up. Pieces run outside the lock.
+// thread, so starting a task costs at most one wake-up. Pieces run outside the lock.
 #include "runtime/pipeline.h"
 
 #include <sched.h>
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
-#include <future>
 #include <mutex>
 #include <thread>
 #include <utility>
 
-#include "backends/memory_pool.h"
 #include "base/text.h"
 #include "formats/parts.h"
 #include "platform/cpus.h"
+#include "runtime/context.h"
 #include "runtime/lane_values.h"
-#include "runtime/mailbox.h"
 #include "schedule/dispatcher.h"
 
 namespace parapipe {
@@ -29,23 +28,22 @@ namespace {
 constexpr int kReorderDepth = 128;
 constexpr const char* kCancelled = "the runner was closed before the frame finished";
 
-/// The lock is held for a microsecond or so, and being woken would take far longer.
-std::unique_lock<std::mutex> lock_without_sleeping(std::mutex& mutex) {
-  constexpr int kTries = 200;
-  for (int i = 0; i < kTries; ++i, relax()) {
-    if (mutex.try_lock()) return {mutex, std::adopt_lock};
-  }
-  return std::unique_lock(mutex);
-}
-
-bool reads_only_what_is_awaited(const Wiring& wiring, const Dag& tasks) {
-  for (int task = 0; task < tasks.size(); ++task) {
-    for (const Source& input : wiring.pieces[task].inputs) {
-      if (input.task != kNone && input.task != task && !leads_to(tasks, input.task, task))
-        return false;
+/// A piece that read from a task that its own task does not wait for would race with it.
+bool reads_only_what_is_awaited(const Program& program, const Dag& tasks) {
+  for (const Step& step : program.steps) {
+    for (const Source& input : step.ports.inputs) {
+      const bool is_from_another_task = input.task != kNone && input.task != step.task;
+      if (is_from_another_task && !leads_to(tasks, input.task, step.task)) return false;
     }
   }
   return true;
+}
+
+std::vector<Program> compile_lanes(Compiler& compiler, const PlanScope& scope, const Plan& plan) {
+  std::vector<Program> programs;
+  programs.reserve(plan.lanes.size());
+  for (const Lane& lane : plan.lanes) programs.push_back(compiler.compile(lane, scope.processors));
+  return programs;
 }
 
 }  // namespace
@@ -60,49 +58,16 @@ struct Pipeline::Flight {
 
 class Pipeline::Impl {
  public:
-  Impl(const Model& model, Engine& engine, PlanScope given_scope, Plan given_plan)
+  Impl(const Model& model, std::vector<Program> programs, PlanScope given_scope, Plan given_plan)
       : scope(std::move(given_scope)),
         plan(std::move(given_plan)),
         inputs(model.inputs),
         outputs(model.outputs),
-        workers_(scope.unit_count()) {
-    for (const Lane& lane : plan.lanes) {
-      PlanScope larger = with_parts(scope, lane.splits);
-      Dag tasks = task_graph(lane.tasks, larger.dag);
-      Dispatcher dispatcher(lane, tasks, scope);
-      PreparedLane prepared = engine.prepare(lane, scope.processors);
-      ensure(reads_only_what_is_awaited(prepared.wiring, tasks),
-             "pieces depend on each other as their tasks do");
-      lanes_.push_back({isize(lanes_),
-                        lane,
-                        std::move(larger.operator_names),
-                        std::move(tasks),
-                        std::move(dispatcher),
-                        {std::move(prepared), lane.frames_in_flight},
-                        std::vector<Ticket>(lane.frames_in_flight)});
-      capacity += lane.frames_in_flight;
-    }
+        units_(scope.unit_count()) {
+    for (int i = 0; i < isize(plan.lanes); ++i) add_lane(plan.lanes[i], std::move(programs[i]));
   }
 
-  void start_workers() {
-    for (LaneState& lane : lanes_) {
-      for (const int processor : processors_of(lane.plan.tasks)) {
-        const int unit = scope.units[processor].front();
-        if (contains(lane.units, unit)) continue;
-        lane.units.push_back(unit);
-        const int cpu = leading_cpu(scope.processors[processor]);
-        std::packaged_task<void()> pin([cpu] { pin_this_thread(cpu); });
-        std::future<void> pinned = pin.get_future();
-        workers_[unit].thread = std::thread([this, &lane, unit, pin = std::move(pin)]() mutable {
-          pin();
-          work(workers_[unit], lane);
-        });
-        pinned.get();
-      }
-    }
-  }
-
-  /// `most_waiting` is kNone to block.
+  /// Blocks until there is room if `most_waiting` is kNone, and otherwise drops a waiting frame.
   Ticket submit(Frame frame, Frame into, int most_waiting) {
     check_frame(frame, inputs);
     for (const auto& [name, tensor] : into) {
@@ -121,7 +86,7 @@ class Pipeline::Impl {
     return flight;
   }
 
-  /// Under the lock. True once closed, so that nobody waits for ever.
+  /// Call it with the lock held. It is true once closed, so that nobody waits for ever.
   bool has_room() const {
     return closed_ ||
            (isize(waiting_) < capacity && isize(undelivered_) < kReorderDepth * capacity);
@@ -141,14 +106,12 @@ class Pipeline::Impl {
     changed.notify_all();
     changed.wait(lock, [&] { return undelivered_.empty(); });
     lock.unlock();
-    for (Worker& worker : workers_) {
-      if (!worker.thread.joinable()) continue;
-      worker.flight = nullptr;
-      worker.mailbox.post();
-      worker.thread.join();
-    }
+
+    // The worker that ended the last frame may still be on its way out of run_task().
+    while (tasks_with_workers_ > 0) std::this_thread::yield();
+    units_.clear();
     lanes_.clear();
-    memory_pool::trim();
+    memory_.trim();
   }
 
   const PlanScope scope;
@@ -168,50 +131,89 @@ class Pipeline::Impl {
     Dispatcher dispatcher;
     LaneValues values;
     std::vector<Ticket> flights;  // by slot
-    std::vector<int> units;       // those with a worker
+    std::vector<int> leading_units;
 
     int slot(int64_t frame) const { return static_cast<int>(frame % plan.frames_in_flight); }
   };
 
-  /// Serves the tasks whose first unit is this one. An engine's own threads serve a team's others.
-  struct Worker {
-    Mailbox mailbox;
-    Flight* flight = nullptr;  // null means stop
-    Job job{};
-    bool skip = false;
+  /// This plan's use of a unit that leads tasks. A team's other units are served by team threads.
+  /// The dispatcher gives a unit one task at a time, so the task can be held here.
+  struct LeadingUnit final : Worker::Job {
+    void run() override { pipeline->run_task(*this); }
+
+    Impl* pipeline = nullptr;
+    LaneState* lane = nullptr;
+    std::shared_ptr<Worker> worker;
+    bool expects_a_task = false;
+
+    Flight* flight = nullptr;
+    parapipe::Job job{};
     double ready_ms = 0;
-    std::thread thread;
+
+    /// The tasks of a frame that has failed still pass through the dispatcher, but do not compute.
+    bool skips = false;
   };
 
-  void work(Worker& worker, LaneState& lane) {
-    for (worker.mailbox.wait(); worker.flight != nullptr; worker.mailbox.wait()) {
-      Outcome& outcome = worker.flight->outcome;
-      const Job job = worker.job;
-      TaskRun run{outcome.frame,   lane.index, job.task, ::sched_getcpu(),
-                  worker.ready_ms, now_ms(),   0};
-      std::string error;
-      try {
-        if (!worker.skip) lane.values.run(lane.slot(job.frame), job.task);
-      } catch (const std::exception& cause) {
-        error = failure(lane, job.task, cause.what());
-      }
-      run.end_ms = now_ms();
+  void add_lane(const Lane& lane, Program program) {
+    PlanScope with_splits = with_parts(scope, lane.splits);
+    Dag tasks = task_graph(lane.tasks, with_splits.dag);
+    ensure(reads_only_what_is_awaited(program, tasks),
+           "pieces depend on each other as their tasks do");
 
-      std::unique_lock lock = lock_without_sleeping(mutex);
-      if (!worker.skip) outcome.runs.push_back(run);
-      if (outcome.error.empty()) outcome.error = std::move(error);
-      for (const Arc& arc : lane.inputs.successors(job.task)) {
-        lane.dispatcher.arrive({job.frame, arc.node});
-      }
-      const bool frame_left = lane.dispatcher.finish(job);
-      if (frame_left) {
-        retire(lane, lane.slot(job.frame), run.end_ms);
-        admit();
-      }
-      dispatch(lane, run.end_ms);
-      lock.unlock();
-      if (frame_left) changed.notify_all();
+    Dispatcher dispatcher(lane, tasks, scope);
+    lanes_.push_back({isize(lanes_),
+                      lane,
+                      std::move(with_splits.operator_names),
+                      std::move(tasks),
+                      std::move(dispatcher),
+                      {std::move(program), isize(lane.tasks), lane.frames_in_flight, memory_},
+                      std::vector<Ticket>(lane.frames_in_flight)});
+    capacity += lane.frames_in_flight;
+
+    for (const int processor : processors_of(lane.tasks)) {
+      const int index = scope.units[processor].front();
+      LeadingUnit& unit = units_[index];
+      if (unit.worker) continue;
+
+      unit.pipeline = this;
+      unit.lane = &lanes_.back();
+      unit.worker = Context::instance().worker(scope.unit_names[index],
+                                               leading_cpu(scope.processors[processor]));
+      lanes_.back().leading_units.push_back(index);
     }
+  }
+
+  /// Runs on the unit's worker. Once the dispatcher has been told, `unit` may hold the next task.
+  void run_task(const LeadingUnit& unit) {
+    LaneState& lane = *unit.lane;
+    Outcome& outcome = unit.flight->outcome;
+    const Job job = unit.job;
+
+    TaskRun run{outcome.frame, lane.index, job.task, ::sched_getcpu(), unit.ready_ms, now_ms(), 0};
+    std::string error;
+    try {
+      if (!unit.skips) lane.values.run(lane.slot(job.frame), job.task);
+    } catch (const std::exception& cause) {
+      error = failure(lane, job.task, cause.what());
+    }
+    run.end_ms = now_ms();
+
+    std::unique_lock lock = lock_without_sleeping(mutex);
+    if (!unit.skips) outcome.runs.push_back(run);
+    if (outcome.error.empty()) outcome.error = std::move(error);
+    for (const Arc& arc : lane.inputs.successors(job.task)) {
+      lane.dispatcher.arrive({job.frame, arc.node});
+    }
+    const bool frame_left = lane.dispatcher.finish(job);
+    if (frame_left) {
+      retire(lane, lane.slot(job.frame), run.end_ms);
+      admit();
+    }
+    dispatch(lane, run.end_ms);
+    lock.unlock();
+
+    if (frame_left) changed.notify_all();
+    --tasks_with_workers_;  // after this, close() may destroy everything
   }
 
   std::string failure(const LaneState& lane, int index, const char* cause) const {
@@ -224,7 +226,7 @@ class Pipeline::Impl {
                        quoted_list(names));
   }
 
-  // The rest run under the lock.
+  // The remaining methods are called with the lock held.
 
   void drop_oldest() {
     Flight& flight = *waiting_.front();
@@ -234,6 +236,7 @@ class Pipeline::Impl {
     waiting_.pop_front();
   }
 
+  /// Gives waiting frames to the first lanes that have room.
   void admit() {
     for (LaneState& lane : lanes_) {
       while (!waiting_.empty() && lane.dispatcher.has_room()) {
@@ -249,21 +252,29 @@ class Pipeline::Impl {
     }
   }
 
+  /// Posts every task that can start now, and tells the lane's workers whether to spin.
   void dispatch(LaneState& lane, double at_ms) {
     lane.dispatcher.dispatch([&](Job job) {
-      Worker& worker = workers_[scope.units[lane.plan.tasks[job.task].processor].front()];
-      worker.flight = lane.flights[lane.slot(job.frame)].get();
-      worker.job = job;
-      worker.skip = !worker.flight->outcome.error.empty();
-      worker.ready_ms = at_ms;
-      worker.mailbox.post();
+      LeadingUnit& unit = units_[scope.units[lane.plan.tasks[job.task].processor].front()];
+      unit.flight = lane.flights[lane.slot(job.frame)].get();
+      unit.job = job;
+      unit.ready_ms = at_ms;
+      unit.skips = !unit.flight->outcome.error.empty();
+      ++tasks_with_workers_;
+      unit.worker->post(unit);
     });
-    for (const int unit : lane.units) {
-      workers_[unit].mailbox.expect_more(lane.dispatcher.frames_in_flight() > 0 &&
-                                         !lane.dispatcher.is_busy(unit));
+
+    // A worker must not spin while a team computes on its core.
+    for (const int index : lane.leading_units) {
+      LeadingUnit& unit = units_[index];
+      const bool expects = lane.dispatcher.frames_in_flight() > 0 && !lane.dispatcher.is_busy(index);
+      if (std::exchange(unit.expects_a_task, expects) != expects) {
+        unit.worker->change_expectations(expects ? 1 : -1);
+      }
     }
   }
 
+  /// Takes a finished frame out of its lane.
   void retire(LaneState& lane, int slot, double at_ms) {
     const Ticket flight = std::move(lane.flights[slot]);
     try {
@@ -277,6 +288,7 @@ class Pipeline::Impl {
     deliver(at_ms);
   }
 
+  /// Makes finished frames available, as far as no earlier frame is still unfinished.
   void deliver(double at_ms) {
     for (; !undelivered_.empty() && undelivered_.front()->finished; undelivered_.pop_front()) {
       last_delivery_ms_ = std::max(last_delivery_ms_, at_ms);
@@ -285,8 +297,12 @@ class Pipeline::Impl {
     }
   }
 
+  MemoryPool& memory_ = Context::instance().resources().memory;
   std::deque<LaneState> lanes_;
-  std::vector<Worker> workers_;  // by unit
+  std::vector<LeadingUnit> units_;  // by unit; those that lead no task have no worker
+  std::atomic<int> tasks_with_workers_ = 0;
+
+  /// The frames that no lane has taken yet, and all those whose outcome is not yet available.
   std::deque<Ticket> waiting_;
   std::deque<Ticket> undelivered_;
   int64_t submitted_ = 0;
@@ -295,15 +311,11 @@ class Pipeline::Impl {
   std::mutex closing_;
 };
 
-Pipeline::Pipeline(const Model& model, Engine& engine, PlanScope scope, Plan plan)
-    : impl_(std::make_unique<Impl>(model, engine, std::move(scope), std::move(plan))) {
-  try {
-    impl_->start_workers();
-  } catch (...) {
-    impl_->close();
-    throw;
-  }
-}
+Pipeline::Pipeline(Compiler& compiler, const PlanScope& scope, const Plan& plan)
+    : Pipeline(compiler.model(), compile_lanes(compiler, scope, plan), scope, plan) {}
+
+Pipeline::Pipeline(const Model& model, std::vector<Program> programs, PlanScope scope, Plan plan)
+    : impl_(std::make_unique<Impl>(model, std::move(programs), std::move(scope), std::move(plan))) {}
 
 Pipeline::~Pipeline() { close(); }
 

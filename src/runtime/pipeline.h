@@ -1,4 +1,4 @@
-// Runs frames through a plan, with one pinned worker for each unit.
+// Runs frames through a plan, on the context's pinned workers.
 #pragma once
 
 #include <parapipe/tensor.h>
@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "backends/engine.h"
+#include "compiler/compiler.h"
+#include "compiler/program.h"
 
 namespace parapipe {
 
@@ -19,7 +20,7 @@ struct TaskRun {
   int task;
   /// The CPU that the worker found itself on.
   int cpu;
-  /// When its inputs and units were all there.
+  /// When it had all its inputs and units, and so could have started.
   double ready_ms;
   double start_ms;
   double end_ms;
@@ -33,7 +34,7 @@ struct Outcome {
   Frame outputs;
   /// Empty unless the frame failed.
   std::string error;
-  /// A newer frame took its place before a lane did. Its error says so too.
+  /// Whether a newer frame replaced it while it waited for a lane. Its error then says so too.
   bool is_dropped = false;
   int lane = kNone;
   /// When a lane took it, and when it and all earlier frames were finished.
@@ -47,12 +48,18 @@ struct Outcome {
 /// With no frame in flight, every thread sleeps.
 class Pipeline {
  public:
+  /// A submitted frame, until its outcome is taken.
   struct Flight;
   /// A claim on one frame's outcome. Dropping it drops the outcome.
   using Ticket = std::shared_ptr<Flight>;
 
-  /// Compiles the pieces. The plan must be valid for the scope, whose operators are the model's.
-  Pipeline(const Model& model, Engine& engine, PlanScope scope, Plan plan);
+  /// Compiles the plan, which must be valid for the scope. The scope's operators are those of the
+  /// compiler's model.
+  Pipeline(Compiler& compiler, const PlanScope& scope, const Plan& plan);
+
+  /// The same for a plan that is compiled already, with a program for each lane.
+  Pipeline(const Model& model, std::vector<Program> programs, PlanScope scope, Plan plan);
+
   ~Pipeline();
 
   const PlanScope& scope() const;
@@ -76,7 +83,7 @@ class Pipeline {
   /// Blocks until the outcome is available. Once for each ticket.
   Outcome take(const Ticket& ticket);
 
-  /// Cancels the frames that are not finished, whose outcomes become errors, and ends the workers.
+  /// Cancels the frames that are not finished, whose outcomes become errors, and lets go of the workers.
   void close();
 
  private:

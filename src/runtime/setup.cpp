@@ -1,14 +1,13 @@
 #include "runtime/setup.h"
 
-#include "backends/mixed.h"
-#include "backends/onnxruntime/ort_engine.h"
-#include "backends/registry.h"
 #include "onnx/divide.h"
 #include "platform/core_speed.h"
+#include "runtime/context.h"
 
 namespace parapipe {
 namespace {
 
+/// A stand-in for each processor that the plan names, for a plan that will not be run.
 std::vector<Processor> as_named(const PlanFile& plan) {
   std::vector<Processor> processors;
   for (const JsonValue& name : plan.processor_names())
@@ -28,30 +27,14 @@ std::unique_ptr<EnergyMeter> Platform::open_meter() const {
   return sensor ? std::make_unique<EnergyMeter>(std::move(*sensor)) : nullptr;
 }
 
+Backends& Platform::backends() const { return Context::instance().backends(ort_library); }
+
 Machine Platform::discover() const {
-  const auto offers = [&](const std::vector<Processor>& cpus) {
-    std::vector<Processor> offered;
-    for (const std::string& name : backend_names()) {
-      try {
-        std::ranges::move(find_backend(name, ort_library).offer(cpus), std::back_inserter(offered));
-      } catch (const Error&) {
-        continue;  // `devices` says why it is missing
-      }
-    }
-    return offered;
-  };
-  return parapipe::discover(read_topology(), read_soc(), measure_core_speeds, offers);
+  return parapipe::discover(read_topology(), read_soc(), measure_core_speeds, backends().catalogue());
 }
 
-std::unique_ptr<Engine> Platform::open_engine(const Model& model) const {
-  return open_mixed_engine(
-      model,
-      [library = ort_library](const Model& part) {
-        return open_ort_engine(part, {.library = library});
-      },
-      [library = ort_library](const Processor& processor) -> Backend& {
-        return find_backend(processor.engine.name, library);
-      });
+Compiler Platform::compiler_for(Model model) const {
+  return {std::move(model), backends(), Context::instance().resources()};
 }
 
 BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform, bool to_run) {
@@ -67,9 +50,9 @@ BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platfor
   bound.model = with_fixed_shapes(std::move(bound.model), origin.fixed_shapes);
   bound.scope = PlanScope(
       bound.model.operator_names(), bound.model.dag,
-      to_run ? processors_for(file, platform.read_soc(), read_topology()) : as_named(file));
+      to_run ? processors_for(file, platform.read_soc(), read_topology(), platform.backends().catalogue()) : as_named(file));
   if (file.has_splits()) {
-    bound.model.fixed_types = platform.open_engine(bound.model)->fixed_types();
+    bound.model.fixed_types = platform.compiler_for(bound.model).fixed_types();
     bound.scope.divides = find_divisions(bound.model, *bound.model.fixed_types);
   }
   bound.plan = file.resolve(bound.scope);
@@ -77,8 +60,15 @@ BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platfor
 }
 
 std::unique_ptr<Pipeline> start(const BoundPlan& bound, const Platform& platform) {
-  return std::make_unique<Pipeline>(bound.model, *platform.open_engine(bound.model), bound.scope,
-                                    bound.plan);
+  std::unique_ptr<Pipeline> pipeline;
+  {
+    Compiler compiler = platform.compiler_for(bound.model);
+    pipeline = std::make_unique<Pipeline>(compiler, bound.scope, bound.plan);
+  }
+
+  // The weights that an engine has packed into a form of its own are free now.
+  Context::instance().resources().memory.trim();
+  return pipeline;
 }
 
 }  // namespace parapipe

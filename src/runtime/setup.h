@@ -1,10 +1,11 @@
-// From the user's files to things that run.
+// From the user's files and flags to things that run.
 #pragma once
 
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "compiler/compiler.h"
 #include "platform/machine.h"
 #include "platform/power.h"
 #include "runtime/pipeline.h"
@@ -13,23 +14,30 @@ namespace parapipe {
 
 /// The user's choices of what to run on.
 struct Platform {
-  /// A SoC file or a built-in name; empty to discover this machine.
+  /// A SoC file or the name of a built-in one. If it is empty, this machine is discovered.
   std::string soc;
-  /// ONNX Runtime's library; empty for the default.
+
+  /// The reference backend's library, from --ort-library. Empty means the default one.
   std::string ort_library;
 
-  /// A command that prints watts; empty to look for a sensor.
+  /// A command that prints watts. If it is empty, a sensor is looked for.
   std::string power_command;
 
   std::optional<Soc> read_soc() const;
+
   /// Null if there is no sensor.
   std::unique_ptr<EnergyMeter> open_meter() const;
-  /// Takes a moment, to measure the cores.
+
+  Backends& backends() const;
+
+  /// Takes up to a second, to measure the cores.
   Machine discover() const;
-  std::unique_ptr<Engine> open_engine(const Model& model) const;
+
+  /// Throws InputError if the reference backend's library cannot be loaded.
+  Compiler compiler_for(Model model) const;
 };
 
-/// A plan file, checked against its model and this machine.
+/// A plan file that has been checked against its model and this machine.
 struct BoundPlan {
   Model model;
   PlanScope scope;
@@ -37,11 +45,12 @@ struct BoundPlan {
   Origin origin;
 };
 
-/// Throws InputError, naming the difference, if the plan is for another model or machine.
-/// Unless it is `to_run`, any machine will do.
+/// Throws InputError, naming the difference, if the plan is for another model or machine. If it is
+/// not `to_run`, any machine will do.
 BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform,
                     bool to_run = true);
 
+/// Compiles the plan, ready for frames.
 std::unique_ptr<Pipeline> start(const BoundPlan& bound, const Platform& platform);
 
 }  // namespace parapipe

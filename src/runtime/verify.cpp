@@ -10,17 +10,16 @@
 
 namespace parapipe {
 
-Reference::Reference(const Model& model, Engine& engine, std::vector<Frame> frames,
-                     std::optional<double> tolerance)
-    : outputs_(model.outputs), frames_(std::move(frames)), tolerance_(tolerance) {
-  const std::unique_ptr<Piece> uncut = engine.prepare_default();
+Reference::Reference(Compiler& compiler, std::vector<Frame> frames, std::optional<double> tolerance)
+    : outputs_(compiler.model().outputs), frames_(std::move(frames)), tolerance_(tolerance) {
+  const FrameFunction run_uncut = compiler.inspector().load_with_defaults();
   try {
     for (const Frame& frame : frames_) {
       throw_if_interrupted();
-      expected_.push_back(run_whole(*uncut, model, frame));
+      expected_.push_back(run_uncut(frame));
     }
-    if (!model.is_random) return;
-    for (const auto& [name, again] : run_whole(*uncut, model, frames_.front())) {
+    if (!compiler.model().is_random) return;
+    for (const auto& [name, again] : run_uncut(frames_.front())) {
       if (!compare(again, expected_.front().at(name), 0).problem.empty())
         unrepeatable_.insert(name);
     }
@@ -57,9 +56,10 @@ Verdict Reference::check(Pipeline& pipeline) const {
   return verdict;
 }
 
-Verdict find_first_difference(
-    const Model& model, const std::function<std::unique_ptr<Engine>(const Model&)>& open_engine,
-    const PlanScope& scope, const Lane& lane, const Frame& frame, std::optional<double> tolerance) {
+Verdict find_first_difference(Compiler& compiler, const PlanScope& scope, const Lane& lane,
+                              const Frame& frame, std::optional<double> tolerance) {
+  const Model& model = compiler.model();
+
   // The uncut model has no parts, so a split operator is checked whole, with its last part.
   std::vector<Task> tasks = lane.tasks;
   const std::vector<int> behind = operators_behind(model.dag.size(), lane.splits);
@@ -74,12 +74,14 @@ Verdict find_first_difference(
   Model wider = model;
   wider.outputs.clear();
   for (const auto& of_task : borders) std::ranges::copy(of_task, std::back_inserter(wider.outputs));
-  const auto numeric = open_engine(model)->probe(wider.outputs, frame);
+  const auto numeric = compiler.inspector().probe(wider.outputs, frame);
   std::erase_if(wider.outputs, [&](const std::string& name) { return !numeric.contains(name); });
 
-  const std::unique_ptr<Engine> engine = open_engine(wider);
-  Pipeline pipeline(wider, *engine, scope, Plan{{{1, lane.tasks, lane.splits}}});
-  Verdict verdict = Reference(wider, *engine, {frame}, tolerance).check(pipeline);
+
+  Compiler with_borders = compiler.for_model(wider);
+  Pipeline pipeline(with_borders, scope, Plan{{{1, lane.tasks, lane.splits}}});
+  Verdict verdict = Reference(with_borders, {frame}, tolerance).check(pipeline);
+
   for (int t = 0; t < isize(borders); ++t) {
     if (!contains(borders[t], verdict.tensor)) continue;
     verdict.problem +=

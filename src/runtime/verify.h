@@ -11,6 +11,7 @@
 
 namespace parapipe {
 
+/// The result of comparing a plan's outputs with the expected ones.
 struct Verdict {
   /// Empty if all outputs agree.
   std::string problem;
@@ -23,11 +24,11 @@ struct Verdict {
   int frames_checked = 0;
 };
 
-/// The uncut model's outputs for some frames, from the engine at its default settings.
+/// The uncut model's outputs for some frames, from the reference backend at its default settings.
 class Reference {
  public:
   /// `tolerance` is as in compare(). Throws RunError if the uncut model fails on a frame.
-  Reference(const Model& model, Engine& engine, std::vector<Frame> frames,
+  Reference(Compiler& compiler, std::vector<Frame> frames,
             std::optional<double> tolerance);
 
   /// Streams the frames, again and again until each place in the pipeline has been used twice.
@@ -42,10 +43,9 @@ class Reference {
   std::optional<double> tolerance_;
 };
 
-/// Runs one frame with the tensors between tasks made outputs, to find the first of them that
-/// differs. `open_engine` is given that wider model.
-Verdict find_first_difference(
-    const Model& model, const std::function<std::unique_ptr<Engine>(const Model&)>& open_engine,
-    const PlanScope& scope, const Lane& lane, const Frame& frame, std::optional<double> tolerance);
+/// Runs one frame of the compiler's model with every tensor between tasks made an output, to find
+/// the first of them that differs from the uncut model's.
+Verdict find_first_difference(Compiler& compiler, const PlanScope& scope, const Lane& lane,
+                              const Frame& frame, std::optional<double> tolerance);
 
 }  // namespace parapipe

@@ -40,11 +40,10 @@ std::vector<Lane> canonical(std::vector<Lane> lanes) {
 
 }  // namespace
 
-Benchmark::Benchmark(const Model& model, Engine& engine, const PlanScope& scope,
+Benchmark::Benchmark(Compiler& compiler, const PlanScope& scope,
                      const std::vector<Frame>& frames, const Reference& reference,
                      const Progress& progress)
-    : model_(model),
-      engine_(engine),
+    : compiler_(compiler),
       scope_(scope),
       frames_(frames),
       reference_(reference),
@@ -76,16 +75,16 @@ std::string Benchmark::enter(Entry entry) {
   if (candidate.entry.plan) {
     try {
       candidate.pipeline =
-          std::make_unique<Pipeline>(model_, engine_, scope_, *candidate.entry.plan);
-    } catch (
-        const InputError& error) {  // a backend may refuse a task whose operators it takes singly
+          std::make_unique<Pipeline>(compiler_, scope_, *candidate.entry.plan);
+    } catch (const InputError& error) {
+      // A backend may refuse a task although it takes each of its operators.
       return error.what();
     }
     const Verdict verdict = reference_.check(*candidate.pipeline);
     if (!verdict.problem.empty()) return verdict.problem;
   } else {
-    candidate.uncut = engine_.prepare_default();
-    run_whole(*candidate.uncut, model_, frames_.front());
+    candidate.run_uncut = compiler_.inspector().load_with_defaults();
+    candidate.run_uncut(frames_.front());
   }
   candidates_.push_back(std::move(candidate));
   longest_entry_ms_ = std::max(longest_entry_ms_, now_ms() - began_ms);
@@ -116,10 +115,10 @@ void Benchmark::run_trial(Candidate& candidate, double trial_ms, const Deadline&
     candidate.trials.push_back(measure_trial(*candidate.pipeline, frames_, {1, trial_ms}));
     return;
   }
-  const auto run = [&](const Frame& frame) { run_whole(*candidate.uncut, model_, frame); };
-  candidate.trials.push_back(measure_trial(run, frames_, {1, trial_ms}));
+  candidate.trials.push_back(measure_trial(candidate.run_uncut, frames_, {1, trial_ms}));
 }
 
+/// The candidates that could still turn out to have the best latency or the best frame rate.
 std::vector<Benchmark::Candidate*> Benchmark::leaders() {
   const std::vector<Prediction> figures = figures_of(results());
   const FrontEnds best = front_ends(figures);
@@ -133,6 +132,8 @@ std::vector<Benchmark::Candidate*> Benchmark::leaders() {
   return close;
 }
 
+// Each round starts with another candidate, so that none always follows the same one. A round that
+// would not end by the deadline is not begun, since that would favour those who come first in it.
 void Benchmark::measure(const Deadline& deadline) {
   if (candidates_.empty()) return;
   std::vector<Candidate*> racing;

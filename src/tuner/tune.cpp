@@ -22,9 +22,10 @@ constexpr double kLongestSearchMs = 8000;
 /// A slower plan is measured only if it promises this much more frame rate.
 constexpr double kPredictedMargin = 0.02;
 
-CostTable profile_with(Engine& engine, const Model& model, const Platform& platform,
+CostTable profile_with(Compiler& compiler, const Platform& platform,
                        const Frame& frame, bool is_random_frame, const Deadline& deadline,
                        const Progress& progress) {
+  const Model& model = compiler.model();
   const Machine machine = platform.discover();
   progress("{}: {} on {}", model.name, counted(isize(model.operators), "operator"),
            quoted_list(names_of(machine.processors)));
@@ -39,7 +40,7 @@ CostTable profile_with(Engine& engine, const Model& model, const Platform& platf
   try {
     const std::unique_ptr<EnergyMeter> meter = platform.open_meter();
     CostTable table = measure_costs(
-        model, engine, [&](const Model& other) { return platform.open_engine(other); }, machine,
+        compiler, machine,
         frame, meter.get(), deadline, progress);
     if (const std::optional<Soc> soc = platform.read_soc(); soc && !meter)
       model_energy(*soc, table);
@@ -63,9 +64,11 @@ std::vector<Entry> finalists(const Findings& planned, Mode mode) {
   const CostTable& table = planned.table;
   std::vector<double> seen_ms;
   for (int p = 0; p < table.processor_count() && mode == Mode::kAuto; ++p) {
-    if ((table.units[p].size() == 1 && table.processors[p].engine.is_plain()) ||
-        !table.can_run_all({p}))
-      continue;
+    // The baselines already have the best of the single cores that discovery starts from.
+    const bool is_like_the_first_core =
+        table.units[p].size() == 1 && table.processors[p].engine == table.processors[0].engine;
+    if (is_like_the_first_core || !table.can_run_all({p})) continue;
+
     Entry team = entry_for({{uncut_lane(table.dag, p)}}, table);
     const int known = isize(seen_ms);
     if (intern(seen_ms, team.plan->predicted.latency_ms) == known)
@@ -105,15 +108,17 @@ void enter_finalists(Benchmark& benchmark, Mode mode, const Deadline& deadline,
 
 CostTable profile(const Model& model, const Platform& platform, const Path& input,
                   const Deadline& deadline, const Progress& progress) {
-  const std::unique_ptr<Engine> engine = platform.open_engine(model);
-  engine->check();
-  return profile_with(*engine, model, platform, sample_frames(model, input, {}, 1, 1).front(),
+  Compiler compiler = platform.compiler_for(model);
+  compiler.expect_many_plans();
+  compiler.inspector().check();
+  return profile_with(compiler, platform, sample_frames(model, input, {}, 1, 1).front(),
                       input.empty(), deadline, progress);
 }
 
 CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input) {
   const Soc soc = platform.read_soc().value();
-  return model_costs(model, *platform.open_engine(model), soc,
+  Compiler compiler = platform.compiler_for(model);
+  return model_costs(compiler, soc,
                      sample_frames(model, input, {}, 1, 1).front());
 }
 
@@ -126,11 +131,12 @@ Findings tune(const Model& model, const Tuning& options) {
     refuse(
         "--max-power needs energies, from a sensor, --power-command or a SoC file with active_w");
   }
-  const std::unique_ptr<Engine> engine = options.platform.open_engine(model);
-  engine->check();
+  Compiler compiler = options.platform.compiler_for(model);
+  compiler.expect_many_plans();
+  compiler.inspector().check();
   const std::vector<Frame> frames =
       sample_frames(model, options.input, {}, kMostFrames, kRandomFrames);
-  CostTable table = profile_with(*engine, model, options.platform, frames.front(),
+  CostTable table = profile_with(compiler, options.platform, frames.front(),
                                  options.input.empty(), deadline.share(0.25), progress);
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
@@ -146,8 +152,8 @@ Findings tune(const Model& model, const Tuning& options) {
   std::optional<Reference> reference;
   std::optional<Benchmark> benchmark;
   try {
-    reference.emplace(model, *engine, frames, options.tolerance);
-    benchmark.emplace(model, *engine, findings.table, frames, *reference, progress);
+    reference.emplace(compiler, frames, options.tolerance);
+    benchmark.emplace(compiler, findings.table, frames, *reference, progress);
     enter_finalists(*benchmark, search.mode, deadline.share(0.5), findings);
     if (search.mode == Mode::kAuto && !findings.front.empty()) {
       // With fewer frames than this left to measure, the choice would follow the noise.

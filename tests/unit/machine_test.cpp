@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "made_up_root.h"
+#include "made_up_board.h"
 #include "platform/cgroup.h"
 #include "platform/clocks.h"
 #include "platform/cpus.h"
@@ -13,53 +13,25 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-struct Cluster {
-  int cpus;
-  int capacity;
-  int threads_per_core = 1;
-  /// x86 kernels give a top clock in place of a capacity.
-  const char* measure = "cpu_capacity";
-};
+/// Backends that offer these processors, and of which only the default one runs everything.
+EngineCatalogue offering(const std::vector<Processor>& offered) {
+  return {[](const EngineChoice& engine) { return Abilities{.runs_everything = engine == EngineChoice{}}; },
+          [offered](const std::vector<Processor>&) { return offered; }};
+}
 
-class MachineTest : public MadeUpRoot {
+class MachineTest : public MadeUpBoard {
  protected:
-  void add_cpus(const std::vector<Cluster>& clusters) {
-    for (const Cluster& cluster : clusters) cpu_count_ += cluster.cpus;
-    const auto mask = [](int first, int count) {
-      return fmt::format("{:x}", ((1U << count) - 1) << first);
-    };
-    put("sys/devices/system/cpu/online", fmt::format("0-{}", cpu_count_ - 1));
-    put("proc/cpuinfo", "");
-    for (int cpu = 0; const Cluster& cluster : clusters) {
-      for (const int first = cpu; cpu < first + cluster.cpus; ++cpu) {
-        const std::string at = fmt::format("sys/devices/system/cpu/cpu{}/", cpu);
-        const int core = cpu - cpu % cluster.threads_per_core;
-        put(at + cluster.measure, std::to_string(cluster.capacity));
-        put(at + "topology/core_id", std::to_string(core));
-        put(at + "topology/core_cpus", mask(core, cluster.threads_per_core));
-        put(at + "topology/cluster_id", std::to_string(first));
-        put(at + "topology/cluster_cpus", mask(first, cluster.cpus));
-        put(at + "topology/physical_package_id", "0");
-        put(at + "topology/package_cpus", mask(0, cpu_count_));
-      }
-    }
-  }
-
-  Topology topology() const { return read_topology(root(), indices(cpu_count_)); }
-
   /// `slow` cores measure at half speed.
   static Machine found(const Topology& topology, const std::vector<int>& slow = {},
                        const std::optional<Soc>& soc = {}) {
-    return discover(topology, soc, [&](const std::vector<int>& cpus) {
+    const auto measure = [&](const std::vector<int>& cpus) {
       std::vector<double> speeds;
       speeds.reserve(cpus.size());
       for (const int cpu : cpus) speeds.push_back(contains(slow, cpu) ? 0.5 : 1);
       return speeds;
-    });
+    };
+    return discover(topology, soc, measure, offering({}));
   }
-
- private:
-  int cpu_count_ = 0;
 };
 
 Names teams_of(const Machine& machine) {
@@ -78,9 +50,7 @@ TEST_F(MachineTest, AnA311dHasALittleAndABigCluster) {
 
 TEST_F(MachineTest, AJetsonOrinHasEqualClustersAndTheGpuHoldsACore) {
   add_cpus({{4, 1024}, {4, 1024}, {4, 1024}});
-  const auto gpu = [](const std::vector<Processor>&) {
-    return std::vector<Processor>{{.name = "gpu", .units = {"gpu"}, .engine = {.device = "CUDA"}}};
-  };
+  const EngineCatalogue gpu = offering({{.name = "gpu", .units = {"gpu"}, .engine = {.device = "CUDA"}}});
   const auto equal = [](const std::vector<int>& cpus) {
     return std::vector<double>(cpus.size(), 1);
   };
@@ -135,7 +105,7 @@ TEST_F(MachineTest, MeasuringShowsASlowCoreThatTheTopologyHides) {
 
 TEST_F(MachineTest, LeavesOutMaskedCoresAndSecondThreads) {
   add_cpus({{6, 1024, 2}});
-  const Machine machine = found(read_topology(root(), {1, 2, 3}));
+  const Machine machine = found(topology({1, 2, 3}));
   EXPECT_EQ(names_of(machine.processors), (Names{"cpu1", "cpu2", "cpu1-2", "cpu1-2/4"}));
   EXPECT_EQ(machine.topology.cpus[0].unusable, "outside the process's affinity mask");
   EXPECT_EQ(machine.topology.cpus[3].unusable, "a second hardware thread of cpu2");
@@ -164,7 +134,7 @@ TEST_F(MachineTest, ASocFileRestrictsTheProcessorsAndEachCoreStillStandsAlone) {
     "processors": [{"name": "big", "units": ["cpu2", "cpu3"]}]})",
                                             "soc.json"));
   EXPECT_EQ(names_of(found(topology(), {}, soc).processors), (Names{"cpu2", "cpu3", "big"}));
-  EXPECT_THROW(found(read_topology(root(), {0, 1, 2}), {}, soc), InputError);
+  EXPECT_THROW(found(topology({0, 1, 2}), {}, soc), InputError);
 }
 
 TEST_F(MachineTest, AChipIsHotNearItsThrottlingPointAndNotAtItsFans) {

@@ -7,7 +7,7 @@
 #include <latch>
 #include <thread>
 
-#include "fake_engine.h"
+#include "fake_program.h"
 #include "runtime/feed.h"
 #include "runtime/stream.h"
 #include "tables.h"
@@ -16,11 +16,10 @@ namespace parapipe {
 namespace {
 
 struct Rig {
-  Rig(const Dag& dag, const std::vector<std::vector<int>>& processors, std::vector<Lane> lanes,
-      FakeEngine::Hook hook)
+  Rig(const Dag& dag, const std::vector<std::vector<int>>& processors, const std::vector<Lane>& lanes,
+      const TaskHook& hook)
       : model(fake_model(dag)),
-        engine(model, std::move(hook)),
-        pipeline(model, engine, fake_scope(model, processors), Plan{std::move(lanes)}) {}
+        pipeline(model, fake_programs(dag, lanes, hook), fake_scope(model, processors), Plan{lanes}) {}
 
   std::vector<Outcome> stream(int count) {
     int fed = 0;
@@ -41,7 +40,6 @@ struct Rig {
   }
 
   Model model;
-  FakeEngine engine;
   Pipeline pipeline;
 };
 
@@ -174,6 +172,21 @@ TEST(Runtime, RandomPlansWithFaultsLoseNothingAndNeverShareAUnit) {
       EXPECT_TRUE(i % 5 == 3 ? outcomes[i].error.find("injected") != std::string::npos
                              : rig.is_right(outcomes[i], i));
     }
+  }
+}
+
+TEST(Runtime, PipelinesThatShareWorkersLoseNothingWhileOthersComeAndGo) {
+  std::vector<std::jthread> users;
+  users.reserve(3);
+  for (int user = 0; user < 3; ++user) {
+    users.emplace_back([] {
+      for (int round = 0; round < 20; ++round) {
+        Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, {});
+        const std::vector<Outcome> outcomes = rig.stream(10);
+        for (int i = 0; i < 10; ++i) EXPECT_TRUE(rig.is_right(outcomes.at(i), i));
+        rig.pipeline.submit(number_frame(0));  // it is closed with this one in flight
+      }
+    });
   }
 }
 

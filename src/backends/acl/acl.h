@@ -1,10 +1,11 @@
+// Arm Compute Library's backend, with the devices "neon" and "opencl".
 #pragma once
 
 #include "backends/backend.h"
+#include "backends/resources.h"
 
 namespace parapipe {
 
-/// Arm Compute Library, on the devices "neon" and "opencl".
-std::unique_ptr<Backend> open_acl();
+std::unique_ptr<Backend> make_acl_backend(Resources& resources);
 
 }  // namespace parapipe

@@ -1,13 +1,12 @@
 #include "backends/onnxruntime/library.h"
 
 #include <charconv>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <mutex>
 
-#include "backends/memory_pool.h"
 #include "base/base.h"
+#include "base/environment.h"
 #include "base/shared_library.h"
 #include "base/text.h"
 
@@ -19,19 +18,21 @@ constexpr uint32_t kApiVersion = 17;
 
 /// Lets ONNX Runtime take its memory from our pool.
 struct PoolAllocator : OrtAllocator {
-  explicit PoolAllocator(const OrtMemoryInfo* described_as) : OrtAllocator{}, memory(described_as) {
+  PoolAllocator(const OrtMemoryInfo* described_as, MemoryPool& source)
+ : OrtAllocator{}, memory(described_as), pool(source) {
     version = kApiVersion;
-    Alloc = [](OrtAllocator*, size_t bytes) {
-      void* block = memory_pool::allocate(bytes);
+    Alloc = [](OrtAllocator* self, size_t bytes) {
+      void* block = static_cast<PoolAllocator*>(self)->pool.allocate(bytes);
       // As ONNX Runtime's own allocator does; it turns this into an error status.
       if (block == nullptr) throw std::bad_alloc();
       return block;
     };
-    Free = [](OrtAllocator*, void* block) { memory_pool::release(block); };
+    Free = [](OrtAllocator*, void* block) { MemoryPool::release(block); };
     Info = [](const OrtAllocator* self) { return static_cast<const PoolAllocator*>(self)->memory; };
   }
 
   const OrtMemoryInfo* memory;
+  MemoryPool& pool;
 };
 
 struct Loaded {
@@ -40,8 +41,8 @@ struct Loaded {
 };
 
 std::string default_path() {
-  const char* chosen = std::getenv("PARAPIPE_ORT_LIBRARY");
-  if (chosen != nullptr && *chosen != '\0') return chosen;
+  std::string chosen = environment_variable("PARAPIPE_ORT_LIBRARY");
+  if (!chosen.empty()) return chosen;
   if (const Path bundled = bundled_library("libonnxruntime.so.1"); !bundled.empty()) return bundled;
   std::error_code ignored;
   return std::filesystem::exists(PARAPIPE_DEFAULT_ORT_LIBRARY, ignored)
@@ -49,7 +50,7 @@ std::string default_path() {
              : "libonnxruntime.so.1";
 }
 
-Loaded start(void* handle, const std::string& path) {
+Loaded start(void* handle, const std::string& path, Resources& resources) {
   const auto entry =
       reinterpret_cast<decltype(&OrtGetApiBase)>(find_symbol(handle, "OrtGetApiBase"));
   if (entry == nullptr) refuse("{}: is not an ONNX Runtime library", path);
@@ -58,7 +59,7 @@ Loaded start(void* handle, const std::string& path) {
   if (api == nullptr) {
     refuse("{}: ONNX Runtime {} is too old; 1.{} or later is needed", path, version, kApiVersion);
   }
-  Library library{*api, nullptr, nullptr, path, version, 0, handle};
+  Library library{*api, nullptr, nullptr, path, version, 0, handle, resources};
   std::from_chars(version.data() + version.find('.') + 1, version.data() + version.size(),
                   library.minor_version);
   // Errors reach the caller as exceptions, so the log would only repeat them.
@@ -66,7 +67,7 @@ Loaded start(void* handle, const std::string& path) {
   library.check(api->DisableTelemetryEvents(library.env));
   library.cpu_memory =
       library.get<OrtMemoryInfo*>(api->CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
-  auto allocator = std::make_unique<PoolAllocator>(library.cpu_memory);
+  auto allocator = std::make_unique<PoolAllocator>(library.cpu_memory, resources.memory);
   // This fails if the application has registered an allocator, which then serves us too.
   api->ReleaseStatus(api->RegisterAllocator(library.env, allocator.get()));
   return {std::move(library), std::move(allocator)};
@@ -85,7 +86,7 @@ void Library::check(OrtStatus* status) const {
   throw RunError(message);
 }
 
-const Library& load_library(std::string_view path) {
+const Library& load_library(std::string_view path, Resources& resources) {
   static std::mutex mutex;
   static auto& loaded = *new std::map<void*, Loaded>;  // never destroyed, like the libraries
   const std::scoped_lock lock(mutex);
@@ -93,7 +94,10 @@ const Library& load_library(std::string_view path) {
   if (!contains(chosen, '/') && std::filesystem::exists(chosen) && !path.empty()) {
     chosen = "./" + chosen;
   }
-  if (loaded.empty()) ::setenv("ORT_DISABLE_TELEMETRY", "1", 0);
+
+  // Newer builds send telemetry unless this is set before they load.
+  EngineVariable("ORT_DISABLE_TELEMETRY", "1").keep();
+
   void* handle = nullptr;
   try {
 #if defined(__aarch64__)
@@ -110,7 +114,7 @@ const Library& load_library(std::string_view path) {
         "cannot load ONNX Runtime: {}; name its library with --ort-library or PARAPIPE_ORT_LIBRARY",
         error.what());
   }
-  if (!loaded.contains(handle)) loaded.emplace(handle, start(handle, chosen));
+  if (!loaded.contains(handle)) loaded.emplace(handle, start(handle, chosen, resources));
   return loaded.at(handle).library;
 }
 

@@ -6,6 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "backends/resources.h"
+
 namespace parapipe::ort {
 
 template <typename Object>
@@ -21,7 +23,10 @@ struct Library {
   int minor_version = 0;
   void* handle = nullptr;
 
-  /// Null if the library lacks it.
+  /// The context's, from which its sessions take memory, weights and threads.
+  Resources& resources;
+
+  /// The address of a function outside the API's table, or null if the library lacks it.
   void* symbol(const std::string& name) const;
 
   /// Throws RunError with ONNX Runtime's message unless the call succeeded.
@@ -45,6 +50,6 @@ struct Library {
 /// An empty `path` means PARAPIPE_ORT_LIBRARY if that is set, and else the one that came with
 /// parapipe, the one found when it was built, or the system's. Throws InputError if it cannot be
 /// used.
-const Library& load_library(std::string_view path);
+const Library& load_library(std::string_view path, Resources& resources);
 
 }  // namespace parapipe::ort

@@ -1,13 +1,15 @@
+// Timing each operator with ONNX Runtime's own profiler.
 #pragma once
 
-#include <vector>
-
-#include "base/files.h"
+#include "backends/backend.h"
+#include "backends/onnxruntime/library.h"
 
 namespace parapipe::ort {
 
-/// Reads the file of ONNX Runtime's profiler, from runs of a model that optimise() made, and
-/// returns each operator's mean time in ms. The first run and the slowest third are left out.
-std::vector<double> read_operator_times(const Path& file, int operator_count);
+/// As Backend::time_operators. The profiler writes to a file, so this throws RunError if TMPDIR has
+/// no room for that.
+std::vector<double> time_operators(const Library& library, const Model& model,
+                                   const PieceRequest& uncut, const Frame& frame,
+                                   const Deadline& deadline);
 
 }  // namespace parapipe::ort

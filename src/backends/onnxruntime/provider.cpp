@@ -3,7 +3,7 @@
 #include <mutex>
 #include <set>
 
-#include "backends/onnxruntime/session.h"
+#include "backends/onnxruntime/session_piece.h"
 #include "base/text.h"
 #include "platform/cpus.h"
 
@@ -19,6 +19,7 @@ std::string short_name(std::string name) {
   return name;
 }
 
+/// Options as the two lists of C strings that ONNX Runtime takes. They point into the map.
 struct Options {
   explicit Options(const std::map<std::string, std::string>& given) {
     for (const auto& [key, value] : given) {
@@ -94,56 +95,53 @@ void append_built_in(const Library& ort, const std::string& device, const Option
   }
 }
 
-class Providers final : public Backend {
- public:
-  explicit Providers(const Library& library) : library_(library) {}
+/// A provider that works with the channels last may have no Transpose for its own borders, as
+/// XNNPACK has none. The Transposes that ONNX Runtime adds there are part of the task's cost, and
+/// not work handed back. This loads the piece with the CPU allowed, and reads from ONNX Runtime's
+/// log whether those are all that the CPU got.
+bool needs_cpu_only_for_layout(const Library& library, const OnnxModel& piece,
+                               SessionSettings settings) {
+  const auto is_transpose = [](const auto& node) { return node.op_type() == "Transpose"; };
+  if (std::ranges::any_of(piece.proto.graph().node(), is_transpose)) return false;
 
-  std::string version() const override { return library_.version; }
-  std::vector<Processor> offer(const std::vector<Processor>&) override { return {}; }
-
-  std::unique_ptr<Piece> compile(const OnnxModel& piece, const Processor& processor,
-                                 const std::vector<bool>&) override {
-    std::unique_ptr<Piece> session;
-    // The threads that a provider starts keep the mask of the thread that made the session.
-    run_within(cpus_of(processor), [&] {
-      SessionSettings settings{.optimise = true, .provider = &processor};
-      try {
-        session = std::make_unique<Session>(library_, piece, settings);
-      } catch (const RunError&) {
-        settings.may_fall_back = true;
-        if (!needs_cpu_only_for_layout(piece, settings)) throw;
-        session = std::make_unique<Session>(library_, piece, settings);
-      }
-    });
-    return session;
+  std::vector<std::string> log;
+  settings.log = &log;
+  {
+    const Session trial(library, piece, settings);
   }
 
- private:
-  /// A provider that works channels-last may have no Transpose for its own borders, as XNNPACK has
-  /// none. Those that ONNX Runtime adds are part of the task's cost, not work handed back.
-  bool needs_cpu_only_for_layout(const OnnxModel& piece, SessionSettings settings) const {
-    const auto is_transpose = [](const auto& node) { return node.op_type() == "Transpose"; };
-    if (std::ranges::any_of(piece.proto.graph().node(), is_transpose)) return false;
-    std::vector<std::string> log;
-    settings.log = &log;
-    {
-      const Session trial(library_, piece, settings);
-    }
-    // Where providers share a graph, the log has a heading for each, and then a line a node.
-    constexpr std::string_view kHeading =
-        " Node(s) placed on [CPUExecutionProvider]. Number of nodes: ";
-    const auto heading =
-        std::ranges::find_if(log, [&](const auto& line) { return line.starts_with(kHeading); });
-    if (heading == log.end()) return false;
-    const auto other = std::find_if_not(heading + 1, log.end(), [](const std::string& line) {
-      return line.starts_with("  Transpose (");
-    });
-    return heading->substr(kHeading.size()) == std::to_string(other - heading - 1);
-  }
-  const Library& library_;
-};
+  // Where providers share a graph, the log has a heading for each, and then a line for each node.
+  constexpr std::string_view kHeading =
+      " Node(s) placed on [CPUExecutionProvider]. Number of nodes: ";
+  const auto heading =
+      std::ranges::find_if(log, [&](const auto& line) { return line.starts_with(kHeading); });
+  if (heading == log.end()) return false;
+
+  const auto other = std::find_if_not(heading + 1, log.end(), [](const std::string& line) {
+    return line.starts_with("  Transpose (");
+  });
+  const auto transposes = other - heading - 1;
+  return heading->substr(kHeading.size()) == std::to_string(transposes);
+}
 
 }  // namespace
+
+std::unique_ptr<Piece> compile_for_provider(const Library& library, const PieceRequest& piece) {
+  std::shared_ptr<Session> session;
+
+  // The threads that a provider starts keep the affinity of the thread that made the session.
+  run_within(cpus_of(piece.processor), [&] {
+    SessionSettings settings{.optimise = true, .provider = &piece.processor};
+    try {
+      session = std::make_shared<Session>(library, piece.graph, settings);
+    } catch (const RunError&) {
+      settings.may_fall_back = true;
+      if (!needs_cpu_only_for_layout(library, piece.graph, settings)) throw;
+      session = std::make_shared<Session>(library, piece.graph, settings);
+    }
+  });
+  return std::make_unique<SessionPiece>(session);
+}
 
 void append_provider(const Library& library, const EngineChoice& choice, int threads,
                      OrtSessionOptions* options) {
@@ -151,8 +149,11 @@ void append_provider(const Library& library, const EngineChoice& choice, int thr
   if (short_name(choice.device) == "xnnpack")
     given.emplace("intra_op_num_threads", std::to_string(threads));
   try {
-    choice.library.empty() ? append_built_in(library, choice.device, Options(given), options)
-                           : append_plugin(library, choice, Options(given), options);
+    if (choice.library.empty()) {
+      append_built_in(library, choice.device, Options(given), options);
+    } else {
+      append_plugin(library, choice, Options(given), options);
+    }
   } catch (const RunError& error) {
     refuse("the provider {} cannot start: {} (this ONNX Runtime has {})", choice.device,
            error.what(), quoted_list(built_in_providers(library)));
@@ -166,10 +167,6 @@ std::vector<std::string> built_in_providers(const Library& library) {
   std::vector<std::string> all(names, names + count);
   library.check(library.api.ReleaseAvailableProviders(names, count));
   return all;
-}
-
-std::unique_ptr<Backend> open_providers(const Library& library) {
-  return std::make_unique<Providers>(library);
 }
 
 }  // namespace parapipe::ort

@@ -3,24 +3,16 @@
 #include <malloc.h>
 
 #include <mutex>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 
-#include "backends/memory_pool.h"
 #include "backends/onnxruntime/provider.h"
 #include "base/dtype.h"
-#include "onnx/builtin.h"
-#include "onnx/graph_index.h"
 #include "onnx/nodes.h"
 #include "platform/cpus.h"
 
 namespace parapipe::ort {
 namespace {
-
-struct OrtNative final : NativeValue {
-  explicit OrtNative(Owned<OrtValue> owned) : value(std::move(owned)) {}
-  Owned<OrtValue> value;
-};
 
 void keep_message(void* log, OrtLoggingLevel, const char*, const char*, const char*,
                   const char* message) {
@@ -39,7 +31,8 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
       api.SetSessionGraphOptimizationLevel(options, settings.optimise ? ORT_ENABLE_ALL : least));
   if (settings.for_speed) {
     if (settings.provider == nullptr) set("session.use_env_allocators", "1");
-    // The pool hands a freed block, still in cache, to the next tensor; a pattern would not.
+    // Our pool hands a freed block, which is still in the cache, to the next tensor. ONNX Runtime's
+    // memory pattern would give each tensor a fixed place instead.
     ort.check(api.DisableMemPattern(options));
   } else {
     set("session.disable_prepacking", "1");
@@ -61,32 +54,42 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
   }
 }
 
-/// Weights that kernels read where they lie. Others may be repacked, and are then freed.
-std::unordered_set<std::string> weights_used_in_place(const OnnxModel& model) {
-  const onnx::GraphProto& graph = model.proto.graph();
-  const GraphIndex index(graph);
-  std::unordered_set<std::string> names;
-  for (const auto& [name, weight] : model.weights) {
-    const auto in_place = [&](int node) {
-      const std::string& type = graph.node(node).op_type();
-      return type == "Conv" || type == "FusedConv" || type == "Gather";
-    };
-    const std::vector<int>& readers = index.readers(name);
-    if (!readers.empty() && std::ranges::all_of(readers, in_place)) names.insert(name);
+/// What ONNX Runtime's kernels do with a weight.
+enum class WeightUse {
+  /// They read it where it lies.
+  kInPlace,
+  /// They pack it into a form of their own, which they can share between sessions.
+  kPacked,
+  /// Anything else, or several of these. ONNX Runtime is left to copy it.
+  kOther,
+};
+
+WeightUse use_by(const onnx::NodeProto& node) {
+  const std::string& type = node.op_type();
+  if (type == "Conv" || type == "FusedConv" || type == "Gather") return WeightUse::kInPlace;
+  if (type == "MatMul" || type == "FusedMatMul" || type == "Gemm" || type == "FusedGemm") {
+    return WeightUse::kPacked;
   }
-  return names;
+  return WeightUse::kOther;
 }
 
-Owned<OrtValue> wrap(const Library& ort, const Tensor& tensor) {
-  return ort.make(ort.api.ReleaseValue, ort.api.CreateTensorWithDataAsOrtValue, ort.cpu_memory,
-                  tensor.data(), tensor.byte_size(), tensor.shape().data(), tensor.shape().size(),
-                  static_cast<ONNXTensorElementDataType>(tensor.type()));
+void find_uses(const onnx::GraphProto& graph, std::unordered_map<std::string, WeightUse>& uses) {
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const std::string& tensor : node.input()) {
+      WeightUse& use = uses.emplace(tensor, use_by(node)).first->second;
+      if (use != use_by(node)) use = WeightUse::kOther;
+    }
+    for_each_subgraph(node, [&](const onnx::GraphProto& body) { find_uses(body, uses); });
+  }
 }
 
-Shape shape_of(const Library& ort, const OrtTensorTypeAndShapeInfo* tensor) {
-  Shape shape(ort.get<size_t>(ort.api.GetDimensionsCount, tensor));
-  ort.check(ort.api.GetDimensions(tensor, shape.data(), shape.size()));
-  return shape;
+/// ONNX Runtime's container of packed weights. It frees none until its last session has ended.
+std::shared_ptr<void> shared_packed_weights(const Library& ort) {
+  const Digest key = DigestBuilder().add("packed weights").add(ort.path).result();
+  return ort.resources.compiled.get(key, [&]() -> std::shared_ptr<void> {
+    return ort.make(ort.api.ReleasePrepackedWeightsContainer,
+                    ort.api.CreatePrepackedWeightsContainer);
+  });
 }
 
 onnx::TypeProto to_proto(const Library& ort, const OrtTypeInfo* type) {
@@ -122,103 +125,86 @@ onnx::TypeProto to_proto(const Library& ort, const OrtTypeInfo* type) {
   return proto;
 }
 
-/// Each calling thread remembers, across sessions, which threads of a pool it hands work to first,
-/// and picks them arbitrarily on first use. One run on a pool of just the started threads makes
-/// it pick those.
-void prefer_started_threads(const Library& ort, const std::vector<int>& cpus) {
-  constexpr size_t kEnoughToDivide = 400'000;
-  thread_local bool is_done = false;
-  if (std::exchange(is_done, true)) return;
-  const Model model = convolution_chain(1, kEnoughToDivide);
-  Session session(ort, *model.onnx, {.cpus = cpus});
-  run_whole(session, model, random_frame(model.inputs, {}, 0));
-}
-
 }  // namespace
 
 Session::Session(const Library& library, const OnnxModel& model, const SessionSettings& settings)
     : ort_(library),
-      team_(settings.cpus, settings.parts),
+      team_(library, settings.cpus, settings.chunks),
       session_(nullptr, library.api.ReleaseSession),
-      run_options_(library.make(library.api.ReleaseRunOptions, library.api.CreateRunOptions)),
-      input_count_(model.proto.graph().input_size()),
-      is_for_speed_(settings.for_speed) {
+      trims_heap_(!settings.for_speed && !model.weights.empty()) {
   const OrtApi& api = ort_.api;
   const auto options = ort_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort_.check(api.SetSessionLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_FATAL));
   if (!settings.defaults) {
     apply(settings, ort_, options.get());
-    team_.configure(ort_, options.get());
+    team_.configure(options.get());
   }
   if (const Processor* processor = settings.provider) {
-    append_provider(ort_, processor->engine, std::max(1, isize(cpus_of(*processor))),
-                    options.get());
+    const int threads = std::max(1, isize(cpus_of(*processor)));
+    append_provider(ort_, processor->engine, threads, options.get());
   }
-  const auto lent = add_weights(model, settings, options.get());
-  const std::string bytes = model.proto.SerializeAsString();
-  session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArray, ort_.env, bytes.data(),
-                       bytes.size(), options.get());
 
-  for (const auto& input : model.proto.graph().input()) names_.push_back(input.name());
-  for (const auto& output : model.proto.graph().output()) names_.push_back(output.name());
-  for (const std::string& name : names_) name_pointers_.push_back(name.c_str());
-  values_.resize(names_.size());
+  const std::vector<Owned<OrtValue>> lent = add_weights(model, settings, options.get());
+  const std::string bytes = model.proto.SerializeAsString();
+  if (packed_weights_) {
+    session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArrayWithPrepackedWeightsContainer,
+                         ort_.env, bytes.data(), bytes.size(), options.get(),
+                         static_cast<OrtPrepackedWeightsContainer*>(packed_weights_.get()));
+  } else {
+    session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArray, ort_.env, bytes.data(),
+                         bytes.size(), options.get());
+  }
+
+  for (const auto& input : model.proto.graph().input()) inputs_.push_back(input.name());
+  for (const auto& output : model.proto.graph().output()) outputs_.push_back(output.name());
 }
 
 Session::~Session() {
-  if (is_for_speed_) return;
-  // Its copies of the weights would stay in the heap, while the next session makes its own.
+  if (!trims_heap_) return;
+
+  // Its copies of the weights would stay in the heap while the next session makes its own.
   session_.reset();
   ::malloc_trim(0);
 }
 
+// ONNX Runtime takes a weight in two ways. AddInitializer has it use our memory for as long as the
+// session lives, which lets sessions share that memory. AddExternalInitializers has it make a copy,
+// which it may optimise, pack or free. The values that it copies are returned, because they must
+// last until the session is made.
 std::vector<Owned<OrtValue>> Session::add_weights(const OnnxModel& model,
                                                   const SessionSettings& settings,
                                                   OrtSessionOptions* options) {
-  const bool shares = settings.for_speed && !settings.optimise && !settings.defaults;
-  const auto in_place = shares ? weights_used_in_place(model) : std::unordered_set<std::string>{};
-  std::vector<const char*> names;
-  std::vector<const OrtValue*> values;
+  std::unordered_map<std::string, WeightUse> uses;
+  const bool leaves_weights_as_they_are =
+      settings.for_speed && !settings.optimise && !settings.defaults;
+  if (leaves_weights_as_they_are) find_uses(model.proto.graph(), uses);
+
+  std::vector<const char*> copied_names;
+  std::vector<const OrtValue*> copied_values;
   std::vector<Owned<OrtValue>> lent;
   for (const auto& [name, weight] : model.weights) {
-    if (in_place.contains(name)) {
-      weight_values_.push_back(wrap(ort_, weights_.emplace_back(memory_pool::share(weight))));
-      ort_.check(ort_.api.AddInitializer(options, name.c_str(), weight_values_.back().get()));
+    const WeightUse use = uses.emplace(name, WeightUse::kOther).first->second;
+    if (use == WeightUse::kInPlace) {
+      weights_.push_back(ort_.resources.weights.share(weight));
+    } else if (use == WeightUse::kPacked && settings.shares_packed_weights) {
+      weights_.push_back(weight);
+      if (!packed_weights_) packed_weights_ = shared_packed_weights(ort_);
     } else {
-      names.push_back(name.c_str());
-      values.push_back(lent.emplace_back(wrap(ort_, weight)).get());
+      lent.push_back(wrap(ort_, weight));
+      copied_names.push_back(name.c_str());
+      copied_values.push_back(lent.back().get());
+      continue;
     }
+    weight_values_.push_back(wrap(ort_, weights_.back()));
+    ort_.check(ort_.api.AddInitializer(options, name.c_str(), weight_values_.back().get()));
   }
-  if (!names.empty()) {
-    ort_.check(
-        ort_.api.AddExternalInitializers(options, names.data(), values.data(), names.size()));
+
+  if (!lent.empty()) {
+    ort_.check(ort_.api.AddExternalInitializers(options, copied_names.data(), copied_values.data(),
+                                                lent.size()));
   }
   return lent;
 }
-
-void Session::run(std::span<const Value* const> inputs, std::span<Value* const> outputs) {
-  ensure(inputs.size() + outputs.size() == values_.size(), "a value for each port");
-  if (team_.has_extra_parts()) prefer_started_threads(ort_, team_.cpus());
-  wrapped_.clear();
-  const auto native_of = [&](const Value& value) {
-    const auto* native = dynamic_cast<const OrtNative*>(value.native.get());
-    return native != nullptr ? native->value.get()
-                             : wrapped_.emplace_back(wrap(ort_, value.tensor)).get();
-  };
-  for (size_t i = 0; i < inputs.size(); ++i) values_[i] = native_of(*inputs[i]);
-  const std::span results = std::span(values_).subspan(inputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    results[i] = outputs[i]->is_planned ? native_of(*outputs[i]) : nullptr;
-  }
-  ort_.check(ort_.api.Run(session_.get(), run_options_.get(), name_pointers_.data(), values_.data(),
-                          inputs.size(), name_pointers_.data() + inputs.size(), outputs.size(),
-                          results.data()));
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i]->is_planned) *outputs[i] = adopt(results[i]);
-  }
-}
-
-void Session::cancel() { ort_.check(ort_.api.RunOptionsSetTerminate(run_options_.get())); }
 
 onnx::TypeProto Session::output_type(int index) const {
   return to_proto(ort_, ort_.make(ort_.api.ReleaseTypeInfo, ort_.api.SessionGetOutputTypeInfo,
@@ -228,9 +214,8 @@ onnx::TypeProto Session::output_type(int index) const {
 
 FixedTypes Session::output_types() const {
   FixedTypes types;
-  for (int i = 0; input_count_ + i < isize(names_); ++i) {
-    if (auto type = tensor_type_of(output_type(i)))
-      types[names_[input_count_ + i]] = std::move(*type);
+  for (int i = 0; i < isize(outputs_); ++i) {
+    if (auto type = tensor_type_of(output_type(i))) types[outputs_[i]] = std::move(*type);
   }
   return types;
 }
@@ -243,23 +228,16 @@ Path Session::end_profile() {
   return path;
 }
 
-std::shared_ptr<const NativeValue> native_form(const Library& library, const Tensor& tensor) {
-  return std::make_shared<OrtNative>(wrap(library, tensor));
+Owned<OrtValue> wrap(const Library& ort, const Tensor& tensor) {
+  return ort.make(ort.api.ReleaseValue, ort.api.CreateTensorWithDataAsOrtValue, ort.cpu_memory,
+                  tensor.data(), tensor.byte_size(), tensor.shape().data(), tensor.shape().size(),
+                  static_cast<ONNXTensorElementDataType>(tensor.type()));
 }
 
-Value Session::adopt(OrtValue* output) const {
-  const OrtApi& api = ort_.api;
-  const auto native = std::make_shared<OrtNative>(Owned<OrtValue>(output, api.ReleaseValue));
-  if (!ort_.get<int>(api.HasValue, output) || !ort_.get<int>(api.IsTensor, output)) {
-    return {{}, native};
-  }
-  const auto described =
-      ort_.make(api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, output);
-  const DTypeInfo* type =
-      find_dtype(ort_.get<ONNXTensorElementDataType>(api.GetTensorElementType, described.get()));
-  if (type == nullptr) return {{}, native};
-  const std::shared_ptr<void> elements(native, ort_.get<void*>(api.GetTensorMutableData, output));
-  return {Tensor(type->type, shape_of(ort_, described.get()), elements), native};
+Shape shape_of(const Library& ort, const OrtTensorTypeAndShapeInfo* tensor) {
+  Shape shape(ort.get<size_t>(ort.api.GetDimensionsCount, tensor));
+  ort.check(ort.api.GetDimensions(tensor, shape.data(), shape.size()));
+  return shape;
 }
 
 }  // namespace parapipe::ort

@@ -1,48 +1,57 @@
 #include "backends/onnxruntime/team.h"
 
-#include <fmt/ranges.h>
+#include <utility>
 
 #include "base/base.h"
 
 namespace parapipe::ort {
 
-Team::Team(std::vector<int> cpus, int parts)
-    : cpus_(std::move(cpus)), parts_(cpus_.size() > 1 ? std::max(parts, isize(cpus_)) : 1) {}
+Team::Team(const Library& ort, std::vector<int> cpus, int chunks)
+    : ort_(ort),
+      cpus_(std::move(cpus)),
+      chunks_(cpus_.size() > 1 ? std::max(chunks, isize(cpus_)) : 1) {}
 
-bool Team::has_extra_parts() const { return parts_ > std::max(1, isize(cpus_)); }
+bool Team::must_steer_caller() const {
+  const bool has_unstarted_threads = chunks_ > std::max(1, isize(cpus_));
+  return has_unstarted_threads && !std::exchange(has_steered_caller_, true);
+}
 
-void Team::configure(const Library& ort, OrtSessionOptions* options) {
-  const OrtApi& api = ort.api;
-  ort.check(api.SetIntraOpNumThreads(options, parts_));
-  if (parts_ == 1) return;
-  std::vector<int> affinities(cpus_.begin() + 1, cpus_.end());
-  affinities.resize(parts_ - 1, cpus_.back());
-  for (int& cpu : affinities) ++cpu;  // ONNX Runtime counts CPUs from 1
-  ort.check(api.AddSessionConfigEntry(options, "session.intra_op_thread_affinities",
-                                      fmt::format("{}", fmt::join(affinities, ";")).c_str()));
-  // Or the team's idle threads would hold the cores that the next tasks need.
-  ort.check(api.AddSessionConfigEntry(options, "session.force_spinning_stop", "1"));
-  if (!has_extra_parts()) return;
-  ort.check(api.SessionOptionsSetCustomCreateThreadFn(options, create));
-  ort.check(api.SessionOptionsSetCustomThreadCreationOptions(options, this));
-  ort.check(api.SessionOptionsSetCustomJoinThreadFn(options, join));
+void Team::configure(OrtSessionOptions* options) {
+  const OrtApi& api = ort_.api;
+  ort_.check(api.SetIntraOpNumThreads(options, chunks_));
+  if (chunks_ == 1) return;
+
+  // Without this, idle threads would go on spinning on the cores that the next tasks need.
+  ort_.check(api.AddSessionConfigEntry(options, "session.force_spinning_stop", "1"));
+
+  ort_.check(api.SessionOptionsSetCustomCreateThreadFn(options, create));
+  ort_.check(api.SessionOptionsSetCustomThreadCreationOptions(options, this));
+  ort_.check(api.SessionOptionsSetCustomJoinThreadFn(options, join));
 }
 
 OrtCustomThreadHandle Team::create(void* team, OrtThreadWorkerFn work, void* argument) {
   Team& self = *static_cast<Team*>(team);
-  Helper& helper = self.helpers_.emplace_back(Helper{{}, &self, work, argument, {}});
-  if (self.helpers_.size() < self.cpus_.size()) helper.thread = std::thread(work, argument);
-  return &helper;
+  DeclaredThread& thread =
+      self.threads_.emplace_back(DeclaredThread{{}, &self, [=] { work(argument); }, {}});
+
+  // The caller has the first core, so the n-th thread belongs on the core after n others.
+  if (const size_t core = self.threads_.size(); core < self.cpus_.size()) {
+    thread.started = self.ort_.resources.team_threads.start(self.cpus_[core], thread.work);
+  }
+  return &thread;
 }
 
-// The pool's threads end only once all of them have gone idle, so the extra ones start now.
+// A pool's threads end only once all of them have gone idle. So the first join starts those that
+// were never started, which find no work and end at once.
 void Team::join(OrtCustomThreadHandle handle) {
-  for (Helper& helper : static_cast<const Helper*>(handle)->team->helpers_) {
-    if (helper.work != nullptr && !helper.thread.joinable())
-      helper.thread = std::thread(helper.work, helper.argument);
-    helper.work = nullptr;
+  const auto& joined = *static_cast<const DeclaredThread*>(handle);
+  Team& self = *joined.team;
+  TeamThreads& team_threads = self.ort_.resources.team_threads;
+
+  for (DeclaredThread& thread : self.threads_) {
+    if (!thread.started) thread.started = team_threads.start(self.cpus_.back(), thread.work);
   }
-  const_cast<Helper*>(static_cast<const Helper*>(handle))->thread.join();
+  team_threads.join(*joined.started);
 }
 
 }  // namespace parapipe::ort

@@ -1,45 +1,51 @@
 // The threads of one session that runs on a team.
 //
-// ONNX Runtime divides an operator into as many equal parts as it has threads, so on unequal cores
-// all wait for the slowest. But a part goes to whichever thread asks next. So a team may declare
-// more threads than it has cores and start only one a core: the parts get smaller, and a faster
-// core takes more of them. Should a version of ONNX Runtime hand out work otherwise, the caller
-// computes more of it, which profiling then shows; results are the same either way.
+// A team named like cpu0-1/10 divides each operator into ten chunks, so that a fast core takes more
+// of them than a slow one. ONNX Runtime has no setting for that: it makes one chunk for each of its
+// threads. But a chunk goes to whichever thread asks next. So the team declares a thread for each
+// chunk, and starts only one for each core. Should a version of ONNX Runtime hand out work in
+// another way, the caller computes more of it, which profiling then shows. The results are the same
+// either way.
 #pragma once
 
 #include <deque>
-#include <thread>
+#include <optional>
 #include <vector>
 
 #include "backends/onnxruntime/library.h"
 
 namespace parapipe::ort {
 
-/// Must outlive the session whose options it sets.
+/// It must outlive the session whose options it sets.
 class Team {
  public:
-  /// The caller computes on the first of `cpus`. Each operator is divided into `parts`, or into one
-  /// for each CPU if that is more.
-  Team(std::vector<int> cpus, int parts);
+  /// The caller computes on the first of `cpus`, and each of the others gets one of the context's
+  /// threads. There is at least one chunk for each core.
+  Team(const Library& ort, std::vector<int> cpus, int chunks);
 
-  void configure(const Library& ort, OrtSessionOptions* options);
-  /// Whether some of the declared threads never compute.
-  bool has_extra_parts() const;
+  void configure(OrtSessionOptions* options);
+
   const std::vector<int>& cpus() const { return cpus_; }
 
+  /// True once, before the first run, if some of the declared threads are never started.
+  bool must_steer_caller() const;
+
  private:
-  struct Helper : OrtCustomHandleType {
+  /// One of the threads that ONNX Runtime asked for.
+  struct DeclaredThread : OrtCustomHandleType {
     Team* team;
-    OrtThreadWorkerFn work;
-    void* argument;
-    std::thread thread;
+    std::function<void()> work;
+    std::optional<TeamThreads::Handle> started;
   };
+
   static OrtCustomThreadHandle create(void* team, OrtThreadWorkerFn work, void* argument);
   static void join(OrtCustomThreadHandle handle);
 
+  const Library& ort_;
   std::vector<int> cpus_;
-  int parts_;
-  std::deque<Helper> helpers_;
+  int chunks_;
+  std::deque<DeclaredThread> threads_;
+  mutable bool has_steered_caller_ = false;
 };
 
 }  // namespace parapipe::ort

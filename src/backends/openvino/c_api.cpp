@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/base.h"
+#include "base/environment.h"
 #include "base/shared_library.h"
 #include "base/text.h"
 
@@ -14,12 +15,11 @@ namespace {
 /// say, so a worker would leave its unit. TBB binds through hwloc, which it starts once in a
 /// process, and which binds nothing if told that it describes another system.
 void keep_threads_where_they_are(void* library) {
-  constexpr const char* kIsThisSystem = "HWLOC_THISSYSTEM";
   void* count_numa_nodes = find_symbol(library, "_ZN3tbb6detail2r115numa_node_countEv");
-  if (count_numa_nodes == nullptr || std::getenv(kIsThisSystem) != nullptr) return;
-  ::setenv(kIsThisSystem, "0", 1);
-  reinterpret_cast<unsigned (*)()>(count_numa_nodes)();
-  ::unsetenv(kIsThisSystem);
+  if (count_numa_nodes == nullptr) return;
+
+  const EngineVariable describes_another_system("HWLOC_THISSYSTEM", "0");
+  reinterpret_cast<unsigned (*)()>(count_numa_nodes)();  // this starts TBB's hwloc
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 #include "backends/openvino/openvino.h"
 
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <mutex>
+#include <optional>
 
 #include "backends/openvino/c_api.h"
+#include "base/environment.h"
+#include "base/warning.h"
 #include "onnx/nodes.h"
 #include "platform/cpus.h"
 
@@ -16,10 +19,11 @@ using openvino::Api;
 using openvino::Dims;
 using openvino::Object;
 
+/// A piece is one inference request of a compiled model, which reads and writes our memory.
 class Request final : public Piece {
  public:
-  Request(const Api& api, Object compiled, const onnx::GraphProto& graph)
-      : api_(api),
+  Request(const Api& api, Object compiled, const onnx::GraphProto& graph, MemoryPool& pool)
+      : api_(api), pool_(pool),
         compiled_(std::move(compiled)),
         request_(
             api.make("infer_request", "compiled_model_create_infer_request", compiled_.get())) {
@@ -31,7 +35,7 @@ class Request final : public Piece {
     if (cancelled_) fail("cancelled");
     for (size_t i = 0; i < inputs.size(); ++i) bind(inputs_[i], inputs[i]->tensor);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs_[i].is_fixed) bind(outputs_[i], room_for(*outputs[i], outputs_[i].type));
+      if (outputs_[i].is_fixed) bind(outputs_[i], room_for(*outputs[i], outputs_[i].type, pool_));
     }
     api_.call("infer_request_infer", request_.get());
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -76,19 +80,21 @@ class Request final : public Piece {
               wrapped.get());
   }
 
+  /// An output whose size is known only after the run is copied out of OpenVINO's memory.
   void fetch(const Port& port, Value& output) const {
     const Object made = api_.make("tensor", "infer_request_get_tensor_by_const_port",
                                   request_.get(), port.handle.get());
     Dims dims{};
     void* elements = nullptr;
     api_.call("tensor_get_shape", made.get(), &dims);
-    const Tensor room = room_for(output, {port.type.type, take(dims)});
+    const Tensor room = room_for(output, {port.type.type, take(dims)}, pool_);
     if (room.size() == 0) return;
     api_.call("tensor_data", made.get(), &elements);
     std::memcpy(room.data(), elements, room.byte_size());
   }
 
   const Api& api_;
+  MemoryPool& pool_;
   Object compiled_;
   Object request_;
   std::vector<Port> inputs_;
@@ -96,79 +102,147 @@ class Request final : public Piece {
   std::atomic<bool> cancelled_ = false;
 };
 
+std::string device_of(const EngineChoice& engine) {
+  return engine.device.empty() ? "CPU" : engine.device;
+}
+
+/// The user's options, with ours where the user gives none.
+std::map<std::string, std::string> options_for(const Processor& processor) {
+  const std::string device = device_of(processor.engine);
+  std::map<std::string, std::string> options = processor.engine.options;
+  options.emplace("PERFORMANCE_HINT", "LATENCY");
+
+  // An NPU has no float32, so whoever names one has asked for less.
+  if (!device.starts_with("NPU")) options.emplace("INFERENCE_PRECISION_HINT", "f32");
+  if (device == "CPU") {
+    options.emplace("INFERENCE_NUM_THREADS", std::to_string(processor.units.size()));
+    options.emplace("ENABLE_CPU_PINNING", "NO");
+  }
+  return options;
+}
+
 class OpenVino final : public Backend {
  public:
-  explicit OpenVino(const std::string& library) : api_(library) {}
+  explicit OpenVino(Resources& resources) : resources_(resources) {}
 
-  std::string version() const override {
+  std::string name() const override { return "openvino"; }
+
+  Abilities abilities(const EngineChoice& engine) const override {
+    const Memory memory = device_of(engine) == "CPU" ? Memory::kHost : Memory::kDevice;
+    return {.takes_parts = true, .working_form = {Layout::kEngineOwn, memory}};
+  }
+
+  void start() override {
+    const std::string chosen = environment_variable("PARAPIPE_OPENVINO_LIBRARY");
+    try {
+      api_.emplace(chosen.empty() ? "libopenvino_c.so" : chosen);
+    } catch (const InputError& error) {
+      refuse("{}; name its C library in PARAPIPE_OPENVINO_LIBRARY", error.what());
+    }
+  }
+
+  EngineInfo info() const override {
     openvino::Version version{};
-    api_.call("get_openvino_version", &version);
-    std::string build = version.build;
-    api_.function<void(openvino::Version*)>("version_free")(&version);
-    return build.substr(0, build.find('-'));
+    api_->call("get_openvino_version", &version);
+    const std::string build = version.build;
+    api_->function<void(openvino::Version*)>("version_free")(&version);
+    return {build.substr(0, build.find('-')), build};
   }
 
   /// Its threads cannot be pinned to a team, so the only team offered is that of all cores.
   std::vector<Processor> offer(const std::vector<Processor>& cpus) override {
-    const Processor& all =
-        *std::ranges::max_element(cpus, {}, [](auto& p) { return p.units.size(); });
+    const Processor& all_cores =
+        *std::ranges::max_element(cpus, {}, [](auto& cpu) { return cpu.units.size(); });
+
     std::vector<Processor> offered;
     for (const std::string& device : devices()) {
       if (device != "CPU") {
+        // The device "GPU.1" becomes the unit "gpu.1", of the kind "gpu".
         std::string unit = device;
         std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
-        offered.push_back(
-            driven_by("openvino", device, {unit, unit.substr(0, unit.find('.')), {unit}}));
+        const std::string kind = unit.substr(0, unit.find('.'));
+        offered.push_back(with_engine({unit, kind, {unit}}, name(), device));
         continue;
       }
       for (const Processor& cpu : cpus) {
-        if (cpu.units.size() == 1 || &cpu == &all)
-          offered.push_back(driven_by("openvino", device, cpu));
+        if (cpu.units.size() == 1 || &cpu == &all_cores) {
+          offered.push_back(with_engine(cpu, name(), device));
+        }
       }
     }
     return offered;
   }
 
-  std::unique_ptr<Piece> compile(const OnnxModel& piece, const Processor& processor,
-                                 const std::vector<bool>&) override {
-    const std::string device = processor.engine.device.empty() ? "CPU" : processor.engine.device;
-    std::map<std::string, std::string> options = processor.engine.options;
-    options.emplace("PERFORMANCE_HINT", "LATENCY");
-    // An NPU has no float32, so naming one asks for less.
-    if (!device.starts_with("NPU")) options.emplace("INFERENCE_PRECISION_HINT", "f32");
-    if (device == "CPU") {
-      options.emplace("INFERENCE_NUM_THREADS", std::to_string(processor.units.size()));
-      options.emplace("ENABLE_CPU_PINNING", "NO");
-    }
-    void* core = open_core(device, options);
-    const std::string bytes = self_contained(piece).SerializeAsString();
-    const Object model = api_.make("model", "core_read_model_from_memory_buffer", core,
-                                   bytes.data(), bytes.size(), static_cast<void*>(nullptr));
-    void* compiled = nullptr;
-    api_.check(api_.function<int(void*, void*, const char*, size_t, void**, ...)>(
-        "core_compile_model")(core, model.get(), device.c_str(), 0, &compiled));
-    return std::make_unique<Request>(api_, api_.own("compiled_model", compiled),
-                                     piece.proto.graph());
+  Pieces compile(const CompileRequest& request) override {
+    return compile_each(request, [this](const PieceRequest& piece) {
+      return std::make_unique<Request>(*api_, compiled_model(piece), piece.graph.proto.graph(),
+                                       resources_.memory);
+    });
   }
 
  private:
+  /// Takes the piece from the cache if it is there, and otherwise compiles and stores it.
+  Object compiled_model(const PieceRequest& piece) {
+    const std::string device = device_of(piece.processor.engine);
+    void* core = open_core(device, options_for(piece.processor));
+
+    // The number of threads is part of what OpenVINO stores.
+    const Digest key = DigestBuilder().add(piece.content).add(isize(piece.processor.units)).result();
+    if (const std::optional<std::string> stored = resources_.cache.read(key)) {
+      try {
+        return api_->make("compiled_model", "core_import_model", core, stored->data(),
+                          stored->size(), device.c_str());
+      } catch (const RunError& error) {
+        // A new driver may refuse what the old one compiled.
+        warn_once("openvino cache", fmt::format("a cached piece is compiled again: {}", error.what()));
+      }
+    }
+
+    const std::string bytes = self_contained(piece.graph).SerializeAsString();
+    const Object model = api_->make("model", "core_read_model_from_memory_buffer", core,
+                                    bytes.data(), bytes.size(), static_cast<void*>(nullptr));
+    void* handle = nullptr;
+    api_->check(api_->function<int(void*, void*, const char*, size_t, void**, ...)>(
+        "core_compile_model")(core, model.get(), device.c_str(), 0, &handle));
+    Object compiled = api_->own("compiled_model", handle);
+
+    if (piece.is_worth_caching) store(key, compiled);
+    return compiled;
+  }
+
+  /// OpenVINO's C interface exports a compiled model only to a file, and does not notice a full
+  /// disk. So we add a byte of our own, which fails if OpenVINO's last one did.
+  void store(const Digest& key, const Object& compiled) const {
+    try {
+      const ScratchFolder scratch;
+      const Path file = scratch.path() / "compiled";
+      api_->call("compiled_model_export_model", compiled.get(), file.c_str());
+      if (!(std::ofstream(file, std::ios::app) << '\0' << std::flush)) fail("TMPDIR is full");
+
+      const MappedFile exported = map_file(file);
+      resources_.cache.write(key, exported.view().substr(0, exported.size - 1));
+    } catch (const Error& error) {
+      warn_once("openvino cache", fmt::format("OpenVINO's pieces cannot be cached: {}", error.what()));
+    }
+  }
+
   std::vector<std::string> devices() {
     openvino::Names found{};
-    api_.call("core_get_available_devices", open_core("", {}), &found);
+    api_->call("core_get_available_devices", open_core("", {}), &found);
     std::vector<std::string> names(found.names, found.names + found.count);
-    api_.function<void(openvino::Names*)>("available_devices_free")(&found);
+    api_->function<void(openvino::Names*)>("available_devices_free")(&found);
     return names;
   }
 
-  /// A core for each set of options, kept for good.
+  /// OpenVINO's options belong to a core object, so there is one for each set of them.
   void* open_core(const std::string& device, const std::map<std::string, std::string>& options) {
     const std::scoped_lock lock(mutex_);
     auto found = cores_.find({device, options});
     if (found == cores_.end()) {
-      Object core = api_.make("core", "core_create");
+      Object core = api_->make("core", "core_create");
       for (const auto& [key, value] : options) {
         try {
-          api_.check(api_.function<int(void*, const char*, ...)>("core_set_property")(
+          api_->check(api_->function<int(void*, const char*, ...)>("core_set_property")(
               core.get(), device.c_str(), key.c_str(), value.c_str(), nullptr));
         } catch (const RunError& error) {
           refuse("the option {} = {} of device {}: {}", key, value, device, error.what());
@@ -179,21 +253,16 @@ class OpenVino final : public Backend {
     return found->second.get();
   }
 
-  Api api_;
+  Resources& resources_;
+  std::optional<Api> api_;
   std::mutex mutex_;
   std::map<std::pair<std::string, std::map<std::string, std::string>>, Object> cores_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> open_openvino() {
-  const char* chosen = std::getenv("PARAPIPE_OPENVINO_LIBRARY");
-  try {
-    return std::make_unique<OpenVino>(chosen != nullptr && *chosen != '\0' ? chosen
-                                                                           : "libopenvino_c.so");
-  } catch (const InputError& error) {
-    refuse("{}; name its C library in PARAPIPE_OPENVINO_LIBRARY", error.what());
-  }
+std::unique_ptr<Backend> make_openvino_backend(Resources& resources) {
+  return std::make_unique<OpenVino>(resources);
 }
 
 }  // namespace parapipe

@@ -1,11 +1,12 @@
+// OpenVINO's backend, with its CPU, GPU and NPU devices.
 #pragma once
 
 #include "backends/backend.h"
+#include "backends/resources.h"
 
 namespace parapipe {
 
-/// OpenVINO's CPU, GPU and NPU devices. Its C library is $PARAPIPE_OPENVINO_LIBRARY, or else the
-/// system's libopenvino_c.so.
-std::unique_ptr<Backend> open_openvino();
+/// Its C library is $PARAPIPE_OPENVINO_LIBRARY, or else the system's libopenvino_c.so.
+std::unique_ptr<Backend> make_openvino_backend(Resources& resources);
 
 }  // namespace parapipe

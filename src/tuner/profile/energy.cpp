@@ -17,35 +17,42 @@ void set_energies(const std::vector<double>& watts, CostTable& table) {
 
 }  // namespace
 
-void measure_energy(const Model& model, Engine& engine, const Machine& machine,
-                    const std::map<int, Lane>& lanes, const Frame& frame, EnergyMeter& meter,
-                    const Deadline& deadline, CostTable& table) {
+void measure_energy(Compiler& compiler, const Machine& machine, const std::map<int, Lane>& lanes,
+                    const Frame& frame, EnergyMeter& meter, const Deadline& deadline,
+                    CostTable& table) {
   constexpr double kLongestMs = 3000;
   const double each_ms = std::min(kLongestMs, deadline.remaining_ms() / (isize(lanes) + 1));
   table.idle_w = rounded(meter.idle_watts(each_ms), 4);
+
+  // A lane may leave some operators to the first core. That core's lane comes first, so its power
+  // is known by then, and can be taken off.
   std::vector<double> watts(table.processor_count(), 0);
-  for (const bool plain : {true, false}) {
-    for (const auto& [processor, lane] : lanes) {
-      if (table.processors[processor].engine.is_plain() != plain) continue;
-      Pipeline pipeline(model, engine, table, {{lane}});
-      measure_trial(pipeline, {frame}, {1, each_ms / 3});
-      std::vector<TaskRun> runs;
-      Trial trial;
-      double above_w = meter.mean_watts([&] {
-        trial = measure_trial(pipeline, {frame}, {1, each_ms / 2}, &runs);
-      }) - table.idle_w;
-      double own_share = 0;
-      for (const TaskRun& run : runs) {
-        const int p = lane.tasks[run.task].processor;
-        const double share = (run.end_ms - run.start_ms) / trial.elapsed_ms;
-        own_share += p == processor ? share : 0;
-        above_w -= p == processor ? 0 : share * watts[p];
-      }
-      for (int p = 0; p < isize(watts) && own_share > 0; ++p) {
-        if (machine.twin[p] == processor) watts[p] = std::max(0.0, above_w / own_share);
+  for (const auto& [processor, lane] : lanes) {
+    Pipeline pipeline(compiler, table, {{lane}});
+    measure_trial(pipeline, {frame}, {1, each_ms / 3});
+
+    std::vector<TaskRun> runs;
+    Trial trial;
+    const double total_w =
+        meter.mean_watts([&] { trial = measure_trial(pipeline, {frame}, {1, each_ms / 2}, &runs); });
+
+    double own_w = total_w - table.idle_w;
+    double busy_share = 0;
+    for (const TaskRun& run : runs) {
+      const int ran_on = lane.tasks[run.task].processor;
+      const double share = (run.end_ms - run.start_ms) / trial.elapsed_ms;
+      if (ran_on == processor) {
+        busy_share += share;
+      } else {
+        own_w -= share * watts[ran_on];
       }
     }
+
+    for (int p = 0; p < isize(watts) && busy_share > 0; ++p) {
+      if (machine.twin[p] == processor) watts[p] = std::max(0.0, own_w / busy_share);
+    }
   }
+
   set_energies(watts, table);
   table.origin.energy = "measured by " + meter.name();
 }

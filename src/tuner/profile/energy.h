@@ -4,21 +4,21 @@
 
 #include <map>
 
-#include "backends/engine.h"
+#include "compiler/compiler.h"
 #include "base/progress.h"
 #include "platform/machine.h"
 #include "platform/power.h"
 
 namespace parapipe {
 
-/// `lanes` has, for the first processor of each kind, a lane that keeps it busy. Plain processors
-/// come first, so that a helper's power is known by the time that it is needed.
-void measure_energy(const Model& model, Engine& engine, const Machine& machine,
+/// Measures the idle power, and then each processor's power above that. `lanes` has a lane that
+/// keeps each profiled processor busy.
+void measure_energy(Compiler& compiler, const Machine& machine,
                     const std::map<int, Lane>& lanes, const Frame& frame, EnergyMeter& meter,
                     const Deadline& deadline, CostTable& table);
 
-/// The power above idle that a SoC file gives a processor: its own, or for part of a processor,
-/// that part of it.
+/// The power above idle that a SoC file gives a processor. For one that is only some of the units of
+/// a listed processor, such as one core of a cluster, it is their share of that one's power.
 std::optional<double> described_watts(const Soc& soc, const Processor& processor);
 
 /// Does nothing unless the SoC file gives every processor a power.

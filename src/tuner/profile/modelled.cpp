@@ -32,12 +32,13 @@ void check_case(const Soc& soc, int processor, const std::vector<std::string>& n
 
 }  // namespace
 
-CostTable model_costs(const Model& model, Engine& engine, const Soc& soc, const Frame& frame) {
+CostTable model_costs(Compiler& compiler, const Soc& soc, const Frame& frame) {
+  const Model& model = compiler.model();
   for (int p = 0; p < isize(soc.rates); ++p) {
     if (soc.rates[p]) continue;
     soc.entries[p].refuse_here("--modelled needs the field 'rates' for every processor");
   }
-  auto types = engine.probe(tensors_to_size(model), frame);
+  auto types = compiler.inspector().probe(tensors_to_size(model), frame);
   CostTable table = empty_table(model, types, soc.processors, frame);
   table.origin.source = "modelled";
   table.name = fmt::format("{} on {}", table.origin.model_name, soc.name);

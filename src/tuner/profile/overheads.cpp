@@ -1,7 +1,10 @@
 // A chain of equal convolutions goes through the real runtime in three ways: as one task, as a task
 // for each operator, and changing processor at every operator. The first difference is the cost of
-// a task and the second that of a transfer. Two tensor sizes split a transfer into its two terms.
+// a task, and the second is that of a transfer. Repeating this with larger tensors shows how much
+// of each cost grows with their size.
 #include "tuner/profile/overheads.h"
+
+#include <tuple>
 
 #include "base/stats.h"
 #include "onnx/builtin.h"
@@ -12,83 +15,99 @@
 namespace parapipe {
 namespace {
 
-constexpr int kLength = 13;
-constexpr int kCuts = kLength - 1;
+constexpr int kChainLength = 13;
+constexpr int kCuts = kChainLength - 1;
 constexpr size_t kSmallBytes = 100'000;
 constexpr size_t kLargeBytes = 800'000;
 constexpr int kRounds = 5;
 constexpr double kLongestTrialMs = 15;
-/// On a machine so slow that one figure takes longer, it rests on fewer rounds and on one size.
-constexpr double kPatienceMs = 400;
 constexpr int kOverheadDigits = 3;
 
-using Pair = std::pair<int, int>;
+/// On a machine so slow that one figure takes longer, it rests on fewer rounds and on one size.
+constexpr double kPatienceMs = 400;
+
+/// The share of the chain's operators that the first of two alternating processors runs.
+constexpr double kShareOfFirst = (kCuts / 2.0 + 1) / kChainLength;
+
+using ProcessorPair = std::pair<int, int>;
 
 /// Each operator as a task, on the two processors by turns.
-Lane alternating(Pair processors) {
+Lane alternating(ProcessorPair processors) {
   Lane lane;
-  for (int op = 0; op < kLength; ++op) {
+  for (int op = 0; op < kChainLength; ++op) {
     lane.tasks.push_back({op % 2 == 0 ? processors.first : processors.second, {op}, 0});
   }
   return lane;
 }
 
+/// The chain of convolutions, with tensors of one size.
 class Chain {
  public:
-  Chain(size_t tensor_bytes, const EngineFactory& open_engine, const Machine& machine,
-        double trial_ms)
-      : model_(convolution_chain(kLength, tensor_bytes)),
-        engine_(open_engine(model_)),
-        scope_(model_.operator_names(), model_.dag, machine.processors),
-        frames_{random_frame(model_.inputs, {}, 0)},
+  Chain(size_t tensor_bytes, const Compiler& any_compiler, const Machine& machine, double trial_ms)
+      : compiler_(any_compiler.for_model(convolution_chain(kChainLength, tensor_bytes))),
+        scope_(compiler_.model().operator_names(), compiler_.model().dag, machine.processors),
+        frames_{random_frame(compiler_.model().inputs, {}, 0)},
         trial_ms_(trial_ms) {}
 
-  double megabytes() const { return frames_[0].begin()->second.byte_size() / kBytesPerMb; }
-
-  double task_ms(int processor) {
-    const Lane cut = alternating({processor, processor});
-    return added_ms({cut, uncut_lane(model_.dag, processor)}, {1, -1});
+  /// Whether the compiler has a tensor leave its working form between two tasks on this processor.
+  bool makes_round_trips(int processor) {
+    const Lane halves{.tasks = {{processor, {0}}, {processor, all_but_the_first()}}};
+    const auto enters_second_task = [](const Conversion& conversion) {
+      return conversion.task == 1 && conversion.tensor.task == 0;
+    };
+    return std::ranges::any_of(compiler_.compile(halves, scope_.processors).conversions,
+                               enters_second_task);
   }
 
-  double transfer_ms(Pair ends) {
-    const double on_first = (kCuts / 2.0 + 1) / kLength;
-    return added_ms({alternating(ends), alternating({ends.first, ends.first}),
-                     alternating({ends.second, ends.second})},
-                    {1, -on_first, on_first - 1});
+  CutSample cut_within(int processor) {
+    return added_by_each_cut({alternating({processor, processor}), uncut_lane(scope_.dag, processor)},
+                             {1, -1});
+  }
+
+  /// What a change of processor adds to a cut within either of the two.
+  CutSample cut_between(ProcessorPair ends) {
+    return added_by_each_cut({alternating(ends), alternating({ends.first, ends.first}),
+                              alternating({ends.second, ends.second})},
+                             {1, -kShareOfFirst, kShareOfFirst - 1});
   }
 
  private:
-  /// The weighted sum of the lanes' latencies, for each cut: the median over several rounds.
-  double added_ms(const std::vector<Lane>& lanes, const std::vector<double>& weights) {
-    std::vector<std::unique_ptr<Pipeline>> pipelines;
-    pipelines.reserve(lanes.size());
-    for (const Lane& lane : lanes) {
-      pipelines.push_back(std::make_unique<Pipeline>(model_, *engine_, scope_, Plan{{lane}}));
-      // A team's new threads spin until its first run, and would hold up the other lanes.
-      outputs_or_throw(pipelines.back()->take(pipelines.back()->submit(frames_[0])));
-    }
-    const Deadline patience = Deadline::in_ms(kPatienceMs);
-    std::vector<double> sums;
-    while (sums.empty() || (isize(sums) < kRounds && !patience.passed())) {
-      double& total = sums.emplace_back();
-      for (int i = 0; i < isize(lanes); ++i) {
-        total +=
-            weights[i] * median(measure_trial(*pipelines[i], frames_, {2, trial_ms_}).latencies_ms);
-      }
-    }
-    // Nothing is quicker than reading the clock, so that stands in for what the noise hides.
-    const double before_ms = now_ms();
-    return std::max(median(sums) / kCuts, now_ms() - before_ms);
+  static std::vector<int> all_but_the_first() {
+    std::vector<int> operators = indices(kChainLength);
+    operators.erase(operators.begin());
+    return operators;
   }
 
-  Model model_;
-  std::unique_ptr<Engine> engine_;
+  /// The weighted sum of the lanes' latencies, for each cut. It is the median over several rounds.
+  CutSample added_by_each_cut(const std::vector<Lane>& lanes, const std::vector<double>& weights) {
+    std::vector<std::unique_ptr<Pipeline>> pipelines;
+    for (const Lane& lane : lanes) {
+      Pipeline& pipeline =
+          *pipelines.emplace_back(std::make_unique<Pipeline>(compiler_, scope_, Plan{{lane}}));
+
+      // A team's new threads spin until its first run, and would hold up the other lanes.
+      outputs_or_throw(pipeline.take(pipeline.submit(frames_[0])));
+    }
+
+    const Deadline patience = Deadline::in_ms(kPatienceMs);
+    std::vector<double> sums_ms;
+    while (sums_ms.empty() || (isize(sums_ms) < kRounds && !patience.passed())) {
+      double& sum_ms = sums_ms.emplace_back();
+      for (int i = 0; i < isize(lanes); ++i) {
+        const Trial trial = measure_trial(*pipelines[i], frames_, {2, trial_ms_});
+        sum_ms += weights[i] * median(trial.latencies_ms);
+      }
+    }
+    return {frames_[0].begin()->second.byte_size() / kBytesPerMb, median(sums_ms) / kCuts};
+  }
+
+  Compiler compiler_;
   PlanScope scope_;
   std::vector<Frame> frames_;
   double trial_ms_;
 };
 
-/// Between buffers that do not all fit in a core's own cache, as a model's tensors do not.
+/// Copies between buffers that do not all fit in a core's own cache, as a model's tensors do not.
 double copy_ms_per_mb(int cpu) {
   constexpr int kBuffers = 4;
   constexpr int kCopies = 24;
@@ -104,59 +123,139 @@ double copy_ms_per_mb(int cpu) {
   return rounded(median(samples), kOverheadDigits);
 }
 
+/// No cut is quicker than reading the clock. That stands in for a cost which the noise has hidden,
+/// so that the planner never takes a cut to be free.
+double at_least_a_clock_read(double ms) {
+  const double before_ms = now_ms();
+  return rounded(std::max(ms, now_ms() - before_ms), kOverheadDigits);
+}
+
+class OverheadMeter {
+ public:
+  OverheadMeter(const Compiler& compiler, const Machine& machine, double trial_ms,
+                const Progress& progress)
+      : small_(kSmallBytes, compiler, machine, trial_ms),
+        large_(kLargeBytes, compiler, machine, trial_ms),
+        progress_(progress) {}
+
+  void measure_processor(int index, Processor& processor) {
+    processor.copy_ms_per_mb = copy_ms_per_mb(leading_cpu(processor));
+    try {
+      Link cut;
+      if (small_.makes_round_trips(index)) {
+        cut = at_both_sizes([&](Chain& chain) { return chain.cut_within(index); });
+      } else {
+        cut.fixed_ms = small_.cut_within(index).ms;
+      }
+      processor.task_ms = at_least_a_clock_read(cut.fixed_ms);
+      processor.round_trip_ms_per_mb = rounded(cut.ms_per_mb, kOverheadDigits);
+    } catch (const InputError& error) {
+      progress_("a task counts as free, since it cannot be measured: {}", error.what());
+    }
+  }
+
+  /// Both processors must have been measured.
+  Link measure_link(ProcessorPair ends, const std::vector<Processor>& processors) {
+    // The lanes that stay on one processor, which are subtracted, pay a round trip at each cut. The
+    // cost model charges none across a link, so the link has to include those copies.
+    const double round_trip_ms_per_mb =
+        kShareOfFirst * processors[ends.first].round_trip_ms_per_mb +
+        (1 - kShareOfFirst) * processors[ends.second].round_trip_ms_per_mb;
+
+    try {
+      const Link link = at_both_sizes([&](Chain& chain) {
+        CutSample sample = chain.cut_between(ends);
+        sample.ms += round_trip_ms_per_mb * sample.megabytes;
+        return sample;
+      });
+      return {at_least_a_clock_read(link.fixed_ms), rounded(link.ms_per_mb, kOverheadDigits)};
+    } catch (const InputError& error) {
+      progress_("a transfer counts as free, since it cannot be measured: {}", error.what());
+      return {};
+    }
+  }
+
+ private:
+  Link at_both_sizes(const std::function<CutSample(Chain&)>& measure) {
+    const Deadline patience = Deadline::in_ms(2 * kPatienceMs);
+    const CutSample small = measure(small_);
+    return patience.passed() ? Link{small.ms} : line_through(small, measure(large_));
+  }
+
+  Chain small_;
+  Chain large_;
+  const Progress& progress_;
+};
+
+/// Measuring every pair of processors would take too long, so one pair stands for all that have the
+/// same key, in both directions.
+using LinkKey = std::tuple<int, int, bool>;
+
+/// A processor with a working form of its own converts each tensor at its border, whoever its
+/// partner is. So its link to the first core stands for its links to all cores and teams.
+LinkKey key_of_border(const Machine& machine, int processor) {
+  return {kNone, machine.twin[processor], false};
+}
+
+/// The measured links that add up to the link between two processors.
+std::vector<LinkKey> legs_between(const Machine& machine, const PlanScope& scope, int a, int b) {
+  std::vector<LinkKey> legs;
+  for (const int end : {a, b}) {
+    if (!machine.abilities[end].runs_everything) legs.push_back(key_of_border(machine, end));
+  }
+  if (!legs.empty()) return legs;
+
+  const auto [low, high] = std::minmax(machine.twin[a], machine.twin[b]);
+  return {{low, high, scope.overlap(a, b)}};
+}
+
 }  // namespace
 
-void measure_overheads(const EngineFactory& open_engine, const Machine& machine,
-                       const Deadline& deadline, const Progress& progress, CostTable& table) {
-  // One pair stands for all with the same kinds of processor, in both directions. Another engine
-  // hands over through the host's memory, so one partner stands for all of its partners.
-  const auto is_plain = [&](int p) { return table.processors[p].engine.is_plain(); };
-  const auto kind_of = [&](int a, int b) {
-    const auto [low, high] = std::minmax(machine.twin[a], machine.twin[b]);
-    if (is_plain(low) && is_plain(high)) return std::tuple(low, high, table.overlap(a, b));
-    return std::tuple(kNone, is_plain(high) ? low : high, false);
-  };
-  const auto if_possible = [&](const auto& measure) {
-    try {
-      measure();
-    } catch (const InputError& error) {
-      progress("a hand-over counts as free, since it cannot be measured: {}", error.what());
-    }
-  };
-  std::map<std::tuple<int, int, bool>, Pair> examples;
-  for (int a = 0; a < table.processor_count(); ++a) {
-    for (int b = 0; b < a; ++b) examples.emplace(kind_of(a, b), Pair(b, a));
-  }
-  const int trials = kRounds * (6 * isize(examples) + 2 * table.processor_count());
-  const double trial_ms = std::min(kLongestTrialMs, deadline.remaining_ms() / (2 * trials));
-  Chain small(kSmallBytes, open_engine, machine, trial_ms);
-  Chain large(kLargeBytes, open_engine, machine, trial_ms);
+Link line_through(CutSample small, CutSample large) {
+  const double ms_per_mb = std::max(0.0, (large.ms - small.ms) / (large.megabytes - small.megabytes));
+  return {std::max(0.0, small.ms - ms_per_mb * small.megabytes), ms_per_mb};
+}
 
-  for (int p = 0; p < table.processor_count(); ++p) {
+void measure_overheads(const Compiler& compiler, const Machine& machine, const Deadline& deadline,
+                       const Progress& progress, CostTable& table) {
+  // The first processor is a core, so each border is first met in a pair with that core.
+  const int count = table.processor_count();
+  std::map<LinkKey, ProcessorPair> examples;
+  for (int a = 0; a < count; ++a) {
+    for (int b = 0; b < a; ++b) {
+      for (const LinkKey& leg : legs_between(machine, table, a, b)) examples.emplace(leg, ProcessorPair(b, a));
+    }
+  }
+
+  // A link takes three lanes at two sizes, and a processor at least two lanes. Half of the time is
+  // left for compiling them.
+  const int trials = kRounds * (6 * isize(examples) + 2 * count);
+  OverheadMeter meter(compiler, machine,
+                      std::min(kLongestTrialMs, deadline.remaining_ms() / (2 * trials)), progress);
+
+  for (int p = 0; p < count; ++p) {
     Processor& processor = table.processors[p];
+    if (machine.twin[p] == p) meter.measure_processor(p, processor);
+
     const Processor& twin = table.processors[machine.twin[p]];
-    const bool is_first = machine.twin[p] == p;
-    if_possible([&] {
-      processor.task_ms = is_first ? rounded(small.task_ms(p), kOverheadDigits) : twin.task_ms;
-    });
-    processor.copy_ms_per_mb =
-        is_first ? copy_ms_per_mb(leading_cpu(processor)) : twin.copy_ms_per_mb;
+    processor.task_ms = twin.task_ms;
+    processor.round_trip_ms_per_mb = twin.round_trip_ms_per_mb;
+    processor.copy_ms_per_mb = twin.copy_ms_per_mb;
   }
-  std::map<std::tuple<int, int, bool>, Link> links;
-  for (const auto& [kind, ends] : examples) {
-    if_possible([&] {
-      const Deadline patience = Deadline::in_ms(2 * kPatienceMs);
-      const double small_ms = small.transfer_ms(ends);
-      const double large_ms = patience.passed() ? small_ms : large.transfer_ms(ends);
-      const double slope =
-          std::max(0.0, (large_ms - small_ms) / (large.megabytes() - small.megabytes()));
-      links[kind] = {rounded(std::max(0.0, small_ms - slope * small.megabytes()), kOverheadDigits),
-                     rounded(slope, kOverheadDigits)};
-    });
-  }
-  for (int a = 0; a < table.processor_count(); ++a) {
-    for (int b = 0; b < table.processor_count(); ++b) {
-      if (a != b) table.links[a][b] = links[kind_of(a, b)];
+
+  std::map<LinkKey, Link> measured;
+  for (const auto& [key, ends] : examples) measured[key] = meter.measure_link(ends, table.processors);
+
+  for (int a = 0; a < count; ++a) {
+    for (int b = 0; b < count; ++b) {
+      if (a == b) continue;
+      Link total;
+      for (const LinkKey& leg : legs_between(machine, table, a, b)) {
+        total.fixed_ms += measured.at(leg).fixed_ms;
+        total.ms_per_mb += measured.at(leg).ms_per_mb;
+      }
+      table.links[a][b] = {rounded(total.fixed_ms, kOverheadDigits),
+                           rounded(total.ms_per_mb, kOverheadDigits)};
     }
   }
 }

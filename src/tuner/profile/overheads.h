@@ -1,12 +1,26 @@
+// Measures what it costs to cut a model: dispatching a task, and moving a tensor between two.
 #pragma once
 
-#include "tuner/profile/measured.h"
+#include "base/progress.h"
+#include "compiler/compiler.h"
+#include "formats/cost_table.h"
+#include "platform/machine.h"
 
 namespace parapipe {
 
-/// Fills in each processor's task_ms and copy_ms_per_mb, and every link of `table`, whose
-/// processors are the machine's.
-void measure_overheads(const EngineFactory& open_engine, const Machine& machine,
-                       const Deadline& deadline, const Progress& progress, CostTable& table);
+/// Fills in every link of `table`, and each processor's task_ms, round_trip_ms_per_mb and
+/// copy_ms_per_mb. The table's processors are the machine's. The costs do not depend on the model,
+/// so only the compiler's backends are used.
+void measure_overheads(const Compiler& compiler, const Machine& machine, const Deadline& deadline,
+                       const Progress& progress, CostTable& table);
+
+/// What one cut added to a frame's time, with a tensor of some size across it.
+struct CutSample {
+  double megabytes;
+  double ms;
+};
+
+/// The line through two samples. Noise cannot make either of its terms negative.
+Link line_through(CutSample small, CutSample large);
 
 }  // namespace parapipe

@@ -7,126 +7,135 @@
 namespace parapipe {
 namespace {
 
-constexpr int kFewestTasks = 8;
+/// Keeps a sum of times that may all be zero from being a zero divisor.
+constexpr double kTinyMs = 1e-9;
 
-class DrivenProfiler {
- public:
-  DrivenProfiler(const Model& model, Engine& engine, const CostTable& table, int processor,
-                 int helper)
-      : model_(model), engine_(engine), table_(table), processor_(processor), helper_(helper) {}
-
-  /// Halves the operators until each run of them is taken, or is a single one that is not.
-  void find_runs(const std::vector<int>& operators) {
-    const std::string problem = engine_.why_not(operators, table_.processors[processor_]);
-    if (problem.empty() || operators.size() == 1) {
-      runs.push_back({problem.empty() ? processor_ : helper_, operators});
-      if (!problem.empty()) first_problem = first_problem.empty() ? problem : first_problem;
-      return;
-    }
-    const auto middle = operators.begin() + isize(operators) / 2;
-    find_runs({operators.begin(), middle});
-    find_runs({middle, operators.end()});
-  }
-
-  /// The runs, joined where they are neighbours, and cut to at most `longest` operators.
-  Lane lane(int longest) const {
-    Lane lane;
-    for (const Task& run : runs) {
-      for (const int op : run.operators) {
-        if (lane.tasks.empty() || lane.tasks.back().processor != run.processor ||
-            (run.processor == processor_ && isize(lane.tasks.back().operators) == longest)) {
-          lane.tasks.push_back({run.processor});
-        }
-        lane.tasks.back().operators.push_back(op);
-      }
-    }
-    return lane;
-  }
-
-  /// By task, the median of its times.
-  std::vector<double> time(const Lane& lane, const Frame& frame, const Deadline& deadline) const {
-    constexpr double kLongestMs = 500;
-    Pipeline pipeline(model_, engine_, table_, {{lane}});
-    std::vector<TaskRun> seen;
-    measure_trial(pipeline, {frame}, {2, deadline.within_ms(kLongestMs).remaining_ms()}, &seen);
-    std::vector<std::vector<double>> samples(lane.tasks.size());
-    for (const TaskRun& run : seen) samples[run.task].push_back(run.end_ms - run.start_ms);
-    std::vector<double> times_ms(samples.size());
-    std::ranges::transform(samples, times_ms.begin(), median);
-    return times_ms;
-  }
-
+/// Which operators a processor takes.
+struct Coverage {
+  /// Consecutive operators in dependency order, each run on the processor or on the fallback.
   std::vector<Task> runs;
-  std::string first_problem;
-
- private:
-  const Model& model_;
-  Engine& engine_;
-  const CostTable& table_;
-  int processor_;
-  int helper_;
+  int taken = 0;
+  std::string first_refusal;
 };
+
+/// Halves the operators until the processor takes each run of them, or refuses a single one. A
+/// processor that takes the whole model is then compiled for only once.
+void find_coverage(const TaskTimingJob& job, const std::vector<int>& operators, Coverage& found) {
+  const std::string refusal = job.compiler.why_not(operators, job.table.processors[job.processor]);
+  if (refusal.empty()) {
+    found.runs.push_back({job.processor, operators});
+    found.taken += isize(operators);
+  } else if (operators.size() == 1) {
+    found.runs.push_back({job.fallback, operators});
+    if (found.first_refusal.empty()) found.first_refusal = refusal;
+  } else {
+    const auto middle = operators.begin() + isize(operators) / 2;
+    find_coverage(job, {operators.begin(), middle}, found);
+    find_coverage(job, {middle, operators.end()}, found);
+  }
+}
+
+/// Joins neighbouring runs, and cuts those on the processor to at most `longest` operators.
+Lane lane_of(const Coverage& coverage, int processor, int longest) {
+  Lane lane;
+  for (const Task& run : coverage.runs) {
+    for (const int op : run.operators) {
+      const bool continues = !lane.tasks.empty() && lane.tasks.back().processor == run.processor &&
+                             (run.processor != processor || isize(lane.tasks.back().operators) < longest);
+      if (!continues) lane.tasks.push_back({run.processor});
+      lane.tasks.back().operators.push_back(op);
+    }
+  }
+  return lane;
+}
+
+/// By task, the median of its times. Tasks on the fallback count as 0.
+std::vector<double> time_tasks(const TaskTimingJob& job, const Lane& lane, const Deadline& deadline) {
+  constexpr double kLongestMs = 500;
+  Pipeline pipeline(job.compiler, job.table, {{lane}});
+  std::vector<TaskRun> runs;
+  measure_trial(pipeline, {job.frame}, {2, deadline.within_ms(kLongestMs).remaining_ms()}, &runs);
+
+  std::vector<std::vector<double>> samples_ms(lane.tasks.size());
+  for (const TaskRun& run : runs) samples_ms[run.task].push_back(run.end_ms - run.start_ms);
+
+  std::vector<double> times_ms(lane.tasks.size(), 0);
+  for (int task = 0; task < isize(times_ms); ++task) {
+    if (lane.tasks[task].processor == job.processor) times_ms[task] = median(samples_ms[task]);
+  }
+  return times_ms;
+}
+
+/// Into how many tasks the processor's operators can be cut, if compiling those may take 40% of the
+/// time that is left.
+int affordable_tasks(const TaskTimingJob& job, const Coverage& coverage, const Deadline& deadline) {
+  constexpr double kFewestTasks = 8;
+  const double began_ms = now_ms();
+  job.compiler.why_not({coverage.runs.front().operators.front()}, job.table.processors[job.processor]);
+  const double compiling_one_ms = now_ms() - began_ms + kTinyMs;
+
+  const double affordable = std::max(0.4 * deadline.remaining_ms() / compiling_one_ms, kFewestTasks);
+  return static_cast<int>(std::min<double>(coverage.taken, affordable));
+}
 
 }  // namespace
 
-DrivenCosts time_driven(const Model& model, Engine& engine, const CostTable& table, int processor,
-                        int helper, const Frame& frame, const Deadline& deadline,
-                        const Progress& progress) {
-  constexpr double kTiny = 1e-9;
+// Short tasks show the operators' proportions, but each pays for its own dispatch and conversions.
+// The longest tasks that the processor allows show the true total. So both are run, and the first
+// is scaled to the second.
+OperatorTimes time_as_tasks(const TaskTimingJob& job, const Deadline& deadline,
+                            const Progress& progress) {
+  const CostTable& table = job.table;
+  const Processor& processor = table.processors[job.processor];
   const int count = table.operator_count();
-  const Processor& described = table.processors[processor];
-  DrivenProfiler profiler(model, engine, table, processor, helper);
-  const std::vector<int> order = topological_order(table.dag);
-  profiler.find_runs(order);
-  DrivenCosts costs{std::vector<double>(count, kInfinity), profiler.lane(count)};
-  int taken = 0;
-  for (const Task& run : profiler.runs)
-    taken += run.processor == processor ? isize(run.operators) : 0;
-  if (taken < count) {
-    progress("{} takes {} of {}; the first that it does not: {}", described.name, taken,
-             counted(count, "operator"), profiler.first_problem);
-  }
-  if (taken == 0) return costs;
 
-  const auto own_times = [&](const Lane& lane, const Deadline& share) {
-    std::vector<double> times_ms = profiler.time(lane, frame, share);
-    for (int t = 0; t < isize(times_ms); ++t)
-      times_ms[t] *= lane.tasks[t].processor == processor ? 1 : 0;
-    return times_ms;
-  };
-  const std::vector<double> whole_ms = own_times(costs.lane, deadline.share(0.4));
-  const double began_ms = now_ms();
-  engine.why_not({order.front()}, described);
-  const double affordable = 0.4 * deadline.remaining_ms() / (now_ms() - began_ms + kTiny);
-  const int tasks =
-      static_cast<int>(std::min<double>(taken, std::max<double>(affordable, kFewestTasks)));
-  Lane fine = profiler.lane((taken + tasks - 1) / tasks);
-  std::vector<double> times_ms;
+  Coverage coverage;
+  find_coverage(job, topological_order(table.dag), coverage);
+  if (coverage.taken < count) {
+    progress("{} takes {} of {}; the first that it does not: {}", processor.name, coverage.taken,
+             counted(count, "operator"), coverage.first_refusal);
+  }
+
+  const Lane coarse = lane_of(coverage, job.processor, count);
+  OperatorTimes result{std::vector<double>(count, kInfinity), coarse};
+  if (coverage.taken == 0) return result;
+  const std::vector<double> coarse_ms = time_tasks(job, coarse, deadline.share(0.4));
+
+  const int tasks = affordable_tasks(job, coverage, deadline);
+  Lane fine = lane_of(coverage, job.processor, (coverage.taken + tasks - 1) / tasks);
+  std::vector<double> fine_ms;
   try {
-    times_ms = own_times(fine, deadline);
-  } catch (const InputError&) {  // it takes some operators only together with their neighbours
-    std::tie(fine, times_ms) = std::tie(costs.lane, whole_ms);
+    fine_ms = time_tasks(job, fine, deadline);
+  } catch (const InputError&) {
+    // It takes some operators only together with their neighbours.
+    fine = coarse;
+    fine_ms = coarse_ms;
   }
-  const auto calls = std::ranges::count(costs.lane.tasks, processor, &Task::processor);
-  fit_to_total(times_ms, std::max(sum(whole_ms) - calls * described.task_ms, 0.1 * sum(whole_ms)));
+
+  const auto coarse_tasks = std::ranges::count(coarse.tasks, job.processor, &Task::processor);
+  const double computing_ms = sum(coarse_ms) - coarse_tasks * processor.task_ms;
+  fit_to_total(fine_ms, std::max(computing_ms, 0.1 * sum(coarse_ms)));
+
   for (int t = 0; t < isize(fine.tasks); ++t) {
-    if (fine.tasks[t].processor != processor) continue;
-    double on_helper_ms = 0;
-    for (const int op : fine.tasks[t].operators) on_helper_ms += table.ms[op][helper] + kTiny;
-    for (const int op : fine.tasks[t].operators) {
-      costs.ms[op] = times_ms[t] * (table.ms[op][helper] + kTiny) / on_helper_ms;
-    }
+    const Task& task = fine.tasks[t];
+    if (task.processor != job.processor) continue;
+
+    const auto weight_of = [&](int op) { return table.ms[op][job.fallback] + kTinyMs; };
+    double total_weight = 0;
+    for (const int op : task.operators) total_weight += weight_of(op);
+    for (const int op : task.operators) result.ms[op] = fine_ms[t] * weight_of(op) / total_weight;
   }
-  return costs;
+  return result;
 }
 
 void fit_to_total(std::vector<double>& times_ms, double total_ms) {
-  std::vector<double> seen;
-  std::ranges::copy_if(times_ms, std::back_inserter(seen), [](double ms) { return ms > 0; });
-  if (seen.empty()) return;
-  const double added_ms =
-      std::clamp((sum(seen) - total_ms) / isize(seen), 0.0, 0.9 * std::ranges::min(seen));
-  const double scale = total_ms / (sum(seen) - added_ms * isize(seen));
+  std::vector<double> seen_ms;
+  std::ranges::copy_if(times_ms, std::back_inserter(seen_ms), [](double ms) { return ms > 0; });
+  if (seen_ms.empty()) return;
+
+  const double excess_each_ms = (sum(seen_ms) - total_ms) / isize(seen_ms);
+  const double added_ms = std::clamp(excess_each_ms, 0.0, 0.9 * std::ranges::min(seen_ms));
+  const double scale = total_ms / (sum(seen_ms) - added_ms * isize(seen_ms));
   for (double& ms : times_ms) ms = std::max(0.0, ms - added_ms) * scale;
 }
 

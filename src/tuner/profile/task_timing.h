@@ -1,29 +1,43 @@
-// Profiling a processor that a backend drives. Its engine's profiler, if it has one, would not
-// tell what a task costs, so its operators are timed as tasks of the real runtime.
+// Profiling a processor whose backend has no profiler, or that does not take every operator. Its
+// operators are timed as tasks of the real runtime.
 #pragma once
 
-#include "backends/engine.h"
+#include <vector>
+
 #include "base/progress.h"
+#include "compiler/compiler.h"
 #include "formats/cost_table.h"
 
 namespace parapipe {
 
-struct DrivenCosts {
-  /// By operator; infinite where the processor does not take it.
+struct OperatorTimes {
+  /// By operator. It is infinite where the processor does not take the operator.
   std::vector<double> ms;
-  /// All that it takes, in as few tasks as may be, and the rest on the helper.
-  Lane lane;
+
+  /// A lane that keeps the processor as busy as it can be. It has all that the processor takes, in
+  /// as few tasks as possible, and the rest on the fallback.
+  Lane busy_lane;
 };
 
-/// `helper` is a plain processor whose times `table` has already. Where compiling each operator by
-/// itself would overrun the deadline, neighbours are timed together and share that time as they do
-/// on the helper.
-DrivenCosts time_driven(const Model& model, Engine& engine, const CostTable& table, int processor,
-                        int helper, const Frame& frame, const Deadline& deadline,
-                        const Progress& progress);
+struct TaskTimingJob {
+  Compiler& compiler;
+  const CostTable& table;
+  const Frame& frame;
 
-/// Takes off what a profiler or a task adds to every operator, as far as the quickest one allows,
-/// and scales the rest to a total that was measured without it.
+  /// The processor to time.
+  int processor;
+
+  /// A processor that runs everything, and whose times the table has already.
+  int fallback;
+};
+
+/// Where compiling each operator by itself would overrun the deadline, neighbours are timed
+/// together, and share that time in the proportions that they have on the fallback.
+OperatorTimes time_as_tasks(const TaskTimingJob& job, const Deadline& deadline,
+                            const Progress& progress);
+
+/// A profiler, or a task, adds about the same time to every operator. This takes that off, as far
+/// as the quickest operator allows, and scales the rest to a total that was measured without it.
 void fit_to_total(std::vector<double>& times_ms, double total_ms);
 
 }  // namespace parapipe

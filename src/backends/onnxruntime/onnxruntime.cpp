@@ -1,0 +1,79 @@
+#include "backends/onnxruntime/onnxruntime.h"
+
+#include "backends/onnxruntime/cpu_pieces.h"
+#include "backends/onnxruntime/model_inspector.h"
+#include "backends/onnxruntime/optimiser.h"
+#include "backends/onnxruntime/profiler.h"
+#include "backends/onnxruntime/provider.h"
+#include "base/shared_library.h"
+
+namespace parapipe {
+namespace {
+
+/// A device is the name of an execution provider. With none, ONNX Runtime's own kernels run.
+bool uses_provider(const EngineChoice& engine) { return !engine.device.empty(); }
+
+class OnnxRuntime final : public Backend {
+ public:
+  OnnxRuntime(Resources& resources, std::string path)
+      : resources_(resources), path_(std::move(path)) {}
+
+  std::string name() const override { return "onnxruntime"; }
+
+  Abilities abilities(const EngineChoice& engine) const override {
+    if (uses_provider(engine)) return {.working_form = {Layout::kEngineOwn, Memory::kDevice}};
+    return {.runs_everything = true,
+            .takes_parts = true,
+            .working_form = {Layout::kChannelBlocks, Memory::kHost}};
+  }
+
+  void start() override { library_ = &ort::load_library(path_, resources_); }
+
+  EngineInfo info() const override {
+    return {library_->version, build_stamp(library_->symbol("OrtGetApiBase")), library_->path,
+            ort::built_in_providers(*library_)};
+  }
+
+  /// Every core and team is already this engine's, and a provider must be named in a SoC file.
+  std::vector<Processor> offer(const std::vector<Processor>&) override { return {}; }
+
+  Pieces compile(const CompileRequest& request) override {
+    if (!uses_provider(request.pieces.front().processor.engine)) {
+      return ort::compile_for_cpu(*library_, request);
+    }
+    return compile_each(request, [&](const PieceRequest& piece) {
+      return ort::compile_for_provider(*library_, piece);
+    });
+  }
+
+  std::optional<OptimisedModel> optimise(const Model& model,
+                                         const std::vector<std::string>& borders,
+                                         const EngineChoice& engine) override {
+    if (uses_provider(engine)) return std::nullopt;
+    return ort::optimise(*library_, model, borders);
+  }
+
+  std::optional<std::vector<double>> time_operators(const Model& model, const PieceRequest& uncut,
+                                                    const Frame& frame,
+                                                    const Deadline& deadline) override {
+    if (uses_provider(uncut.processor.engine)) return std::nullopt;
+    return ort::time_operators(*library_, model, uncut, frame, deadline);
+  }
+
+  std::unique_ptr<Inspector> inspect(const Model& model) override {
+    return ort::make_inspector(*library_, model);
+  }
+
+ private:
+  Resources& resources_;
+  std::string path_;
+  const ort::Library* library_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_onnxruntime_backend(Resources& resources, std::string library) {
+  return std::make_unique<OnnxRuntime>(resources, std::move(library));
+}
+
+}  // namespace parapipe

@@ -1,0 +1,231 @@
+#include "backends/onnxruntime/switch_model.h"
+
+#include <bit>
+#include <map>
+#include <set>
+
+#include "base/base.h"
+#include "onnx/graph_index.h"
+#include "onnx/nodes.h"
+
+namespace parapipe::ort {
+namespace {
+
+using Renames = std::map<std::string, std::string>;
+
+/// Renames the tensors that nodes read, inside control flow too.
+void rename_reads(onnx::GraphProto& graph, const Renames& renames) {
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (std::string& tensor : *node.mutable_input()) {
+      if (const auto found = renames.find(tensor); found != renames.end()) tensor = found->second;
+    }
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) rename_reads(*attribute.mutable_g(), renames);
+    }
+  }
+}
+
+/// An empty shape means that not even the rank is stated.
+void declare_port(onnx::ValueInfoProto& port, const std::string& name, const TensorType& type) {
+  declare(port, name, type);
+  if (type.shape.empty()) forget_shape(*port.mutable_type());
+}
+
+std::string choice_input(int level) { return fmt::format("parapipe: choice {}", level); }
+
+/// The inputs, or the outputs, that the pieces share.
+class Slots {
+ public:
+  explicit Slots(std::string prefix) : prefix_(std::move(prefix)) {}
+
+  /// A different slot for each of one piece's ports. New slots are added only where the existing
+  /// ones of that type run out.
+  std::vector<std::string> assign(const std::vector<TensorType>& ports) {
+    std::map<Key, size_t> used;
+    std::vector<std::string> assigned;
+    for (const TensorType& type : ports) {
+      const Key key(type.type, type.shape);
+      std::vector<std::string>& names = names_by_type_[key];
+      if (used[key] == names.size()) {
+        names.push_back(prefix_ + std::to_string(all.size()));
+        all.emplace_back(names.back(), type);
+      }
+      assigned.push_back(names[used[key]++]);
+    }
+    return assigned;
+  }
+
+  std::vector<std::pair<std::string, TensorType>> all;
+
+ private:
+  using Key = std::pair<DType, Shape>;
+
+  std::string prefix_;
+  std::map<Key, std::vector<std::string>> names_by_type_;
+};
+
+class SwitchBuilder {
+ public:
+  explicit SwitchBuilder(const std::vector<const OnnxModel*>& pieces)
+      : pieces_(pieces), levels_(std::bit_width(pieces.size() - 1)) {}
+
+  SwitchModel build() {
+    for (const OnnxModel* piece : pieces_) assign_slots(piece->proto.graph());
+
+    const onnx::ModelProto& first = pieces_.front()->proto;
+    onnx::ModelProto& proto = result_.model.proto;
+    proto.set_ir_version(first.ir_version());
+    *proto.mutable_opset_import() = first.opset_import();
+    *proto.mutable_functions() = first.functions();
+
+    onnx::GraphProto& graph = *proto.mutable_graph();
+    graph = subtree(0, levels_);
+    for (int slot = 0; slot < graph.output_size(); ++slot) {
+      graph.mutable_output(slot)->set_name(outputs_.all[slot].first);
+      graph.mutable_node(0)->set_output(slot, outputs_.all[slot].first);
+    }
+    for (const auto& [name, type] : inputs_.all) declare_port(*graph.add_input(), name, type);
+    for (int level = 0; level < levels_; ++level) {
+      declare(*graph.add_input(), choice_input(level), {DType::kBool, {1}});
+    }
+    for (auto& [name, weight] : large_weights_) *graph.add_initializer() = std::move(weight);
+
+    add_fixed_inputs();
+    return std::move(result_);
+  }
+
+ private:
+  /// Input slots keep their sizes, since ONNX Runtime reuses a buffer only where it can infer that
+  /// the sizes agree. An output's size differs from branch to branch, so it is left open.
+  void assign_slots(const onnx::GraphProto& piece) {
+    std::vector<TensorType> inputs;
+    std::vector<TensorType> outputs;
+    for (const auto& port : piece.input()) inputs.push_back(tensor_type_of(port.type()).value());
+    for (const auto& port : piece.output()) outputs.push_back({tensor_type_of(port.type())->type});
+    result_.ports.push_back({inputs_.assign(inputs), outputs_.assign(outputs)});
+  }
+
+  /// The graph that chooses among 2^`levels` pieces, from the one numbered `first`. Bit n of a
+  /// piece's number is the choice at level n.
+  onnx::GraphProto subtree(int first, int levels) {
+    if (levels == 0) return leaf(first);
+
+    const int middle = first + (1 << (levels - 1));
+    if (middle >= isize(pieces_)) return subtree(first, levels - 1);
+
+    onnx::GraphProto graph;
+    graph.set_name(fresh_name());
+    onnx::NodeProto& choice = *graph.add_node();
+    choice.set_op_type("If");
+    choice.add_input(choice_input(levels - 1));
+    *set_attribute(choice, "else_branch", onnx::AttributeProto::GRAPH).mutable_g() =
+        subtree(first, levels - 1);
+    *set_attribute(choice, "then_branch", onnx::AttributeProto::GRAPH).mutable_g() =
+        subtree(middle, levels - 1);
+
+    for (const auto& [slot, type] : outputs_.all) {
+      choice.add_output(fresh_name());
+      declare_port(*graph.add_output(), *choice.output().rbegin(), type);
+    }
+    return graph;
+  }
+
+  /// One piece as a branch, which reads the input slots and gives a value for every output slot.
+  onnx::GraphProto leaf(int number) {
+    const OnnxModel& piece = *pieces_[number];
+    const onnx::GraphProto& original = piece.proto.graph();
+    const SessionPorts& ports = result_.ports[number];
+
+    onnx::GraphProto graph;
+    graph.set_name(original.name());
+    *graph.mutable_node() = original.node();
+    *graph.mutable_sparse_initializer() = original.sparse_initializer();
+
+    // Only the main graph can take weights that are held outside the message.
+    result_.model.weights.insert(piece.weights.begin(), piece.weights.end());
+    for (const onnx::TensorProto& weight : original.initializer()) {
+      const bool is_large = piece.weights.contains(weight.name());
+      (is_large ? large_weights_[weight.name()] : *graph.add_initializer()) = weight;
+    }
+
+    const GraphIndex index(graph);
+    for (const auto& [slot, type] : outputs_.all) {
+      const int output = index_of(ports.outputs, slot);
+      std::string tensor = output == kNone ? add_empty(graph, type) : original.output(output).name();
+      if (output != kNone && index.producer(tensor) == kNone) {
+        // A branch may not return a value of the graph around it, such as a weight, as it is.
+        tensor = add_node(graph, "Identity", {tensor}, fresh_name()).output(0);
+      }
+      declare_port(*graph.add_output(), tensor, type);
+    }
+
+    Renames renames;
+    for (int i = 0; i < original.input_size(); ++i) {
+      renames[original.input(i).name()] = ports.inputs[i];
+    }
+    rename_reads(graph, renames);
+    return graph;
+  }
+
+  /// A constant with no elements, for an output slot that the piece does not use.
+  std::string add_empty(onnx::GraphProto& graph, const TensorType& type) {
+    onnx::TensorProto& empty = *graph.add_initializer();
+    empty.set_name(fresh_name());
+    empty.set_data_type(static_cast<int>(type.type));
+    empty.add_dims(0);
+    return empty.name();
+  }
+
+  /// A run must feed every input: the choices that lead to its piece, and the slots that it does
+  /// not use. Nothing reads those, so they all point at one block whose pages are never touched.
+  void add_fixed_inputs() {
+    std::vector<std::pair<std::string, TensorType>> slots = inputs_.all;
+    size_t largest = 1;
+    for (auto& [name, type] : slots) {
+      std::ranges::replace(type.shape, -1, 0);
+      largest = std::max(largest, byte_size(type.type, type.shape));
+    }
+    const auto untouched = std::make_shared<Tensor>(DType::kUint8, Shape{static_cast<int64_t>(largest)});
+    const std::shared_ptr<void> memory(untouched, untouched->data());
+
+    for (int number = 0; number < isize(pieces_); ++number) {
+      SessionPorts& ports = result_.ports[number];
+      for (const auto& [name, type] : slots) {
+        if (!contains(ports.inputs, name)) ports.fixed_inputs[name] = {type.type, type.shape, memory};
+      }
+      for (int level = 0; level < levels_; ++level) {
+        const Tensor choice(DType::kBool, {1});
+        *choice.data<bool>() = (number >> level & 1) != 0;
+        ports.fixed_inputs[choice_input(level)] = choice;
+      }
+    }
+  }
+
+  std::string fresh_name() { return fmt::format("parapipe: switch {}", names_given_++); }
+
+  const std::vector<const OnnxModel*>& pieces_;
+  int levels_;
+  Slots inputs_{"parapipe: input "};
+  Slots outputs_{"parapipe: output "};
+  std::map<std::string, onnx::TensorProto> large_weights_;
+  int names_given_ = 0;
+  SwitchModel result_;
+};
+
+}  // namespace
+
+bool fits_a_switch(const OnnxModel& piece) {
+  constexpr int64_t kFirstOpsetWithUnequalBranches = 11;
+  const auto is_numeric = [](const onnx::ValueInfoProto& port) {
+    return tensor_type_of(port.type()).has_value();
+  };
+  return default_opset(piece.proto) >= kFirstOpsetWithUnequalBranches &&
+         std::ranges::all_of(piece.proto.graph().input(), is_numeric) &&
+         std::ranges::all_of(piece.proto.graph().output(), is_numeric);
+}
+
+SwitchModel make_switch_model(const std::vector<const OnnxModel*>& pieces) {
+  return SwitchBuilder(pieces).build();
+}
+
+}  // namespace parapipe::ort

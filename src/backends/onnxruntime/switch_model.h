@@ -1,0 +1,35 @@
+// Several pieces as one ONNX model, of which each run computes just one.
+//
+// ONNX Runtime gives every session a thread pool of its own. Its one global pool cannot serve two
+// teams, and cannot be told to stop spinning. With a session for each piece, a plan of a hundred
+// team tasks would therefore hold a hundred pools. So all of a team's pieces share one session.
+// They are the leaves of a binary tree of If nodes, and boolean inputs choose the path to one.
+//
+// The pieces also share the model's inputs and outputs, called slots here. A slot carries tensors
+// of one type, and each piece uses as many as it needs. ONNX Runtime passes tensors through an If
+// by reference, so nothing is copied. The price is some microseconds for each level of the tree.
+#pragma once
+
+#include <vector>
+
+#include "backends/onnxruntime/session_piece.h"
+#include "onnx/onnx_model.h"
+
+namespace parapipe::ort {
+
+struct SwitchModel {
+  OnnxModel model;
+
+  /// For each piece, how to run it.
+  std::vector<SessionPorts> ports;
+};
+
+/// Whether all of the piece's ports are tensors of numbers, and its opset is 11 or later. An older
+/// If requires both its branches to give the same shapes.
+bool fits_a_switch(const OnnxModel& piece);
+
+/// The pieces must be cut from one graph, so that equal names mean equal weights. There must be at
+/// least two.
+SwitchModel make_switch_model(const std::vector<const OnnxModel*>& pieces);
+
+}  // namespace parapipe::ort

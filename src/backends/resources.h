@@ -1,0 +1,26 @@
+// What backends borrow from the process's one context (runtime/context.h), so that none of them
+// keeps threads, memory or files of its own.
+#pragma once
+
+#include "backends/memory_pool.h"
+#include "backends/team_threads.h"
+#include "backends/weight_store.h"
+#include "base/digest.h"
+#include "base/disk_cache.h"
+#include "base/shared_objects.h"
+
+namespace parapipe {
+
+/// All members are thread safe.
+struct Resources {
+  DiskCache cache = DiskCache::from_environment();
+  MemoryPool memory;
+  WeightStore weights{memory};
+  TeamThreads team_threads;
+
+  /// Engines' own objects that several lanes or runners can use at once, such as a compiled piece.
+  /// The key is a digest of all that went into the object.
+  SharedObjects<Digest, void> compiled;
+};
+
+}  // namespace parapipe

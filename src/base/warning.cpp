@@ -1,0 +1,17 @@
+#include "base/warning.h"
+
+#include <cstdio>
+#include <mutex>
+#include <set>
+
+namespace parapipe {
+
+void warn_once(const std::string& topic, const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> topics;
+
+  const std::scoped_lock lock(mutex);
+  if (topics.insert(topic).second) std::fprintf(stderr, "parapipe: warning: %s\n", message.c_str());
+}
+
+}  // namespace parapipe

@@ -1,0 +1,360 @@
+#include "compiler/compiler.h"
+
+#include <set>
+#include <utility>
+
+#include "base/shared_library.h"
+#include "base/warning.h"
+#include "compiler/buffers.h"
+#include "compiler/fixed_types.h"
+#include "onnx/nodes.h"
+#include "onnx/split.h"
+#include "platform/cpu_identity.h"
+#include "platform/cpus.h"
+
+namespace parapipe {
+namespace {
+
+/// Puts the lowerings of a lane's engines together. Each of them took what it reads from the others
+/// for an input of the frame, so those inputs are now pointed at the tasks that make them.
+LoweredTasks link_engines(std::vector<LoweredTasks> engines, const Model& model) {
+  LoweredTasks lane;
+  std::map<std::string, int> producers;
+  for (LoweredTasks& engine : engines) {
+    for (const Source& output : engine.outputs) {
+      if (output.task != kNone) producers[output.tensor] = output.task;
+    }
+    std::ranges::move(engine.pieces, std::back_inserter(lane.pieces));
+    lane.layouts.merge(engine.layouts);
+  }
+  std::ranges::stable_sort(lane.pieces, {}, &LoweredPiece::task);
+
+  const auto resolve = [&](Source& source) {
+    const auto producer = producers.find(source.tensor);
+    if (source.task == kNone && producer != producers.end()) source.task = producer->second;
+  };
+  for (const std::string& output : model.outputs) resolve(lane.outputs.emplace_back(kNone, output));
+  for (LoweredPiece& piece : lane.pieces) std::ranges::for_each(piece.inputs, resolve);
+  return lane;
+}
+
+/// Which tasks read from which, by what their pieces really read.
+Dag data_dependencies(const LoweredTasks& lowered, int task_count) {
+  std::vector<Edge> edges;
+  for (const LoweredPiece& piece : lowered.pieces) {
+    for (const Source& input : piece.inputs) {
+      if (input.task != kNone && input.task != piece.task) edges.push_back({input.task, piece.task});
+    }
+  }
+  return {task_count, std::move(edges)};
+}
+
+PieceRequest request_for(const LoweredTasks& lowered, int position, const Site& site,
+                         const Forms& forms) {
+  const LoweredPiece& piece = lowered.pieces[position];
+  PieceRequest request{.graph = piece.graph,
+                       .is_optimised = piece.is_optimised,
+                       .processor = site.processor,
+                       .input_forms = forms.of_inputs[position]};
+  for (const Source& output : piece.outputs()) {
+    request.output_forms.push_back(forms.of_outputs.at(output));
+  }
+
+  DigestBuilder content;
+  content.add(piece.origin).add(piece.graph.proto.SerializeAsString());
+  const auto add_forms = [&](const std::vector<Form>& list) {
+    content.add(isize(list));
+    for (const Form& form : list) {
+      content.add(static_cast<int>(form.layout)).add(static_cast<int>(form.memory));
+    }
+  };
+  add_forms(request.input_forms);
+  std::ranges::for_each(request.output_forms, add_forms);
+  request.content = content.result();
+  return request;
+}
+
+/// The name of a part, for the numbers that follow the operators', or else that of the operator.
+std::string name_in_lane(int number, const Model& model, const Lane& lane) {
+  std::vector<std::string> names = model.operator_names();
+  for (const Split& split : lane.splits) {
+    for (const Part& part : split.parts) names.push_back(part.name);
+  }
+  return names.at(number);
+}
+
+}  // namespace
+
+/// The model as one lane runs it, with its splits applied. Making that and inferring its types are
+/// slow, and are not needed if the lane is cached, so each waits until it is asked for.
+class Compiler::LaneModel {
+ public:
+  LaneModel(Compiler& compiler, const Lane& given) : lane(given), compiler_(compiler) {}
+
+  LoweringJob job(const std::vector<bool>& is_own, const EngineChoice& engine) {
+    return {model(), lane.tasks, is_own, engine, is_worth_planning_buffers(lane),
+            [this]() -> const TypeProtos& { return types(); }};
+  }
+
+  const Lane& lane;
+
+ private:
+  const Model& model() {
+    if (lane.splits.empty()) return compiler_.model_;
+    if (!split_) split_ = split_model(compiler_.model_, *compiler_.fixed_types(), lane.splits);
+    return *split_;
+  }
+
+  const TypeProtos& types() {
+    std::optional<TypeProtos>& known = lane.splits.empty() ? compiler_.port_types_ : split_types_;
+    if (!known) known = port_types(model(), *compiler_.backends_.reference().inspect(model()));
+    return *known;
+  }
+
+  Compiler& compiler_;
+  std::optional<Model> split_;
+  std::optional<TypeProtos> split_types_;
+};
+
+Compiler::Compiler(Model model, Backends& backends, Resources& resources)
+    : model_(std::move(model)),
+      backends_(backends),
+      resources_(resources),
+      inspector_(backends.reference().inspect(model_)) {}
+
+Program Compiler::compile(const Lane& lane, const std::vector<Processor>& processors) {
+  LoweredTasks lowered = lower_lane(lane, processors);
+  Program program{.outputs = lowered.outputs};
+
+  // Planning buffers takes joins out of pieces, and so changes their ports. The forms are chosen
+  // before that, to see which tensors are on the host, and again afterwards.
+  if (is_worth_planning_buffers(lane)) {
+    const Forms before = choose_forms(lowered, sites_of(lowered, lane, processors));
+    const Dag tasks = data_dependencies(lowered, isize(lane.tasks));
+    program.buffers = plan_buffers(lowered, before, lane, tasks, processors);
+    std::erase_if(lowered.pieces, [](const LoweredPiece& piece) { return piece.outputs().empty(); });
+  }
+  const std::vector<Site> sites = sites_of(lowered, lane, processors);
+  const Forms forms = choose_forms(lowered, sites);
+  program.conversions = forms.conversions;
+
+  std::map<EngineChoice, std::vector<int>> positions_by_engine;
+  for (const LoweredPiece& piece : lowered.pieces) {
+    const int position = isize(program.steps);
+    positions_by_engine[sites[position].processor.engine].push_back(position);
+
+    Step& step = program.steps.emplace_back(Step{piece.task, {piece.inputs, {}}, nullptr});
+    for (const Source& output : piece.outputs()) step.ports.outputs.push_back(output.tensor);
+  }
+
+  for (const auto& [engine, positions] : positions_by_engine) {
+    CompileRequest request{.has_sibling_plans = expects_many_plans_};
+    for (const int position : positions) {
+      request.pieces.push_back(request_for(lowered, position, sites[position], forms));
+    }
+
+    try {
+      Pieces pieces = compile_pieces(request);
+      for (int i = 0; i < isize(pieces); ++i) program.steps[positions[i]].piece = std::move(pieces[i]);
+    } catch (const PieceRefused& refusal) {
+      inspector_->check();  // if the model itself is at fault, this says so
+      const int index = program.steps[positions[refusal.piece]].task;
+      const Task& task = lane.tasks[index];
+      refuse("processor '{}' cannot run task {}, which starts with '{}': {}",
+             processors[task.processor].name, index,
+             name_in_lane(task.operators.front(), model_, lane), refusal.what());
+    }
+  }
+  return program;
+}
+
+std::string Compiler::why_not(const std::vector<int>& operators, const Processor& processor) {
+  backends_.find(processor.engine.name);
+  const Abilities abilities = backends_.abilities(processor.engine);
+  if (abilities.runs_everything) return "";
+
+  // The second task stands for the rest of the model, and is not compiled.
+  Lane lane{.tasks = {{0, operators}, {}}};
+  const std::set<int> tried(operators.begin(), operators.end());
+  for (int op = 0; op < isize(model_.operators); ++op) {
+    if (!tried.contains(op)) lane.tasks.back().operators.push_back(op);
+  }
+  const std::vector<bool> is_own = {true, false};
+
+  try {
+    LaneModel source(*this, lane);
+    LoweredTasks alone = lower_portable(source.job(is_own, processor.engine), abilities);
+    if (alone.pieces.empty()) return "it computes nothing";
+    alone.pieces.front().origin = lowering_key(lane, is_own, processor.engine);
+
+    const std::vector<Site> sites = {{processor, abilities}};
+    CompileRequest request{{request_for(alone, 0, sites.front(), choose_forms(alone, sites))}};
+    request.pieces.front().is_worth_caching = false;
+    compile_pieces(request);
+  } catch (const RunError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+std::optional<std::vector<double>> Compiler::time_operators(const Processor& processor,
+                                                            const Frame& frame,
+                                                            const Deadline& deadline) {
+  const Lane lane = uncut_lane(model_.dag, 0);
+  const LoweredTasks lowered = lower_lane(lane, {processor});
+  if (lowered.pieces.empty()) return std::vector<double>(model_.operators.size(), 0);
+
+  const std::vector<Site> sites = sites_of(lowered, lane, {processor});
+  const PieceRequest uncut = request_for(lowered, 0, sites.front(), choose_forms(lowered, sites));
+  std::optional<std::vector<double>> times_ms;
+  run_pinned(leading_cpu(processor), [&] {
+    times_ms = backends_.find(processor.engine.name).time_operators(model_, uncut, frame, deadline);
+  });
+  return times_ms;
+}
+
+std::shared_ptr<const FixedTypes> Compiler::fixed_types() {
+  if (!model_.fixed_types) {
+    const Digest key = DigestBuilder()
+                           .add("fixed types")
+                           .add(cache().model_digest())
+                           .add(build_digest(reference_engine()))
+                           .result();
+    model_.fixed_types = std::make_shared<const FixedTypes>(
+        find_fixed_types(model_, *inspector_, resources_.cache, key));
+  }
+  return model_.fixed_types;
+}
+
+LoweredTasks Compiler::lower_lane(const Lane& lane, const std::vector<Processor>& processors) {
+  std::map<EngineChoice, std::vector<bool>> tasks_by_engine;
+  for (int task = 0; task < isize(lane.tasks); ++task) {
+    std::vector<bool>& is_own = tasks_by_engine[processors[lane.tasks[task].processor].engine];
+    is_own.resize(lane.tasks.size());
+    is_own[task] = true;
+  }
+
+  LaneModel source(*this, lane);
+  std::vector<LoweredTasks> engines;
+  for (const auto& [engine, is_own] : tasks_by_engine) {
+    const Digest key = lowering_key(lane, is_own, engine);
+    auto& [latest_key, latest] = latest_[engine];
+    if (key != latest_key) {
+      latest_key = {};
+      latest = {};  // its weights need not be held while the next is made
+      std::optional<LoweredTasks> cached = cache().load(key);
+      latest = cached ? std::move(*cached) : lower_tasks(source, is_own, engine, key);
+      latest_key = key;
+    }
+    for (LoweredPiece& piece : engines.emplace_back(latest).pieces) piece.origin = key;
+  }
+  return link_engines(std::move(engines), model_);
+}
+
+LoweredTasks Compiler::lower_tasks(LaneModel& source, const std::vector<bool>& is_own,
+                                   const EngineChoice& engine, const Digest& key) {
+  const LoweringJob job = source.job(is_own, engine);
+  std::optional<LoweredTasks> lowered;
+  std::string optimiser_problem;
+  try {
+    lowered = lower_optimised(job, backends_.find(engine.name));
+  } catch (const RunError& error) {
+    inspector_->check();  // if the model itself is at fault, this says so
+    optimiser_problem = error.what();
+  }
+
+  try {
+    if (!lowered) lowered = lower_portable(job, backends_.abilities(engine));
+  } catch (const RunError& error) {
+    refuse("{}: the plan cannot divide it so among engines: {}", model_.name, error.what());
+  }
+
+  // The slower form is not cached, or it would outlast the problem that caused it.
+  if (optimiser_problem.empty()) {
+    cache().store(key, *lowered);
+  } else {
+    warn_once("optimiser", fmt::format("each piece is optimised by itself, which makes plans with "
+                                       "several tasks slower. {}",
+                                       optimiser_problem));
+  }
+  return std::move(*lowered);
+}
+
+/// A lowering depends on which operators each task has, but not on its processor or its stage. So
+/// replicas, and plans that differ only in those, share one.
+Digest Compiler::lowering_key(const Lane& lane, const std::vector<bool>& is_own,
+                              const EngineChoice& engine) {
+  DigestBuilder key;
+  key.add("lowering").add(cache().model_digest());
+  key.add(build_digest(engine)).add(build_digest(reference_engine()));
+  key.add(is_worth_planning_buffers(lane) ? 1 : 0);
+
+  key.add(isize(lane.splits));
+  for (const Split& split : lane.splits) {
+    key.add(split.op).add(split.axis).add(isize(split.parts));
+    for (const Part& part : split.parts) key.add(part.name).add(part.span.from).add(part.span.to);
+  }
+  for (int task = 0; task < isize(lane.tasks); ++task) {
+    std::vector<int> operators = lane.tasks[task].operators;
+    std::ranges::sort(operators);
+    key.add(is_own[task] ? 1 : 0).add(isize(operators));
+    for (const int op : operators) key.add(op);
+  }
+  return key.result();
+}
+
+/// All that decides what an engine makes of a graph: its build and options, ours, and the CPU.
+Digest Compiler::build_digest(const EngineChoice& engine) {
+  if (const auto known = build_digests_.find(engine); known != build_digests_.end()) {
+    return known->second;
+  }
+
+  static const std::string this_machine =
+      cpu_identity() + build_stamp(reinterpret_cast<const void*>(&link_engines));
+  const EngineInfo info = backends_.find(engine.name).info();
+
+  DigestBuilder digest;
+  digest.add(this_machine).add(info.version).add(info.build_stamp).add(info.library);
+  digest.add(engine.name).add(engine.device).add(engine.library);
+  for (const auto& [option, value] : engine.options) digest.add(option).add(value);
+  return build_digests_[engine] = digest.result();
+}
+
+EngineChoice Compiler::reference_engine() const { return {.name = backends_.reference().name()}; }
+
+std::vector<Site> Compiler::sites_of(const LoweredTasks& lowered, const Lane& lane,
+                                     const std::vector<Processor>& processors) const {
+  std::vector<Site> sites;
+  for (const LoweredPiece& piece : lowered.pieces) {
+    Processor processor = processors[lane.tasks[piece.task].processor];
+    if (piece.is_host_join) {
+      processor = cpu_processor({leading_cpu(processor)});
+      processor.engine = reference_engine();
+    }
+    const Abilities abilities = backends_.abilities(processor.engine);
+    sites.push_back({std::move(processor), abilities});
+  }
+  return sites;
+}
+
+Pieces Compiler::compile_pieces(const CompileRequest& request) {
+  const EngineChoice& engine = request.pieces.front().processor.engine;
+  const bool takes_any_value = backends_.abilities(engine).runs_everything;
+  for (int i = 0; i < isize(request.pieces) && !takes_any_value; ++i) {
+    const onnx::GraphProto& graph = request.pieces[i].graph.proto.graph();
+    for (const auto* ports : {&graph.input(), &graph.output()}) {
+      for (const onnx::ValueInfoProto& port : *ports) {
+        if (tensor_type_of(port.type())) continue;
+        throw PieceRefused(i, fmt::format("'{}' is not a tensor of numbers", port.name()));
+      }
+    }
+  }
+  return backends_.find(engine.name).compile(request);
+}
+
+PieceCache& Compiler::cache() {
+  if (!cache_) cache_.emplace(model_, resources_);
+  return *cache_;
+}
+
+}  // namespace parapipe

@@ -1,0 +1,83 @@
+// From a model and a lane of a plan to a program that the runtime can run. README.md in this folder
+// walks through the passes.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/registry.h"
+#include "compiler/forms.h"
+#include "compiler/lowering.h"
+#include "compiler/piece_cache.h"
+#include "compiler/program.h"
+#include "formats/plan.h"
+
+namespace parapipe {
+
+/// Compiles lanes of one model, and answers the questions about it that need an engine. It holds
+/// the model's weights, and its programs do not need it once they are made. Not thread safe.
+class Compiler {
+ public:
+  /// Throws InputError if the reference backend's engine is missing.
+  Compiler(Model model, Backends& backends, Resources& resources);
+
+  /// A compiler with the same backends, for another model.
+  Compiler for_model(Model model) const { return {std::move(model), backends_, resources_}; }
+
+  const Model& model() const { return model_; }
+
+  /// The reference backend, at work on this model.
+  Inspector& inspector() { return *inspector_; }
+
+  /// Says that many plans will be loaded at the same time. See CompileRequest::has_sibling_plans.
+  void expect_many_plans() { expects_many_plans_ = true; }
+
+  /// The lane must be valid for the model. Throws InputError, naming the task, if an engine is
+  /// missing or refuses a task, or if the model is not valid.
+  Program compile(const Lane& lane, const std::vector<Processor>& processors);
+
+  /// Why the processor cannot run these operators as one task; empty if it can. Throws InputError
+  /// if its engine does not start.
+  std::string why_not(const std::vector<int>& operators, const Processor& processor);
+
+  /// As Backend::time_operators, for the uncut model on this processor.
+  std::optional<std::vector<double>> time_operators(const Processor& processor, const Frame& frame,
+                                                    const Deadline& deadline);
+
+  /// What the sizes of the model's inputs alone say of the sizes of its tensors. Splits need it.
+  std::shared_ptr<const FixedTypes> fixed_types();
+
+ private:
+  class LaneModel;
+
+  LoweredTasks lower_lane(const Lane& lane, const std::vector<Processor>& processors);
+  LoweredTasks lower_tasks(LaneModel& source, const std::vector<bool>& is_own,
+                           const EngineChoice& engine, const Digest& key);
+  Digest lowering_key(const Lane& lane, const std::vector<bool>& is_own, const EngineChoice& engine);
+  Digest build_digest(const EngineChoice& engine);
+  EngineChoice reference_engine() const;
+  std::vector<Site> sites_of(const LoweredTasks& lowered, const Lane& lane,
+                             const std::vector<Processor>& processors) const;
+  Pieces compile_pieces(const CompileRequest& request);
+  PieceCache& cache();
+
+  Model model_;
+  Backends& backends_;
+  Resources& resources_;
+  std::unique_ptr<Inspector> inspector_;
+  bool expects_many_plans_ = false;
+
+  // Each of these is worked out when it is first needed.
+  std::optional<PieceCache> cache_;
+  std::optional<TypeProtos> port_types_;
+  std::map<EngineChoice, Digest> build_digests_;
+
+  /// For each engine, its latest lowering and the key of that. Replicas need the same one again,
+  /// even if the disk cache is off.
+  std::map<EngineChoice, std::pair<Digest, LoweredTasks>> latest_;
+};
+
+}  // namespace parapipe

@@ -1,0 +1,22 @@
+#include "runtime/context.h"
+
+#include <unistd.h>
+
+namespace parapipe {
+
+Context& Context::instance() {
+  static Context& context = *new Context;
+  return context;
+}
+
+Backends& Context::backends(const std::string& reference_library) {
+  const std::scoped_lock lock(backends_mutex_);
+  return backends_.try_emplace(reference_library, built_in_backends(resources_, reference_library))
+      .first->second;
+}
+
+std::shared_ptr<Worker> Context::worker(const std::string& unit, int cpu) {
+  return workers_.get({::getpid(), unit, cpu}, [cpu] { return std::make_shared<Worker>(cpu); });
+}
+
+}  // namespace parapipe

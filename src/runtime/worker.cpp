@@ -1,0 +1,79 @@
+#include "runtime/worker.h"
+
+#include <future>
+
+#include "base/clock.h"
+#include "platform/cpus.h"
+
+namespace parapipe {
+namespace {
+
+constexpr double kLongestSpinMs = 0.5;
+
+/// Tells the core that this is one step of a spin.
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+std::unique_lock<std::mutex> lock_without_sleeping(std::mutex& mutex) {
+  constexpr int kTries = 200;
+  for (int i = 0; i < kTries; ++i) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+    relax();
+  }
+  return std::unique_lock(mutex);
+}
+
+Worker::Worker(int cpu) {
+  std::packaged_task<void()> pin([cpu] { pin_this_thread(cpu); });
+  std::future<void> pinned = pin.get_future();
+  thread_ = std::thread([this, pin = std::move(pin)]() mutable {
+    pin();
+    while (Job* job = wait_for_job()) job->run();
+  });
+
+  try {
+    pinned.get();
+  } catch (...) {
+    push(nullptr);
+    thread_.join();
+    throw;
+  }
+}
+
+Worker::~Worker() {
+  push(nullptr);
+  thread_.join();
+}
+
+void Worker::push(Job* job) {
+  {
+    const std::unique_lock lock = lock_without_sleeping(mutex_);
+    jobs_.push_back(job);
+  }
+  ++waiting_;
+  waiting_.notify_one();
+}
+
+Worker::Job* Worker::wait_for_job() {
+  const double spin_until_ms = now_ms() + kLongestSpinMs;
+  while (waiting_ == 0 && expectations_.load(std::memory_order_relaxed) > 0 &&
+         now_ms() < spin_until_ms) {
+    relax();
+  }
+  waiting_.wait(0);
+  --waiting_;
+
+  const std::unique_lock lock = lock_without_sleeping(mutex_);
+  Job* job = jobs_.front();
+  jobs_.pop_front();
+  return job;
+}
+
+}  // namespace parapipe

@@ -1,0 +1,88 @@
+// From discovery to a plan, on machines that have a GPU.
+#include <gtest/gtest.h>
+
+#include "made_up_board.h"
+#include "planner/search.h"
+#include "stand_in_gpu.h"
+#include "tuner/profile/modelled.h"
+#include "tuner/profile/overheads.h"
+
+namespace parapipe {
+namespace {
+
+std::vector<double> equal_speeds(const std::vector<int>& cpus) {
+  std::vector<double> speeds(cpus.size(), 1);
+  return speeds;
+}
+
+/// A description of the discovered processors, in which the GPU is as fast as eight big cores.
+Soc described(const Machine& machine) {
+  const int count = isize(machine.processors);
+  Soc soc{.name = "a made-up board", .processors = machine.processors, .links = {count, count}};
+  for (const Processor& processor : machine.processors) {
+    double gflops = 0;
+    for (const int cpu : cpus_of(processor)) gflops += cpu < 2 ? 3 : 10;
+    if (processor.kind == "gpu") gflops = 80;
+
+    soc.rates.emplace_back(Rates{.gflops = gflops, .gflops_3x3 = gflops, .gb_per_s = 10});
+    if (processor.kind == "gpu") soc.rates.back()->lacks = {"Concat"};
+  }
+  soc.active_w.resize(count);
+  return soc;
+}
+
+TEST_F(MadeUpBoard, ADiscoveredGpuGetsWorkInThePlansThatTheSearchFinds) {
+  add_cpus({{2, 592}, {4, 1024}});
+  GpuRig rig;
+  const Machine machine = discover(topology(), {}, equal_speeds, rig.backends.catalogue());
+  const int gpu = index_of(names_of(machine.processors), "stand-in:gpu");
+  ASSERT_NE(gpu, kNone);
+  EXPECT_FALSE(machine.processors[gpu].takes_parts);
+
+  write_file(root() / "googlenet.onnx", googlenet_file());
+  Compiler compiler = rig.compiler_for(load_model(root() / "googlenet.onnx"));
+  const CostTable table =
+      model_costs(compiler, described(machine), random_frame(compiler.model().inputs, {}, 0));
+  const SearchResult found = search(table, search_options("auto", "heft", 3, {}, {}, {}));
+
+  for (const Plan& plan : {found.front.front(), found.front.back()}) {
+    std::vector<int> used;
+    for (const Lane& lane : plan.lanes) std::ranges::copy(processors_of(lane.tasks), std::back_inserter(used));
+    EXPECT_TRUE(contains(used, gpu)) << describe(plan, table);
+    EXPECT_GT(used.size(), 1) << describe(plan, table);
+  }
+}
+
+/// Measures this machine's first core and the stand-in.
+CostTable overheads_with(GpuHabits habits) {
+  GpuRig rig(habits);
+  Topology one_core = read_topology("/", {allowed_cpus().front()});
+  const Machine machine = discover(std::move(one_core), {}, equal_speeds, rig.backends.catalogue());
+  CostTable table(PlanScope({}, {}, machine.processors));
+  measure_overheads(rig.compiler_for(convolution_chain(1, 1000)), machine, Deadline::in_ms(0), {}, table);
+  return table;
+}
+
+// The stand-in sleeps, which no machine can make quicker. So these hold only lower bounds, of half
+// of what it sleeps.
+TEST(Overheads, ATasksCostIsWhatTheDeviceSpendsOnIt) {
+  const CostTable table = overheads_with({.keeps_tensors = true, .task_ms = 4});
+  EXPECT_GT(table.processors[GpuRig::kGpu].task_ms, 2);
+  EXPECT_EQ(table.processors[GpuRig::kGpu].round_trip_ms_per_mb, 0);
+  EXPECT_EQ(table.processors[GpuRig::kCore].round_trip_ms_per_mb, 0);
+}
+
+TEST(Overheads, CopiesThroughTheHostAreChargedWithinAGpuAndOnItsLinks) {
+  const CostTable table = overheads_with({.copy_ms_per_mb = 4});
+  EXPECT_GT(table.processors[GpuRig::kGpu].round_trip_ms_per_mb, 4);  // down and up again
+  EXPECT_GT(table.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, 2);
+}
+
+TEST(Overheads, TwoSizesGiveTheFixedPartAndThePartThatGrows) {
+  EXPECT_EQ(line_through({1, 5}, {3, 9}), (Link{3, 2}));
+  EXPECT_EQ(line_through({1, 5}, {3, 4}), (Link{5, 0}));
+  EXPECT_EQ(line_through({1, 1}, {3, 9}), (Link{0, 4}));
+}
+
+}  // namespace
+}  // namespace parapipe

@@ -1,0 +1,76 @@
+// What ONNX Runtime's backend does to graphs, which outputs alone would not show.
+#include <gtest/gtest.h>
+
+#include "backends/onnxruntime/operator_tags.h"
+#include "backends/onnxruntime/optimiser.h"
+#include "compiler/cut.h"
+#include "onnx/split.h"
+#include "stand_in_gpu.h"
+
+namespace parapipe {
+namespace {
+
+OptimisedModel optimised(const Model& model, const std::vector<std::string>& borders = {}) {
+  return ort::optimise(ort::load_library("", Context::instance().resources()), model, borders);
+}
+
+std::vector<Task> task_for_each_operator(const Model& model) {
+  return stage_for_each(std::vector<int>(model.dag.size(), 0)).tasks;
+}
+
+std::vector<OnnxModel> optimised_pieces(const Model& model, const std::vector<Task>& tasks) {
+  std::vector<std::string> borders;
+  for (const auto& of_task : border_tensors(model, tasks)) {
+    std::ranges::copy(of_task, std::back_inserter(borders));
+  }
+  return cut(optimised(model, borders).graph, model, tasks).pieces;
+}
+
+int count_nodes(const OnnxModel& model, const std::string& type) {
+  return static_cast<int>(
+      std::ranges::count(model.proto.graph().node(), type, &onnx::NodeProto::op_type));
+}
+
+TEST(OnnxRuntime, CuttingAddsNoNodeToTheOptimisedModel) {
+  const Model model = convolution_chain(5, 10'000);
+  const ort::OperatorTags tags(model);
+  const std::vector<OnnxModel> pieces = optimised_pieces(model, task_for_each_operator(model));
+
+  int nodes = 0;
+  for (int task = 0; task < isize(pieces); ++task) {
+    const onnx::GraphProto& piece = pieces[task].proto.graph();
+    ASSERT_GT(piece.node_size(), 0);
+    for (const onnx::NodeProto& node : piece.node()) EXPECT_EQ(tags.operator_named_in(node.name()), task);
+    nodes += piece.node_size();
+  }
+  EXPECT_EQ(nodes, optimised(model).graph.proto.graph().node_size());
+}
+
+TEST(OnnxRuntime, NeitherAGateNorAHaloLeavesTheBlockedLayout) {
+  Model model = convolution_chain(4, 10'000);
+  const int uncut = count_nodes(optimised(model).graph, "ReorderOutput");
+
+  OnnxModel gated = *model.onnx;
+  for (onnx::NodeProto& node : *gated.proto.mutable_graph()->mutable_node()) {
+    if (node.op_type() == "Relu") node.set_op_type("Softplus");
+  }
+  model = make_model(gated, "gated");
+  model = split_model(model, *GpuRig().compiler_for(model).fixed_types(),
+                      {{1, 2, {{"a", {0, 3}}, {"b", {3, 9}}}}, {2, 2, {{"c", {0, 5}}, {"d", {5, 9}}}}});
+  EXPECT_EQ(count_nodes(optimised(model).graph, "ReorderOutput"), uncut);
+}
+
+TEST(OnnxRuntime, AQuantisedModelKeepsItsIntegerKernelsWhenCut) {
+  const Model model = load_model(DATA "/awkward-models/qdq-int8-conv/model.onnx");
+  const auto integer_convolutions = [&](const std::vector<Task>& tasks) {
+    int count = 0;
+    for (const OnnxModel& piece : optimised_pieces(model, tasks)) count += count_nodes(piece, "QLinearConv");
+    return count;
+  };
+  const int uncut = integer_convolutions(uncut_lane(model.dag, 0).tasks);
+  EXPECT_GT(uncut, 0);
+  EXPECT_EQ(integer_convolutions(task_for_each_operator(model)), uncut);
+}
+
+}  // namespace
+}  // namespace parapipe
