@@ -1,6 +1,5 @@
 #include <fmt/ranges.h>
 
-#include "backends/onnxruntime/ort_engine.h"
 #include "backends/registry.h"
 #include "commands.h"
 #include "formats/shared_fields.h"
@@ -36,8 +35,8 @@ void print_description(const Arguments& arguments, const Soc& soc, const std::st
 /// Empty if its engine starts, whatever operators it then takes.
 std::string why_not_usable(const Processor& processor, const Platform& platform) {
   try {
-    if (!processor.engine.is_plain())
-      platform.open_engine(convolution_chain(1, 1000))->why_not({0}, processor);
+    if (!platform.backends().abilities(processor.engine).runs_everything)
+      platform.compiler_for(convolution_chain(1, 1000)).why_not({0}, processor);
   } catch (const InputError& error) {
     return error.what();
   }
@@ -45,16 +44,15 @@ std::string why_not_usable(const Processor& processor, const Platform& platform)
 }
 
 void add_engines(const Platform& platform, Json& document, std::string& text) {
-  for (const std::string& name : backend_names()) {
+  for (const std::string& name : platform.backends().names()) {
     Json engine = {{"name", name}};
     try {
-      const std::string version = find_backend(name, platform.ort_library).version();
+      const std::string version = platform.backends().find(name).info().version;
       engine["version"] = version;
       text += fmt::format("engine: {} {}", name, version);
-      if (name == kDefaultEngine) {
-        const OrtDescription ort = describe_ort(platform.ort_library);
-        engine.update({{"library", ort.path}, {"providers", ort.providers}});
-        text += fmt::format(" ({}), with {}", ort.path, fmt::join(ort.providers, ", "));
+      if (const EngineInfo ort = platform.backends().find(name).info(); !ort.library.empty()) {
+        engine.update({{"library", ort.library}, {"providers", ort.providers}});
+        text += fmt::format(" ({}), with {}", ort.library, fmt::join(ort.providers, ", "));
       }
     } catch (const InputError& error) {
       engine["problem"] = error.what();
@@ -96,7 +94,8 @@ int devices_command(const Arguments& arguments) {
     Json entry = processor_json(processor);
     table.push_back({processor.name, fmt::format("{}", fmt::join(processor.units, " ")), "-", "-"});
     if (const std::vector<int> cpus = cpus_of(processor);
-        cpus.size() == 1 && processor.engine.is_plain()) {
+        cpus.size() == 1 &&
+        arguments.platform.backends().abilities(processor.engine).runs_everything) {
       entry["core_kind"] = machine.core_kinds.at(cpus[0]);
       entry["speed"] = rounded(machine.speeds.at(cpus[0]), 3);
       table.back()[2] = std::to_string(machine.core_kinds.at(cpus[0]));

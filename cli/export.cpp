@@ -1,7 +1,7 @@
-#include "backends/mixed.h"
 #include "base/text.h"
 #include "commands.h"
 #include "compiler/cut.h"
+#include "compiler/lowering.h"
 #include "onnx/nodes.h"
 #include "onnx/split.h"
 
@@ -15,8 +15,8 @@ Json source_json(const Source& source) {
 }
 
 /// Where a port's rank is unknown, the type that the model states may have it.
-TypeProtos port_types(const Model& model, const Platform& platform) {
-  TypeProtos types = border_types(model, *platform.open_engine(model));
+TypeProtos export_types(const Model& model, const Platform& platform) {
+  TypeProtos types = port_types(model, platform.compiler_for(model).inspector());
   for (const auto& output : model.onnx->proto.graph().output()) {
     if (output.has_type() && !types[output.name()].tensor_type().has_shape())
       types[output.name()] = output.type();
@@ -38,7 +38,7 @@ int export_command(const Arguments& arguments) {
     const Model model = lane.splits.empty()
                             ? bound.model
                             : split_model(bound.model, *bound.model.fixed_types, lane.splits);
-    const TypeProtos types = port_types(model, arguments.platform);
+    const TypeProtos types = export_types(model, arguments.platform);
     Cut parts = cut(*model.onnx, model, lane.tasks, /*shares_nodes=*/false);
     Json entry = {{"pieces", Json::array()}};
     for (int task = 0; task < isize(lane.tasks); ++task) {

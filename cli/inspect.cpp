@@ -93,14 +93,14 @@ Listing list_model(const Model& model) {
 /// Only an engine knows which operators exist and how they divide, but a model can be looked at
 /// without one.
 void ask_engine(const Model& model, const Platform& platform, Listing& listing) {
-  std::unique_ptr<Engine> engine;
+  std::optional<Compiler> engine;
   try {
-    engine = platform.open_engine(model);
+    engine.emplace(platform.compiler_for(model));
   } catch (const InputError& error) {
     print_message(fmt::format("the operators are not checked: {}", error.what()));
     return;
   }
-  engine->check();
+  engine->inspector().check();
   PlanScope scope(model.operator_names(), model.dag, {});
   scope.divides = find_divisions(model, *engine->fixed_types());
   for (int op = 0; op < scope.operator_count(); ++op) {

@@ -113,19 +113,16 @@ int run_command(const Arguments& arguments) {
 
 int verify_command(const Arguments& arguments) {
   const BoundPlan bound = bind_plan(arguments.subject, arguments.plan, arguments.platform);
-  const auto open_engine = [&](const Model& model) {
-    return arguments.platform.open_engine(model);
-  };
-  const std::unique_ptr<Engine> engine = open_engine(bound.model);
-  Pipeline pipeline(bound.model, *engine, bound.scope, bound.plan);
+  Compiler compiler = arguments.platform.compiler_for(bound.model);
+  Pipeline pipeline(compiler, bound.scope, bound.plan);
   const std::vector<Frame> frames =
       sample_frames(bound.model, arguments.input, bound.origin.profiled_shapes, kMostFrames,
                     std::min(kMostFrames, 2 * pipeline.capacity() + 1));
-  Verdict verdict = Reference(bound.model, *engine, frames, arguments.tolerance).check(pipeline);
+  Verdict verdict = Reference(compiler, frames, arguments.tolerance).check(pipeline);
   pipeline.close();
   if (!verdict.tensor.empty()) {
     const Verdict first =
-        find_first_difference(bound.model, open_engine, bound.scope, bound.plan.lanes[verdict.lane],
+        find_first_difference(compiler, bound.scope, bound.plan.lanes[verdict.lane],
                               frames[verdict.frame], arguments.tolerance);
     if (!first.tensor.empty())
       std::tie(verdict.tensor, verdict.problem) = std::tie(first.tensor, first.problem);

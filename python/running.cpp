@@ -1,7 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 
-#include "backends/memory_pool.h"
 #include "bindings.h"
+#include "runtime/context.h"
 #include "runtime/feed.h"
 #include "runtime/setup.h"
 #include "runtime/stream.h"
@@ -14,7 +14,7 @@ constexpr double kPollMs = 50;
 /// Callers fill one array again and again while earlier frames are in flight.
 Frame copy_frame(const std::vector<Input>& inputs) {
   Frame frame = borrow_frame(inputs);
-  for (auto& [name, tensor] : frame) tensor = memory_pool::copy(tensor);
+  for (auto& [name, tensor] : frame) tensor = Context::instance().resources().memory.copy(tensor);
   return frame;
 }
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from helpers import save_alternating_plan, save_module
 
@@ -14,3 +16,10 @@ def model(tmp_path):
 @pytest.fixture
 def plan(tmp_path):
     return save_alternating_plan(tmp_path / "plan.json", ["stem", "left", "right", "join", "pool"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests' compiled pieces out of the user's cache."""
+    os.environ["PARAPIPE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PARAPIPE_CACHE_MB"] = "500"

@@ -25,7 +25,8 @@ Frame run_alone(Piece& piece, const std::vector<std::string>& inputs,
   piece.run(std::span(ports).first(inputs.size()), std::span(ports).subspan(inputs.size()));
 
   Frame results;
-  for (size_t i = 0; i < outputs.size(); ++i) results[outputs[i]] = values[inputs.size() + i].tensor;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    results[outputs[i]] = values[inputs.size() + i].tensor;
   return results;
 }
 

@@ -120,7 +120,8 @@ void join_in_place(LoweredPiece& piece, LoweredTasks& lowered, SizedTensors& ten
       offset += tensor.bytes();
     }
     tensors[whole] = {*type};
-    if (const auto layout = lowered.layouts.find(members.front()); layout != lowered.layouts.end()) {
+    if (const auto layout = lowered.layouts.find(members.front());
+        layout != lowered.layouts.end()) {
       lowered.layouts[whole] = layout->second;
     }
     replace_by_input(piece, position--, whole, *type);

@@ -43,7 +43,8 @@ Dag data_dependencies(const LoweredTasks& lowered, int task_count) {
   std::vector<Edge> edges;
   for (const LoweredPiece& piece : lowered.pieces) {
     for (const Source& input : piece.inputs) {
-      if (input.task != kNone && input.task != piece.task) edges.push_back({input.task, piece.task});
+      if (input.task != kNone && input.task != piece.task)
+        edges.push_back({input.task, piece.task});
     }
   }
   return {task_count, std::move(edges)};
@@ -92,7 +93,11 @@ class Compiler::LaneModel {
   LaneModel(Compiler& compiler, const Lane& given) : lane(given), compiler_(compiler) {}
 
   LoweringJob job(const std::vector<bool>& is_own, const EngineChoice& engine) {
-    return {model(), lane.tasks, is_own, engine, is_worth_planning_buffers(lane),
+    return {model(),
+            lane.tasks,
+            is_own,
+            engine,
+            is_worth_planning_buffers(lane),
             [this]() -> const TypeProtos& { return types(); }};
   }
 
@@ -132,7 +137,8 @@ Program Compiler::compile(const Lane& lane, const std::vector<Processor>& proces
     const Forms before = choose_forms(lowered, sites_of(lowered, lane, processors));
     const Dag tasks = data_dependencies(lowered, isize(lane.tasks));
     program.buffers = plan_buffers(lowered, before, lane, tasks, processors);
-    std::erase_if(lowered.pieces, [](const LoweredPiece& piece) { return piece.outputs().empty(); });
+    std::erase_if(lowered.pieces,
+                  [](const LoweredPiece& piece) { return piece.outputs().empty(); });
   }
   const std::vector<Site> sites = sites_of(lowered, lane, processors);
   const Forms forms = choose_forms(lowered, sites);
@@ -155,7 +161,8 @@ Program Compiler::compile(const Lane& lane, const std::vector<Processor>& proces
 
     try {
       Pieces pieces = compile_pieces(request);
-      for (int i = 0; i < isize(pieces); ++i) program.steps[positions[i]].piece = std::move(pieces[i]);
+      for (int i = 0; i < isize(pieces); ++i)
+        program.steps[positions[i]].piece = std::move(pieces[i]);
     } catch (const PieceRefused& refusal) {
       inspector_->check();  // if the model itself is at fault, this says so
       const int index = program.steps[positions[refusal.piece]].task;

@@ -56,7 +56,8 @@ class Compiler {
   LoweredTasks lower_lane(const Lane& lane, const std::vector<Processor>& processors);
   LoweredTasks lower_tasks(LaneModel& source, const std::vector<bool>& is_own,
                            const EngineChoice& engine, const Digest& key);
-  Digest lowering_key(const Lane& lane, const std::vector<bool>& is_own, const EngineChoice& engine);
+  Digest lowering_key(const Lane& lane, const std::vector<bool>& is_own,
+                      const EngineChoice& engine);
   Digest build_digest(const EngineChoice& engine);
   EngineChoice reference_engine() const;
   std::vector<Site> sites_of(const LoweredTasks& lowered, const Lane& lane,

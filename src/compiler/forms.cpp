@@ -25,7 +25,8 @@ void list_conversions(const LoweredTasks& lane, const std::vector<Site>& sites, 
     const Form working = sites[p].abilities.working_form;
     for (int i = 0; i < isize(piece.inputs); ++i) {
       const Form given = forms.of_inputs[p][i];
-      if (given != working) forms.conversions.push_back({piece.inputs[i], piece.task, given, working});
+      if (given != working)
+        forms.conversions.push_back({piece.inputs[i], piece.task, given, working});
     }
     for (const Source& output : piece.outputs()) {
       for (const Form wanted : forms.of_outputs.at(output)) {

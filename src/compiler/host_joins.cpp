@@ -95,7 +95,8 @@ std::vector<int> join_nodes(const Model& model) {
 
 void move_joins_to_the_host(const Model& model, std::vector<LoweredPiece>& pieces) {
   std::set<std::string> joins;
-  for (const int node : join_nodes(model)) joins.insert(model.onnx->proto.graph().node(node).name());
+  for (const int node : join_nodes(model))
+    joins.insert(model.onnx->proto.graph().node(node).name());
 
   for (LoweredPiece& piece : std::exchange(pieces, {})) {
     const std::set<std::string> leading = leading_joins(piece.graph.proto.graph(), joins);

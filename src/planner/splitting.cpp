@@ -15,9 +15,7 @@ namespace {
 constexpr int kLongestBand = 64;
 
 /// Whoever runs or reads a part must slice and join tensors, which not every engine does.
-bool takes_parts(const Processor& processor) {
-  return processor.takes_parts;
-}
+bool takes_parts(const Processor& processor) { return processor.takes_parts; }
 
 /// Ways to fill the chip with processors that share no unit, each with the quickest first.
 std::vector<std::vector<int>> crews(const CostTable& table) {

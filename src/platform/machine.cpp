@@ -160,7 +160,8 @@ void take_processors_from(const Soc& soc, const EngineCatalogue& engines, Machin
     if (lacks_an_engine(processor, engines)) {
       machine.accelerators.push_back(processor.name);
     } else if (!problem.empty()) {
-      soc.entries[p].refuse_here(problem + (soc.rates[p] ? "; `profile --modelled` needs no hardware" : ""));
+      soc.entries[p].refuse_here(problem +
+                                 (soc.rates[p] ? "; `profile --modelled` needs no hardware" : ""));
     }
   }
 
@@ -248,7 +249,8 @@ std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<
         plan.origin().cpu, topology.name));
   }
   // The SoC file's processors come first, so that they win over the plan's own record of them.
-  std::vector<Processor> known = soc ? processors_of(*soc, topology, engines) : std::vector<Processor>{};
+  std::vector<Processor> known =
+      soc ? processors_of(*soc, topology, engines) : std::vector<Processor>{};
   const int described = isize(known);
   std::ranges::copy(plan.recorded_processors(), std::back_inserter(known));
 

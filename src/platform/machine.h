@@ -1,4 +1,5 @@
-// The processors that plans may use on this machine: found by discovery, or described in a SoC file.
+// The processors that plans may use on this machine: found by discovery, or described in a SoC
+// file.
 #pragma once
 
 #include <functional>

@@ -29,7 +29,8 @@ struct Topology {
   std::optional<double> cpu_limit;
 };
 
-/// `root` stands for "/" (hwloc takes that from HWLOC_FSROOT instead), and `allowed` for the affinity mask.
+/// `root` stands for "/" (hwloc takes that from HWLOC_FSROOT instead), and `allowed` for the
+/// affinity mask.
 Topology read_topology(const Path& root, const std::vector<int>& allowed);
 Topology read_topology();
 

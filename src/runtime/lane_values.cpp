@@ -41,7 +41,8 @@ void LaneValues::prepare(Slot& slot) {
   blocks.reserve(program_.buffers.block_bytes.size());
   for (const size_t bytes : program_.buffers.block_bytes) blocks.push_back(pool_.block(bytes));
   for (const auto& [source, type, block, offset] : program_.buffers.placements) {
-    const std::shared_ptr<void> place(blocks[block], static_cast<char*>(blocks[block].get()) + offset);
+    const std::shared_ptr<void> place(blocks[block],
+                                      static_cast<char*>(blocks[block].get()) + offset);
     slot.values[number_of(source)] = {.tensor = {type.type, type.shape, place}, .is_planned = true};
   }
 

@@ -267,7 +267,8 @@ class Pipeline::Impl {
     // A worker must not spin while a team computes on its core.
     for (const int index : lane.leading_units) {
       LeadingUnit& unit = units_[index];
-      const bool expects = lane.dispatcher.frames_in_flight() > 0 && !lane.dispatcher.is_busy(index);
+      const bool expects =
+          lane.dispatcher.frames_in_flight() > 0 && !lane.dispatcher.is_busy(index);
       if (std::exchange(unit.expects_a_task, expects) != expects) {
         unit.worker->change_expectations(expects ? 1 : -1);
       }
@@ -315,7 +316,8 @@ Pipeline::Pipeline(Compiler& compiler, const PlanScope& scope, const Plan& plan)
     : Pipeline(compiler.model(), compile_lanes(compiler, scope, plan), scope, plan) {}
 
 Pipeline::Pipeline(const Model& model, std::vector<Program> programs, PlanScope scope, Plan plan)
-    : impl_(std::make_unique<Impl>(model, std::move(programs), std::move(scope), std::move(plan))) {}
+    : impl_(std::make_unique<Impl>(model, std::move(programs), std::move(scope), std::move(plan))) {
+}
 
 Pipeline::~Pipeline() { close(); }
 

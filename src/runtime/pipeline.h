@@ -83,7 +83,8 @@ class Pipeline {
   /// Blocks until the outcome is available. Once for each ticket.
   Outcome take(const Ticket& ticket);
 
-  /// Cancels the frames that are not finished, whose outcomes become errors, and lets go of the workers.
+  /// Cancels the frames that are not finished, whose outcomes become errors, and lets go of the
+  /// workers.
   void close();
 
  private:

@@ -77,7 +77,6 @@ Verdict find_first_difference(Compiler& compiler, const PlanScope& scope, const 
   const auto numeric = compiler.inspector().probe(wider.outputs, frame);
   std::erase_if(wider.outputs, [&](const std::string& name) { return !numeric.contains(name); });
 
-
   Compiler with_borders = compiler.for_model(wider);
   Pipeline pipeline(with_borders, scope, Plan{{{1, lane.tasks, lane.splits}}});
   Verdict verdict = Reference(with_borders, {frame}, tolerance).check(pipeline);

@@ -28,8 +28,7 @@ struct Verdict {
 class Reference {
  public:
   /// `tolerance` is as in compare(). Throws RunError if the uncut model fails on a frame.
-  Reference(Compiler& compiler, std::vector<Frame> frames,
-            std::optional<double> tolerance);
+  Reference(Compiler& compiler, std::vector<Frame> frames, std::optional<double> tolerance);
 
   /// Streams the frames, again and again until each place in the pipeline has been used twice.
   Verdict check(Pipeline& pipeline) const;

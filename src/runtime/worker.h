@@ -36,7 +36,9 @@ class alignas(64) Worker {
   /// Waking a sleeping core takes tens of microseconds, which is as long as a small task. So while
   /// any plan expects to post a job soon, the worker spins for up to half a millisecond before it
   /// sleeps. A plan adds 1 when it begins to expect that, and -1 when it stops.
-  void change_expectations(int change) { expectations_.fetch_add(change, std::memory_order_relaxed); }
+  void change_expectations(int change) {
+    expectations_.fetch_add(change, std::memory_order_relaxed);
+  }
 
  private:
   void push(Job* job);

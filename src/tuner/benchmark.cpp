@@ -40,9 +40,8 @@ std::vector<Lane> canonical(std::vector<Lane> lanes) {
 
 }  // namespace
 
-Benchmark::Benchmark(Compiler& compiler, const PlanScope& scope,
-                     const std::vector<Frame>& frames, const Reference& reference,
-                     const Progress& progress)
+Benchmark::Benchmark(Compiler& compiler, const PlanScope& scope, const std::vector<Frame>& frames,
+                     const Reference& reference, const Progress& progress)
     : compiler_(compiler),
       scope_(scope),
       frames_(frames),
@@ -74,8 +73,7 @@ std::string Benchmark::enter(Entry entry) {
   Candidate candidate{std::move(entry)};
   if (candidate.entry.plan) {
     try {
-      candidate.pipeline =
-          std::make_unique<Pipeline>(compiler_, scope_, *candidate.entry.plan);
+      candidate.pipeline = std::make_unique<Pipeline>(compiler_, scope_, *candidate.entry.plan);
     } catch (const InputError& error) {
       // A backend may refuse a task although it takes each of its operators.
       return error.what();

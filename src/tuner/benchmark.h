@@ -20,9 +20,9 @@ class Benchmark {
   Benchmark(Compiler& compiler, const PlanScope& scope, const std::vector<Frame>& frames,
             const Reference& reference, const Progress& progress);
 
-  /// Compiles the entry's plan and checks its outputs, which also warms it up. An entry with no plan
-  /// stands for the reference engine at its default settings. If something is wrong, the entry is
-  /// left out and the reason is returned.
+  /// Compiles the entry's plan and checks its outputs, which also warms it up. An entry with no
+  /// plan stands for the reference engine at its default settings. If something is wrong, the entry
+  /// is left out and the reason is returned.
   ///
   /// If the same plan was entered before, it is not measured twice: the earlier entry just takes
   /// this one's `baseline` name.

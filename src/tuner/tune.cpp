@@ -22,9 +22,8 @@ constexpr double kLongestSearchMs = 8000;
 /// A slower plan is measured only if it promises this much more frame rate.
 constexpr double kPredictedMargin = 0.02;
 
-CostTable profile_with(Compiler& compiler, const Platform& platform,
-                       const Frame& frame, bool is_random_frame, const Deadline& deadline,
-                       const Progress& progress) {
+CostTable profile_with(Compiler& compiler, const Platform& platform, const Frame& frame,
+                       bool is_random_frame, const Deadline& deadline, const Progress& progress) {
   const Model& model = compiler.model();
   const Machine machine = platform.discover();
   progress("{}: {} on {}", model.name, counted(isize(model.operators), "operator"),
@@ -39,9 +38,7 @@ CostTable profile_with(Compiler& compiler, const Platform& platform,
   }
   try {
     const std::unique_ptr<EnergyMeter> meter = platform.open_meter();
-    CostTable table = measure_costs(
-        compiler, machine,
-        frame, meter.get(), deadline, progress);
+    CostTable table = measure_costs(compiler, machine, frame, meter.get(), deadline, progress);
     if (const std::optional<Soc> soc = platform.read_soc(); soc && !meter)
       model_energy(*soc, table);
     return table;
@@ -118,8 +115,7 @@ CostTable profile(const Model& model, const Platform& platform, const Path& inpu
 CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input) {
   const Soc soc = platform.read_soc().value();
   Compiler compiler = platform.compiler_for(model);
-  return model_costs(compiler, soc,
-                     sample_frames(model, input, {}, 1, 1).front());
+  return model_costs(compiler, soc, sample_frames(model, input, {}, 1, 1).front());
 }
 
 Findings tune(const Model& model, const Tuning& options) {
@@ -136,8 +132,8 @@ Findings tune(const Model& model, const Tuning& options) {
   compiler.inspector().check();
   const std::vector<Frame> frames =
       sample_frames(model, options.input, {}, kMostFrames, kRandomFrames);
-  CostTable table = profile_with(compiler, options.platform, frames.front(),
-                                 options.input.empty(), deadline.share(0.25), progress);
+  CostTable table = profile_with(compiler, options.platform, frames.front(), options.input.empty(),
+                                 deadline.share(0.25), progress);
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
   Findings findings = find_plans(std::move(table), search);

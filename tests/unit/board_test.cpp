@@ -47,7 +47,8 @@ TEST_F(MadeUpBoard, ADiscoveredGpuGetsWorkInThePlansThatTheSearchFinds) {
 
   for (const Plan& plan : {found.front.front(), found.front.back()}) {
     std::vector<int> used;
-    for (const Lane& lane : plan.lanes) std::ranges::copy(processors_of(lane.tasks), std::back_inserter(used));
+    for (const Lane& lane : plan.lanes)
+      std::ranges::copy(processors_of(lane.tasks), std::back_inserter(used));
     EXPECT_TRUE(contains(used, gpu)) << describe(plan, table);
     EXPECT_GT(used.size(), 1) << describe(plan, table);
   }
@@ -59,7 +60,8 @@ CostTable overheads_with(GpuHabits habits) {
   Topology one_core = read_topology("/", {allowed_cpus().front()});
   const Machine machine = discover(std::move(one_core), {}, equal_speeds, rig.backends.catalogue());
   CostTable table(PlanScope({}, {}, machine.processors));
-  measure_overheads(rig.compiler_for(convolution_chain(1, 1000)), machine, Deadline::in_ms(0), {}, table);
+  measure_overheads(rig.compiler_for(convolution_chain(1, 1000)), machine, Deadline::in_ms(0), {},
+                    table);
   return table;
 }
 

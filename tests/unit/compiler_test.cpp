@@ -89,7 +89,8 @@ TEST(Compiler, PartsWriteIntoOneBufferAndBuffersAreUsedAgain) {
   const Program program = compiler.compile(lane, GpuRig::scope_of(compiler.model()).processors);
 
   std::map<int, Placement> by_task;
-  for (const Placement& placed : program.buffers.placements) by_task.emplace(placed.source.task, placed);
+  for (const Placement& placed : program.buffers.placements)
+    by_task.emplace(placed.source.task, placed);
   EXPECT_EQ(by_task.at(1).block, by_task.at(2).block);
   EXPECT_EQ(by_task.at(2).offset, byte_size(DType::kFloat32, by_task.at(1).type.shape));
   EXPECT_EQ(program.steps[3].ports.inputs.size(), 1);

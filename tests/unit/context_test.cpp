@@ -19,7 +19,8 @@ TEST(Context, ATeamHasOneSetOfThreadsHoweverManyTasksItRuns) {
   const TeamThreads& threads = Context::instance().resources().team_threads;
   {
     Pipeline pipeline(compiler, scope, {{stage_for_each(std::vector<int>(21, 0))}});
-    EXPECT_EQ(Reference(compiler, {random_frame(model.inputs, {}, 0)}, {}).check(pipeline).problem, "");
+    EXPECT_EQ(Reference(compiler, {random_frame(model.inputs, {}, 0)}, {}).check(pipeline).problem,
+              "");
     EXPECT_EQ(threads.count(), 1);
   }
   EXPECT_EQ(threads.count(), 0);
@@ -94,7 +95,8 @@ TEST_F(DiskCacheTest, RemovesTheLeastRecentlyUsedEntryAndNoFileOfTheUsers) {
 TEST_F(DiskCacheTest, AnEntryUnderAnotherKeyIsMissing) {
   const DiskCache cache(root(), 1'000'000);
   cache.write(digest_of("right"), "content");
-  std::filesystem::copy_file(folders_in(root()).at(0), root() / (digest_of("wrong").text() + ".piece"));
+  std::filesystem::copy_file(folders_in(root()).at(0),
+                             root() / (digest_of("wrong").text() + ".piece"));
   EXPECT_FALSE(cache.read(digest_of("wrong")));
 }
 

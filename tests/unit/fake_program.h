@@ -60,7 +60,10 @@ using TaskHook = std::function<void(const Task& task, int64_t number)>;
 class FakePiece final : public Piece {
  public:
   FakePiece(Dag dag, Task task, PiecePorts ports, TaskHook hook)
-      : dag_(std::move(dag)), task_(std::move(task)), ports_(std::move(ports)), hook_(std::move(hook)) {}
+      : dag_(std::move(dag)),
+        task_(std::move(task)),
+        ports_(std::move(ports)),
+        hook_(std::move(hook)) {}
 
   void run(std::span<const Value* const> inputs, std::span<Value* const> outputs) override {
     const int64_t number = inputs[0]->tensor.data<int64_t>()[0];
@@ -95,12 +98,15 @@ inline Program fake_program(const Dag& dag, const Lane& lane, const TaskHook& ho
     for (const int op : lane.tasks[t].operators) {
       ports.outputs.push_back(std::to_string(op));
       for (const Arc& arc : dag.predecessors(op)) {
-        if (task_of[arc.node] != t) intern(ports.inputs, {task_of[arc.node], std::to_string(arc.node)});
+        if (task_of[arc.node] != t)
+          intern(ports.inputs, {task_of[arc.node], std::to_string(arc.node)});
       }
     }
-    program.steps.push_back({t, ports, std::make_unique<FakePiece>(dag, lane.tasks[t], ports, hook)});
+    program.steps.push_back(
+        {t, ports, std::make_unique<FakePiece>(dag, lane.tasks[t], ports, hook)});
   }
-  for (int op = 0; op < dag.size(); ++op) program.outputs.push_back({task_of[op], std::to_string(op)});
+  for (int op = 0; op < dag.size(); ++op)
+    program.outputs.push_back({task_of[op], std::to_string(op)});
   return program;
 }
 

@@ -15,7 +15,9 @@ using Names = std::vector<std::string>;
 
 /// Backends that offer these processors, and of which only the default one runs everything.
 EngineCatalogue offering(const std::vector<Processor>& offered) {
-  return {[](const EngineChoice& engine) { return Abilities{.runs_everything = engine == EngineChoice{}}; },
+  return {[](const EngineChoice& engine) {
+            return Abilities{.runs_everything = engine == EngineChoice{}};
+          },
           [offered](const std::vector<Processor>&) { return offered; }};
 }
 
@@ -50,7 +52,8 @@ TEST_F(MachineTest, AnA311dHasALittleAndABigCluster) {
 
 TEST_F(MachineTest, AJetsonOrinHasEqualClustersAndTheGpuHoldsACore) {
   add_cpus({{4, 1024}, {4, 1024}, {4, 1024}});
-  const EngineCatalogue gpu = offering({{.name = "gpu", .units = {"gpu"}, .engine = {.device = "CUDA"}}});
+  const EngineCatalogue gpu =
+      offering({{.name = "gpu", .units = {"gpu"}, .engine = {.device = "CUDA"}}});
   const auto equal = [](const std::vector<int>& cpus) {
     return std::vector<double>(cpus.size(), 1);
   };

@@ -40,7 +40,8 @@ TEST(OnnxRuntime, CuttingAddsNoNodeToTheOptimisedModel) {
   for (int task = 0; task < isize(pieces); ++task) {
     const onnx::GraphProto& piece = pieces[task].proto.graph();
     ASSERT_GT(piece.node_size(), 0);
-    for (const onnx::NodeProto& node : piece.node()) EXPECT_EQ(tags.operator_named_in(node.name()), task);
+    for (const onnx::NodeProto& node : piece.node())
+      EXPECT_EQ(tags.operator_named_in(node.name()), task);
     nodes += piece.node_size();
   }
   EXPECT_EQ(nodes, optimised(model).graph.proto.graph().node_size());
@@ -55,8 +56,9 @@ TEST(OnnxRuntime, NeitherAGateNorAHaloLeavesTheBlockedLayout) {
     if (node.op_type() == "Relu") node.set_op_type("Softplus");
   }
   model = make_model(gated, "gated");
-  model = split_model(model, *GpuRig().compiler_for(model).fixed_types(),
-                      {{1, 2, {{"a", {0, 3}}, {"b", {3, 9}}}}, {2, 2, {{"c", {0, 5}}, {"d", {5, 9}}}}});
+  model =
+      split_model(model, *GpuRig().compiler_for(model).fixed_types(),
+                  {{1, 2, {{"a", {0, 3}}, {"b", {3, 9}}}}, {2, 2, {{"c", {0, 5}}, {"d", {5, 9}}}}});
   EXPECT_EQ(count_nodes(optimised(model).graph, "ReorderOutput"), uncut);
 }
 
@@ -64,7 +66,8 @@ TEST(OnnxRuntime, AQuantisedModelKeepsItsIntegerKernelsWhenCut) {
   const Model model = load_model(DATA "/awkward-models/qdq-int8-conv/model.onnx");
   const auto integer_convolutions = [&](const std::vector<Task>& tasks) {
     int count = 0;
-    for (const OnnxModel& piece : optimised_pieces(model, tasks)) count += count_nodes(piece, "QLinearConv");
+    for (const OnnxModel& piece : optimised_pieces(model, tasks))
+      count += count_nodes(piece, "QLinearConv");
     return count;
   };
   const int uncut = integer_convolutions(uncut_lane(model.dag, 0).tasks);

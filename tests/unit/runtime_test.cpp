@@ -16,10 +16,11 @@ namespace parapipe {
 namespace {
 
 struct Rig {
-  Rig(const Dag& dag, const std::vector<std::vector<int>>& processors, const std::vector<Lane>& lanes,
-      const TaskHook& hook)
+  Rig(const Dag& dag, const std::vector<std::vector<int>>& processors,
+      const std::vector<Lane>& lanes, const TaskHook& hook)
       : model(fake_model(dag)),
-        pipeline(model, fake_programs(dag, lanes, hook), fake_scope(model, processors), Plan{lanes}) {}
+        pipeline(model, fake_programs(dag, lanes, hook), fake_scope(model, processors),
+                 Plan{lanes}) {}
 
   std::vector<Outcome> stream(int count) {
     int fed = 0;

@@ -45,7 +45,8 @@ class StandInGpu final : public Backend {
   Pieces compile(const CompileRequest& request) override {
     return compile_each(request, [&](const PieceRequest& piece) {
       for (const onnx::NodeProto& node : piece.graph.proto.graph().node()) {
-        if (is_standard(node, "Slice") || is_standard(node, "Concat")) fail("no {}", node.op_type());
+        if (is_standard(node, "Slice") || is_standard(node, "Concat"))
+          fail("no {}", node.op_type());
       }
       CompileRequest on_a_core{{piece}};
       on_a_core.pieces[0].processor = cpu_processor({allowed_cpus().front()});
@@ -93,7 +94,7 @@ class StandInGpu final : public Backend {
     void deliver(const Tensor& result, const std::vector<Form>& forms, Value& output) {
       if (contains(forms, Form{})) {
         MemoryPool& pool = Context::instance().resources().memory;
-        const Tensor& room = room_for(output, {result.type(), result.shape()}, pool);
+        const Tensor room = room_for(output, {result.type(), result.shape()}, pool);
         std::ranges::copy(bytes_of(gpu_.cross_the_bus(result)), room.data<char>());
       }
       if (forms != std::vector{Form{}}) output.native = std::make_shared<DeviceTensor>(result);
@@ -131,7 +132,8 @@ struct GpuRig {
 
   static PlanScope scope_of(const Model& model) {
     const Processor core = cpu_processor({allowed_cpus().front()});
-    const Processor gpu{.name = "gpu", .units = {"gpu"}, .engine = {"stand-in"}, .driver = core.name};
+    const Processor gpu{
+        .name = "gpu", .units = {"gpu"}, .engine = {"stand-in"}, .driver = core.name};
     return {model.operator_names(), model.dag, {core, gpu}};
   }
 
@@ -139,7 +141,8 @@ struct GpuRig {
   static std::string problem_of(Compiler& compiler, const Lane& lane) {
     const Model& model = compiler.model();
     Pipeline pipeline(compiler, scope_of(model), {{lane}});
-    const std::vector frames = {random_frame(model.inputs, {}, 0), random_frame(model.inputs, {}, 1)};
+    const std::vector frames = {random_frame(model.inputs, {}, 0),
+                                random_frame(model.inputs, {}, 1)};
     return Reference(compiler, frames, {}).check(pipeline).problem;
   }
 

@@ -34,7 +34,8 @@ class AclPiece final : public Piece {
     const onnx::GraphProto& graph = request.graph.proto.graph();
     for (int output = 0; output < graph.output_size(); ++output) {
       for (const Form& form : request.output_forms[output]) {
-        results_.push_back({output, form.memory, tensor_type_of(graph.output(output).type()).value()});
+        results_.push_back(
+            {output, form.memory, tensor_type_of(graph.output(output).type()).value()});
       }
     }
   }
@@ -118,7 +119,8 @@ class Acl final : public Backend {
         offered.push_back(with_engine(cpu, name(), "neon"));
       }
     }
-    if (module_->has_gpu()) offered.push_back(with_engine({"gpu", "gpu", {"gpu"}}, name(), "opencl"));
+    if (module_->has_gpu())
+      offered.push_back(with_engine({"gpu", "gpu", {"gpu"}}, name(), "opencl"));
     return offered;
   }
 

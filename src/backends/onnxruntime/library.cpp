@@ -19,7 +19,7 @@ constexpr uint32_t kApiVersion = 17;
 /// Lets ONNX Runtime take its memory from our pool.
 struct PoolAllocator : OrtAllocator {
   PoolAllocator(const OrtMemoryInfo* described_as, MemoryPool& source)
- : OrtAllocator{}, memory(described_as), pool(source) {
+      : OrtAllocator{}, memory(described_as), pool(source) {
     version = kApiVersion;
     Alloc = [](OrtAllocator* self, size_t bytes) {
       void* block = static_cast<PoolAllocator*>(self)->pool.allocate(bytes);

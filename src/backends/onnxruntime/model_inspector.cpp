@@ -69,7 +69,9 @@ class ModelInspector final : public Inspector {
   /// Only a run can tell a size that depends on the data. The run returns the tensors' shapes and
   /// not the tensors, so that it need not hold them all in memory.
   void find_open_sizes_by_running(const Frame& frame, std::map<std::string, TensorType>& types) {
-    const auto shape_name = [](const std::string& tensor) { return "parapipe: shape of " + tensor; };
+    const auto shape_name = [](const std::string& tensor) {
+      return "parapipe: shape of " + tensor;
+    };
 
     OnnxModel asking = *model_.onnx;
     std::vector<std::string> outputs;

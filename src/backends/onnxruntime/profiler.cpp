@@ -24,7 +24,8 @@ std::vector<RunTimes> read_profile(const Path& file, const OperatorTags& tags, i
   std::ifstream stream(file);
   for (std::string line; std::getline(stream, line);) {
     const std::string without_arguments = line.substr(0, line.find(",\"args\"")) + "}";
-    const auto event = nlohmann::json::parse(without_arguments, nullptr, /*allow_exceptions=*/false);
+    const auto event =
+        nlohmann::json::parse(without_arguments, nullptr, /*allow_exceptions=*/false);
     if (!event.is_object()) continue;
 
     const std::string name = event.value("name", "");

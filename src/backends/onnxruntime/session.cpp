@@ -147,9 +147,10 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
   const std::vector<Owned<OrtValue>> lent = add_weights(model, settings, options.get());
   const std::string bytes = model.proto.SerializeAsString();
   if (packed_weights_) {
-    session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArrayWithPrepackedWeightsContainer,
-                         ort_.env, bytes.data(), bytes.size(), options.get(),
-                         static_cast<OrtPrepackedWeightsContainer*>(packed_weights_.get()));
+    session_ =
+        ort_.make(api.ReleaseSession, api.CreateSessionFromArrayWithPrepackedWeightsContainer,
+                  ort_.env, bytes.data(), bytes.size(), options.get(),
+                  static_cast<OrtPrepackedWeightsContainer*>(packed_weights_.get()));
   } else {
     session_ = ort_.make(api.ReleaseSession, api.CreateSessionFromArray, ort_.env, bytes.data(),
                          bytes.size(), options.get());

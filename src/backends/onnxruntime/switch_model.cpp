@@ -151,7 +151,8 @@ class SwitchBuilder {
     const GraphIndex index(graph);
     for (const auto& [slot, type] : outputs_.all) {
       const int output = index_of(ports.outputs, slot);
-      std::string tensor = output == kNone ? add_empty(graph, type) : original.output(output).name();
+      std::string tensor =
+          output == kNone ? add_empty(graph, type) : original.output(output).name();
       if (output != kNone && index.producer(tensor) == kNone) {
         // A branch may not return a value of the graph around it, such as a weight, as it is.
         tensor = add_node(graph, "Identity", {tensor}, fresh_name()).output(0);
@@ -185,13 +186,15 @@ class SwitchBuilder {
       std::ranges::replace(type.shape, -1, 0);
       largest = std::max(largest, byte_size(type.type, type.shape));
     }
-    const auto untouched = std::make_shared<Tensor>(DType::kUint8, Shape{static_cast<int64_t>(largest)});
+    const auto untouched =
+        std::make_shared<Tensor>(DType::kUint8, Shape{static_cast<int64_t>(largest)});
     const std::shared_ptr<void> memory(untouched, untouched->data());
 
     for (int number = 0; number < isize(pieces_); ++number) {
       SessionPorts& ports = result_.ports[number];
       for (const auto& [name, type] : slots) {
-        if (!contains(ports.inputs, name)) ports.fixed_inputs[name] = {type.type, type.shape, memory};
+        if (!contains(ports.inputs, name))
+          ports.fixed_inputs[name] = {type.type, type.shape, memory};
       }
       for (int level = 0; level < levels_; ++level) {
         const Tensor choice(DType::kBool, {1});

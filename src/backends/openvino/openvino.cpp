@@ -23,7 +23,8 @@ using openvino::Object;
 class Request final : public Piece {
  public:
   Request(const Api& api, Object compiled, const onnx::GraphProto& graph, MemoryPool& pool)
-      : api_(api), pool_(pool),
+      : api_(api),
+        pool_(pool),
         compiled_(std::move(compiled)),
         request_(
             api.make("infer_request", "compiled_model_create_infer_request", compiled_.get())) {
@@ -187,14 +188,16 @@ class OpenVino final : public Backend {
     void* core = open_core(device, options_for(piece.processor));
 
     // The number of threads is part of what OpenVINO stores.
-    const Digest key = DigestBuilder().add(piece.content).add(isize(piece.processor.units)).result();
+    const Digest key =
+        DigestBuilder().add(piece.content).add(isize(piece.processor.units)).result();
     if (const std::optional<std::string> stored = resources_.cache.read(key)) {
       try {
         return api_->make("compiled_model", "core_import_model", core, stored->data(),
                           stored->size(), device.c_str());
       } catch (const RunError& error) {
         // A new driver may refuse what the old one compiled.
-        warn_once("openvino cache", fmt::format("a cached piece is compiled again: {}", error.what()));
+        warn_once("openvino cache",
+                  fmt::format("a cached piece is compiled again: {}", error.what()));
       }
     }
 
@@ -222,7 +225,8 @@ class OpenVino final : public Backend {
       const MappedFile exported = map_file(file);
       resources_.cache.write(key, exported.view().substr(0, exported.size - 1));
     } catch (const Error& error) {
-      warn_once("openvino cache", fmt::format("OpenVINO's pieces cannot be cached: {}", error.what()));
+      warn_once("openvino cache",
+                fmt::format("OpenVINO's pieces cannot be cached: {}", error.what()));
     }
   }
 

@@ -20,7 +20,7 @@ double work_bound_ms(const CostTable& table, std::span<const int> operators,
                      const Deadline& deadline) {
   constexpr int kMostRounds = 300;
   const int units = table.unit_count();
-  Program program;
+  LinearProgram program;
   std::vector<Linear> unknowns;
   Linear total;
   for (int unit = 0; unit < units; ++unit)

@@ -24,28 +24,28 @@ double Solution::value_of(const Linear& sum) const {
   return value;
 }
 
-Linear Program::add(const Variable& variable) {
+Linear LinearProgram::add(const Variable& variable) {
   Linear alone;
   alone.terms = {{isize(variables_), 1}};
   variables_.push_back(variable);
   return alone;
 }
 
-Linear Program::add_continuous(double lowest, double highest) {
+Linear LinearProgram::add_continuous(double lowest, double highest) {
   return add({lowest, highest, false, lowest});
 }
 
-Linear Program::add_binary(bool start) { return add({0, 1, true, start ? 1.0 : 0.0}); }
+Linear LinearProgram::add_binary(bool start) { return add({0, 1, true, start ? 1.0 : 0.0}); }
 
-void Program::require_at_least(const Linear& left, const Linear& right) {
+void LinearProgram::require_at_least(const Linear& left, const Linear& right) {
   constraints_.push_back({left - right, false});
 }
 
-void Program::require_equal(const Linear& left, const Linear& right) {
+void LinearProgram::require_equal(const Linear& left, const Linear& right) {
   constraints_.push_back({left - right, true});
 }
 
-Solution Program::minimise(const Linear& objective, const Deadline& deadline) const {
+Solution LinearProgram::minimise(const Linear& objective, const Deadline& deadline) const {
   const bool has_binaries = std::ranges::any_of(variables_, &Variable::is_binary);
   HighsLp program;
   HighsSolution start;

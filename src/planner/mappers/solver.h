@@ -34,7 +34,7 @@ struct Solution {
   double value_of(const Linear& sum) const;
 };
 
-class Program {
+class LinearProgram {
  public:
   Linear add_continuous(double lowest, double highest);
   /// `start` is its value in a known solution, from which the solver sets out.

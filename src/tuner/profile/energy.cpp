@@ -33,8 +33,8 @@ void measure_energy(Compiler& compiler, const Machine& machine, const std::map<i
 
     std::vector<TaskRun> runs;
     Trial trial;
-    const double total_w =
-        meter.mean_watts([&] { trial = measure_trial(pipeline, {frame}, {1, each_ms / 2}, &runs); });
+    const double total_w = meter.mean_watts(
+        [&] { trial = measure_trial(pipeline, {frame}, {1, each_ms / 2}, &runs); });
 
     double own_w = total_w - table.idle_w;
     double busy_share = 0;

@@ -27,11 +27,12 @@ std::vector<double> time_uncut(Compiler& compiler, const PlanScope& scope,
   std::vector<std::unique_ptr<Pipeline>> pipelines;
   pipelines.reserve(processors.size());
   for (const int p : processors) {
-    pipelines.push_back(std::make_unique<Pipeline>(compiler, scope, Plan{{uncut_lane(scope.dag, p)}}));
+    pipelines.push_back(
+        std::make_unique<Pipeline>(compiler, scope, Plan{{uncut_lane(scope.dag, p)}}));
   }
 
-  const double trial_ms =
-      std::min(kLongestUncutTrialMs, deadline.remaining_ms() / (2 * kUncutRounds * isize(processors)));
+  const double trial_ms = std::min(
+      kLongestUncutTrialMs, deadline.remaining_ms() / (2 * kUncutRounds * isize(processors)));
   std::vector<std::vector<Trial>> trials(processors.size());
   for (int round = 0; round < kUncutRounds && (round == 0 || !deadline.passed()); ++round) {
     for (int i = 0; i < isize(processors); ++i) {
@@ -75,7 +76,8 @@ CostTable measure_costs(Compiler& compiler, const Machine& machine, const Frame&
     intern(machine.abilities[twin].runs_everything ? uncut : task_by_task, twin);
   }
   const Deadline for_times = deadline.share(meter == nullptr ? 1 : 0.7);
-  const Deadline for_uncut = for_times.share(isize(uncut) / (isize(uncut) + 1.5 * isize(task_by_task)));
+  const Deadline for_uncut =
+      for_times.share(isize(uncut) / (isize(uncut) + 1.5 * isize(task_by_task)));
 
   std::map<int, Lane> busy_lanes;
   const auto record = [&](int timed, OperatorTimes times) {
@@ -92,7 +94,8 @@ CostTable measure_costs(Compiler& compiler, const Machine& machine, const Frame&
   measure_overheads(compiler, machine, for_uncut.share(0.15), progress, table);
 
   progress("timing the uncut model");
-  const std::vector<double> uncut_ms = time_uncut(compiler, table, uncut, frame, for_uncut.share(0.5));
+  const std::vector<double> uncut_ms =
+      time_uncut(compiler, table, uncut, frame, for_uncut.share(0.5));
   for (int k = 0; k < isize(uncut); ++k) {
     const Processor& processor = table.processors[uncut[k]];
     progress("timing each operator on {} ({:.3g} ms uncut)", processor.name, uncut_ms[k]);
@@ -112,7 +115,8 @@ CostTable measure_costs(Compiler& compiler, const Machine& machine, const Frame&
     const int processor = task_by_task[k];
     progress("timing the operators on {}", table.processors[processor].name);
     const Deadline share = for_times.share(1.0 / (isize(task_by_task) - k));
-    record(processor, time_as_tasks({compiler, table, frame, processor, uncut.front()}, share, progress));
+    record(processor,
+           time_as_tasks({compiler, table, frame, processor, uncut.front()}, share, progress));
   }
 
   if (meter != nullptr) {

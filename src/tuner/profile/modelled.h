@@ -7,8 +7,8 @@
 
 namespace parapipe {
 
-/// Estimates the model's costs on a SoC from operation counts and bytes. The compiler only sizes the
-/// tensors. Throws InputError if a processor has no rates, or if none can run some operator.
+/// Estimates the model's costs on a SoC from operation counts and bytes. The compiler only sizes
+/// the tensors. Throws InputError if a processor has no rates, or if none can run some operator.
 CostTable model_costs(Compiler& compiler, const Soc& soc, const Frame& frame);
 
 }  // namespace parapipe

@@ -60,8 +60,8 @@ class Chain {
   }
 
   CutSample cut_within(int processor) {
-    return added_by_each_cut({alternating({processor, processor}), uncut_lane(scope_.dag, processor)},
-                             {1, -1});
+    return added_by_each_cut(
+        {alternating({processor, processor}), uncut_lane(scope_.dag, processor)}, {1, -1});
   }
 
   /// What a change of processor adds to a cut within either of the two.
@@ -212,7 +212,8 @@ std::vector<LinkKey> legs_between(const Machine& machine, const PlanScope& scope
 }  // namespace
 
 Link line_through(CutSample small, CutSample large) {
-  const double ms_per_mb = std::max(0.0, (large.ms - small.ms) / (large.megabytes - small.megabytes));
+  const double ms_per_mb =
+      std::max(0.0, (large.ms - small.ms) / (large.megabytes - small.megabytes));
   return {std::max(0.0, small.ms - ms_per_mb * small.megabytes), ms_per_mb};
 }
 
@@ -223,7 +224,8 @@ void measure_overheads(const Compiler& compiler, const Machine& machine, const D
   std::map<LinkKey, ProcessorPair> examples;
   for (int a = 0; a < count; ++a) {
     for (int b = 0; b < a; ++b) {
-      for (const LinkKey& leg : legs_between(machine, table, a, b)) examples.emplace(leg, ProcessorPair(b, a));
+      for (const LinkKey& leg : legs_between(machine, table, a, b))
+        examples.emplace(leg, ProcessorPair(b, a));
     }
   }
 
@@ -244,7 +246,8 @@ void measure_overheads(const Compiler& compiler, const Machine& machine, const D
   }
 
   std::map<LinkKey, Link> measured;
-  for (const auto& [key, ends] : examples) measured[key] = meter.measure_link(ends, table.processors);
+  for (const auto& [key, ends] : examples)
+    measured[key] = meter.measure_link(ends, table.processors);
 
   for (int a = 0; a < count; ++a) {
     for (int b = 0; b < count; ++b) {

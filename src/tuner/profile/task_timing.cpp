@@ -40,8 +40,9 @@ Lane lane_of(const Coverage& coverage, int processor, int longest) {
   Lane lane;
   for (const Task& run : coverage.runs) {
     for (const int op : run.operators) {
-      const bool continues = !lane.tasks.empty() && lane.tasks.back().processor == run.processor &&
-                             (run.processor != processor || isize(lane.tasks.back().operators) < longest);
+      const bool continues =
+          !lane.tasks.empty() && lane.tasks.back().processor == run.processor &&
+          (run.processor != processor || isize(lane.tasks.back().operators) < longest);
       if (!continues) lane.tasks.push_back({run.processor});
       lane.tasks.back().operators.push_back(op);
     }
@@ -50,7 +51,8 @@ Lane lane_of(const Coverage& coverage, int processor, int longest) {
 }
 
 /// By task, the median of its times. Tasks on the fallback count as 0.
-std::vector<double> time_tasks(const TaskTimingJob& job, const Lane& lane, const Deadline& deadline) {
+std::vector<double> time_tasks(const TaskTimingJob& job, const Lane& lane,
+                               const Deadline& deadline) {
   constexpr double kLongestMs = 500;
   Pipeline pipeline(job.compiler, job.table, {{lane}});
   std::vector<TaskRun> runs;
@@ -71,10 +73,12 @@ std::vector<double> time_tasks(const TaskTimingJob& job, const Lane& lane, const
 int affordable_tasks(const TaskTimingJob& job, const Coverage& coverage, const Deadline& deadline) {
   constexpr double kFewestTasks = 8;
   const double began_ms = now_ms();
-  job.compiler.why_not({coverage.runs.front().operators.front()}, job.table.processors[job.processor]);
+  job.compiler.why_not({coverage.runs.front().operators.front()},
+                       job.table.processors[job.processor]);
   const double compiling_one_ms = now_ms() - began_ms + kTinyMs;
 
-  const double affordable = std::max(0.4 * deadline.remaining_ms() / compiling_one_ms, kFewestTasks);
+  const double affordable =
+      std::max(0.4 * deadline.remaining_ms() / compiling_one_ms, kFewestTasks);
   return static_cast<int>(std::min<double>(coverage.taken, affordable));
 }
 

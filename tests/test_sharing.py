@@ -1,0 +1,81 @@
+"""What plans share through the process's one context: threads and weights."""
+
+import subprocess
+import sys
+
+import numpy as np
+import parapipe
+import pytest
+from helpers import (
+    CORES,
+    TEAM,
+    assert_same,
+    image,
+    lane,
+    needs_two_cores,
+    save_model,
+    save_plan,
+    threads,
+    uncut_outputs,
+)
+
+pytestmark = pytest.mark.in_process
+
+
+@needs_two_cores
+@pytest.mark.parametrize("team", [TEAM, f"{TEAM}/6"])
+def test_threads_do_not_grow_with_a_teams_tasks(tmp_path, team):
+    nodes = [f"[op{i}] t{i + 1} = {'Sin' if i % 2 else 'Cos'}(t{i})" for i in range(90)]
+    text = f"g (float[2, 64] t0) => (float[2, 64] t90) {{ {' '.join(nodes)} }}"
+    model, frame = save_model(tmp_path / "m.onnx", text), {"t0": np.ones((2, 64), np.float32)}
+    tasks = [(team if i % 3 else CORES[0], [f"op{i}"]) for i in range(90)]
+
+    before = threads()
+    with parapipe.Runner(model, save_plan(tmp_path / "p.json", lane([tasks]))) as runner:
+        assert_same(runner.run(frame), uncut_outputs(model, frame))
+        assert len(threads() - before) == 2
+
+
+def test_runners_share_their_workers(model, plan):
+    before = threads()
+    with parapipe.Runner(model, plan) as first:
+        with parapipe.Runner(model, plan):
+            assert len(threads() - before) == len(CORES)
+        assert_same(first.run({"x": image()}), uncut_outputs(model, {"x": image()}))
+
+
+def test_a_forked_child_starts_workers_of_its_own(model, plan):
+    script = """
+import os, signal, sys, numpy, parapipe
+frame = {"x": numpy.ones((1, 3, 16, 16), "f")}
+parent = parapipe.Runner(*sys.argv[1:])
+expected = parent.run(frame)["y"]
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(0 if (parapipe.Runner(*sys.argv[1:]).run(frame)["y"] == expected).all() else 1)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    subprocess.run([sys.executable, "-c", script, model, plan], check=True)
+
+
+@needs_two_cores
+@pytest.mark.parametrize(
+    ("kind", "frame", "weight"),
+    [("MatMul", "1, 4096", (4096, 4096)), ("Conv", "1, 4096, 1, 1", (4096, 4096, 1, 1))],
+)
+def test_replicas_and_runners_hold_a_weight_once(tmp_path, kind, frame, weight):
+    text = f"g (float[{frame}] x) => (float[{frame}] y) {{ [op] y = {kind}(x, w) }}"
+    model = save_model(tmp_path / "m.onnx", text, w=np.ones(weight, np.float32))
+    single = save_plan(tmp_path / "single.json", lane([[(CORES[0], ["op"])]]))
+    replicas = save_plan(tmp_path / "replicas.json", *(lane([[(core, ["op"])]]) for core in CORES))
+    script = """
+import resource, sys, parapipe
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+first = parapipe.Runner(sys.argv[1], sys.argv[2])
+before = resident()
+second = parapipe.Runner(sys.argv[1], sys.argv[3])
+print(resident() - before)
+"""
+    added = subprocess.check_output([sys.executable, "-c", script, model, single, replicas])
+    assert int(added) < 4 * np.prod(weight) / 2  # two more copies would be four times this
