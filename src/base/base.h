@@ -1,4 +1,5 @@
-// What nearly every file needs: raising errors, and sizes as indices.
+// Helpers that nearly every file needs: throwing the project's errors, and working with `int`
+// indices into vectors.
 #pragma once
 
 #include <fmt/format.h>
@@ -16,26 +17,29 @@ namespace parapipe {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// An index that refers to nothing.
+/// Stands for "no such element" wherever an index is expected.
 inline constexpr int kNone = -1;
 
-/// Throws InputError: the user's mistake.
+/// Throws InputError with a formatted message. Use it when the user made a mistake, such as giving
+/// a damaged file or an unknown name.
 template <typename... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
   throw InputError(fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Throws RunError: the work failed.
+/// Throws RunError with a formatted message. Use it when the input was valid but the work failed.
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw RunError(fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Throws std::logic_error unless `holds`: a bug of ours. Active in every build.
+/// Throws std::logic_error unless `holds` is true. Use it for conditions that only a bug in
+/// parapipe can break. Unlike assert(), it is active in every build.
 inline void ensure(bool holds, const char* invariant) {
   if (!holds) throw std::logic_error(std::string("internal error, expected: ") + invariant);
 }
 
+/// Returns the size of a range as an `int`, the type that the project uses for indices.
 template <typename Range>
 constexpr int isize(const Range& range) {
   return static_cast<int>(std::size(range));
@@ -46,14 +50,14 @@ bool contains(const Range& range, const Value& value) {
   return std::find(std::begin(range), std::end(range), value) != std::end(range);
 }
 
-/// The position of `value` in `range`, or kNone.
+/// Returns the position of the first `value` in `range`, or kNone if it is not there.
 template <typename Range, typename Value>
 int index_of(const Range& range, const Value& value) {
   const auto found = std::find(std::begin(range), std::end(range), value);
   return found == std::end(range) ? kNone : static_cast<int>(found - std::begin(range));
 }
 
-/// The position of `value` in `values`, to which it is appended if new.
+/// Returns the position of `value` in `values`, after appending it if it was not there.
 template <typename Value>
 int intern(std::vector<Value>& values, const Value& value) {
   if (const int known = index_of(values, value); known != kNone) return known;
@@ -61,7 +65,7 @@ int intern(std::vector<Value>& values, const Value& value) {
   return isize(values) - 1;
 }
 
-/// 0, 1, ... count - 1.
+/// Returns the list 0, 1, ..., count - 1.
 inline std::vector<int> indices(int count) {
   std::vector<int> all(count);
   std::iota(all.begin(), all.end(), 0);

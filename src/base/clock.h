@@ -1,11 +1,13 @@
-// Time, time limits and interruption.
+// The clock, time limits and interruption. Long work takes a Deadline and checks it regularly. An
+// interrupt such as Ctrl-C makes every deadline pass, so the same checks handle both.
 #pragma once
 
 #include "base/base.h"
 
 namespace parapipe {
 
-/// Milliseconds on a steady clock with an arbitrary origin.
+/// Returns the time in milliseconds on a steady clock. Only differences between times have a
+/// meaning.
 double now_ms();
 
 /// Makes every Deadline pass at once, in all threads. Safe in a signal handler.
@@ -21,8 +23,8 @@ class Interrupted : public Error {
 };
 void throw_if_interrupted();
 
-/// The moment by which some work should return the best that it has. The default never passes,
-/// except on an interrupt.
+/// The moment by which some work should stop and return the best result that it has so far. A
+/// default-constructed deadline passes only on an interrupt.
 class Deadline {
  public:
   Deadline() = default;
@@ -30,9 +32,9 @@ class Deadline {
 
   bool passed() const { return remaining_ms() <= 0; }
   double remaining_ms() const;
-  /// A deadline `fraction` of the way from now to this one.
+  /// Returns a deadline that gives one step of the work `fraction` of the remaining time.
   Deadline share(double fraction) const { return in_ms(remaining_ms() * fraction); }
-  /// This deadline, or `ms` from now if that is sooner.
+  /// Returns this deadline, or one `ms` from now if that is sooner.
   Deadline within_ms(double ms) const { return in_ms(std::min(ms, remaining_ms())); }
 
  private:

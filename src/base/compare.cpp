@@ -29,18 +29,22 @@ Difference compare(const Tensor& actual, const Tensor& expected, std::optional<d
             fmt::format("it is {} {}, not {} {}", info(actual.type()).name,
                         shape_text(actual.shape()), info(type).name, shape_text(expected.shape()))};
   }
+
+  // Identical bytes settle the matter for every type, and only floating-point types may differ.
   const std::string_view bytes = bytes_of(actual);
-  const auto differing = std::ranges::mismatch(bytes, bytes_of(expected)).in1;
-  if (differing == bytes.end()) return {};
-  size_t worst = (differing - bytes.begin()) * 8 / info(type).bits;
+  const auto first_difference = std::ranges::mismatch(bytes, bytes_of(expected)).in1;
+  if (first_difference == bytes.end()) return {};
+  size_t worst = (first_difference - bytes.begin()) * 8 / info(type).bits;
   if (!is_floating(type)) return {kInfinity, fmt::format("element {} is not the same", worst)};
 
-  double largest = 0;
+  // Errors are judged against the largest expected element, not element by element: a value near
+  // zero can have a huge relative error from rounding alone.
+  double largest_expected = 0;
   double worst_error = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
     const double got = element(actual, i);
     const double wanted = element(expected, i);
-    if (std::isfinite(wanted)) largest = std::max(largest, std::abs(wanted));
+    if (std::isfinite(wanted)) largest_expected = std::max(largest_expected, std::abs(wanted));
     if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
     const double error = std::isfinite(got - wanted) ? std::abs(got - wanted) : kInfinity;
     if (error > worst_error) {
@@ -49,7 +53,8 @@ Difference compare(const Tensor& actual, const Tensor& expected, std::optional<d
     }
   }
   if (worst_error == 0) return {};
-  const double relative = worst_error / largest;
+
+  const double relative = worst_error / largest_expected;
   const double allowed = tolerance.value_or(default_tolerance(type));
   if (relative <= allowed) return {relative, ""};
   return {relative,

@@ -1,3 +1,5 @@
+// Comparing a computed tensor with the expected one, as `verify` and `tune` do to check a plan's
+// outputs.
 #pragma once
 
 #include <parapipe/tensor.h>
@@ -9,17 +11,19 @@ namespace parapipe {
 
 /// How far a tensor is from the one expected.
 struct Difference {
-  /// The largest error, as a fraction of the largest expected element.
+  /// The largest error of any element, divided by the largest magnitude among the expected
+  /// elements. It is infinite if the types, the shapes or any integer elements differ.
   double relative_error = 0;
-  /// Empty if the two agree; otherwise how they differ.
+  /// Tells the user how the tensors differ. It is empty if they agree within the tolerance.
   std::string problem;
 };
 
-/// The relative error allowed by default. Integers and booleans must match exactly.
+/// Returns the relative error that is allowed by default for this type. It is 0 for integers and
+/// booleans, which must match exactly.
 double default_tolerance(DType type);
 
-/// `tolerance` replaces the default for floating-point types. NaN and infinities must be in the
-/// same places.
+/// Compares two tensors. If `tolerance` is given, it replaces the default for floating-point types.
+/// NaNs and infinities must be in the same places in both tensors.
 Difference compare(const Tensor& actual, const Tensor& expected,
                    std::optional<double> tolerance = {});
 

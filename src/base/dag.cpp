@@ -6,20 +6,26 @@
 namespace parapipe {
 namespace {
 
-struct Walk {
+struct DepthFirstWalk {
+  /// The nodes in the order in which the walk left them, which is a topological order.
   std::vector<int> finished;
   std::vector<int> cycle;
 };
 
-/// Depth first along predecessors from every sink. Stops at the first cycle.
-Walk walk_backwards(const Dag& dag) {
+/// Walks depth-first along predecessors, starting from the sinks, and stops at the first cycle.
+///
+/// A model can be a chain of many thousands of nodes, so the walk keeps its own stack (`path`)
+/// instead of recursing. The nodes on that stack are marked as open, and an edge to an open node
+/// closes a cycle. After the sinks, every other node is tried as a root too, because a cycle need
+/// not lead to any sink.
+DepthFirstWalk walk_backwards(const Dag& dag) {
   enum class Mark : char { kNew, kOpen, kFinished };
   std::vector<Mark> marks(dag.size(), Mark::kNew);
   std::vector<int> next_arc(dag.size(), 0);
   std::vector<int> roots = indices(dag.size());
   std::ranges::stable_partition(roots, [&](int node) { return dag.successors(node).empty(); });
 
-  Walk walk;
+  DepthFirstWalk walk;
   std::vector<int> path;
   for (const int root : roots) {
     if (marks[root] == Mark::kNew) path.push_back(root);
@@ -54,6 +60,8 @@ Dag::Dag(int size, std::vector<Edge> edges)
 Dag::Adjacency Dag::group_by(int Edge::* own_end, int Edge::* other_end) const {
   std::vector<Edge> sorted = edges_;
   std::ranges::sort(sorted, {}, [&](const Edge& e) { return std::pair(e.*own_end, e.*other_end); });
+
+  // Count each node's arcs, merging parallel edges. Summing the counts turns them into offsets.
   Adjacency adjacency{std::vector<int>(size_ + 1, 0), {}};
   adjacency.arcs.reserve(sorted.size());
   for (const Edge& edge : sorted) {
@@ -69,7 +77,7 @@ Dag::Adjacency Dag::group_by(int Edge::* own_end, int Edge::* other_end) const {
 }
 
 std::vector<int> topological_order(const Dag& dag) {
-  Walk walk = walk_backwards(dag);
+  DepthFirstWalk walk = walk_backwards(dag);
   ensure(walk.cycle.empty(), "the graph has no cycle");
   return std::move(walk.finished);
 }
@@ -77,17 +85,18 @@ std::vector<int> topological_order(const Dag& dag) {
 std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& keys) {
   using Entry = std::pair<double, int>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> ready;
-  std::vector<int> waiting(dag.size());
+  std::vector<int> unplaced_predecessors(dag.size());
   for (int node = 0; node < dag.size(); ++node) {
-    waiting[node] = isize(dag.predecessors(node));
-    if (waiting[node] == 0) ready.emplace(keys[node], node);
+    unplaced_predecessors[node] = isize(dag.predecessors(node));
+    if (unplaced_predecessors[node] == 0) ready.emplace(keys[node], node);
   }
+
   std::vector<int> order;
   while (!ready.empty()) {
     order.push_back(ready.top().second);
     ready.pop();
     for (const Arc& arc : dag.successors(order.back())) {
-      if (--waiting[arc.node] == 0) ready.emplace(keys[arc.node], arc.node);
+      if (--unplaced_predecessors[arc.node] == 0) ready.emplace(keys[arc.node], arc.node);
     }
   }
   return order;
@@ -100,6 +109,7 @@ std::vector<int> positions_in(const std::vector<int>& order) {
 }
 
 bool leads_to(const Dag& dag, int from, int to) {
+  // Search backwards from `to`. No path from `from` can pass through a lower-numbered node.
   std::vector<int> stack = {to};
   std::unordered_set<int> seen;
   while (!stack.empty()) {

@@ -1,3 +1,5 @@
+// A directed acyclic graph, and the orders in which its nodes can be visited. It is used for ONNX
+// nodes, for operators and for tasks alike.
 #pragma once
 
 #include <span>
@@ -7,33 +9,37 @@
 
 namespace parapipe {
 
+/// A dependency between two nodes, with the size of the tensor that it carries.
 struct Edge {
   int from;
   int to;
   double bytes = 0;
 };
 
-/// An edge seen from one end: the node at the other end.
+/// An edge as seen from one of its ends. `node` is the node at the other end.
 struct Arc {
   int node;
   double bytes;
 };
 
-/// An immutable directed graph over the nodes 0 to size() - 1. Readers of files check it with
-/// find_cycle; everything else assumes that it has none.
+/// An immutable directed graph over the nodes 0 to size() - 1. The constructor does not look for
+/// cycles. Code that reads a graph from a file checks it with find_cycle(), and all other code
+/// assumes that it has none.
 class Dag {
  public:
   Dag() = default;
   Dag(int size, std::vector<Edge> edges);
 
   int size() const { return size_; }
-  /// As given, parallel edges included.
+  /// Returns the edges as they were given. Several of them may join the same two nodes.
   const std::vector<Edge>& edges() const { return edges_; }
-  /// Each neighbour once, in rising order, with the largest of the edges that join the two.
+  /// These list each neighbour once, in increasing order. If several edges join the two nodes, the
+  /// arc has the bytes of the largest.
   std::span<const Arc> predecessors(int node) const { return incoming_.of(node); }
   std::span<const Arc> successors(int node) const { return outgoing_.of(node); }
 
  private:
+  /// The arcs of all nodes in one array. Those of a node run from starts[node] to starts[node + 1].
   struct Adjacency {
     std::vector<int> starts;
     std::vector<Arc> arcs;
@@ -50,21 +56,23 @@ class Dag {
   Adjacency outgoing_;
 };
 
-/// Every node after its predecessors, depth first, so that a chain's nodes stand together.
+/// Returns the nodes in an order that puts each after its predecessors. The order is depth-first,
+/// so the nodes of a chain stay next to each other.
 std::vector<int> topological_order(const Dag& dag);
 
-/// Every node after its predecessors; of those that are ready, the lowest key, then the lowest
-/// number. Nodes on or after a cycle are left out.
+/// Returns a topological order that always takes the ready node with the lowest key, and breaks
+/// ties by the lowest node number. Nodes on a cycle, or downstream of one, are left out.
 std::vector<int> order_by_priority(const Dag& dag, const std::vector<double>& keys);
 
-/// For each node, where it stands in an order of all nodes.
+/// Inverts an order of all nodes: the result gives each node's position in `order`.
 std::vector<int> positions_in(const std::vector<int>& order);
 
-/// Whether a path leads from one node to another, in a graph whose edges all lead to higher
-/// numbers.
+/// Returns whether a path of one or more edges leads from one node to another. Every edge of the
+/// graph must lead to a higher-numbered node.
 bool leads_to(const Dag& dag, int from, int to);
 
-/// The nodes of one cycle in the direction of its edges, or nothing.
+/// Returns the nodes of one cycle, in the direction of its edges, or an empty list if there is
+/// none.
 std::vector<int> find_cycle(const Dag& dag);
 
 }  // namespace parapipe

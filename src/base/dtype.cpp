@@ -40,6 +40,7 @@ constexpr auto kTypes = std::to_array<DTypeInfo>({
     {DType{26}, "int2", 2, 'V'},
 });
 
+/// A bfloat16 is the upper half of a float32.
 struct Bfloat16 {
   explicit Bfloat16(double value)
       : bits(static_cast<uint16_t>(std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16)) {}
@@ -110,8 +111,9 @@ size_t byte_size(DType type, const Shape& shape) {
   constexpr int64_t kMostBits = int64_t{1} << 60;
   int64_t bits = info(type).bits;
   for (const int64_t size : shape) {
-    if (size < 0 || size > kMostBits / bits)
+    if (size < 0 || size > kMostBits / bits) {
       refuse("the shape {} is impossible", shape_text(shape));
+    }
     bits *= std::max<int64_t>(size, 1);
   }
   return contains(shape, 0) ? 0 : (bits + 7) / 8;

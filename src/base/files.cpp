@@ -18,12 +18,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class Descriptor {
+/// Opens a file and closes it on destruction. If opening fails, errno says why.
+class FileDescriptor {
  public:
-  Descriptor(const Path& path, int flags) : fd_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
+  FileDescriptor(const Path& path, int flags)
+      : fd_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
+  ~FileDescriptor() {
     if (is_open()) ::close(fd_);
   }
 
@@ -34,7 +36,7 @@ class Descriptor {
   int fd_;
 };
 
-struct stat status_of_input(const Descriptor& file, const Path& path) {
+struct stat status_of_input(const FileDescriptor& file, const Path& path) {
   struct stat status{};
   if (!file.is_open() || ::fstat(file.get(), &status) != 0) {
     refuse("{}: cannot open: {}", path.string(), std::strerror(errno));
@@ -44,7 +46,7 @@ struct stat status_of_input(const Descriptor& file, const Path& path) {
 }
 
 /// Returns whether everything was written; errno says why not.
-bool write_all(const Descriptor& file, std::string_view content) {
+bool write_all(const FileDescriptor& file, std::string_view content) {
   while (!content.empty()) {
     const ssize_t written = ::write(file.get(), content.data(), content.size());
     if (written < 0 && errno != EINTR) return false;
@@ -53,7 +55,9 @@ bool write_all(const Descriptor& file, std::string_view content) {
   return true;
 }
 
-[[noreturn]] void report_unwritten(const Path& path) {
+/// Throws for the error in errno. A full or failing disk is a RunError. Anything else means that
+/// the user chose a bad path.
+[[noreturn]] void throw_write_error(const Path& path) {
   const bool out_of_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO;
   const auto message = fmt::format("{}: cannot write: {}", path.string(), std::strerror(errno));
   if (out_of_room) throw RunError(message);
@@ -69,7 +73,7 @@ bool is_stream(const Path& path) {
 }  // namespace
 
 std::string read_file(const Path& path, size_t most_bytes) {
-  const Descriptor file(path, O_RDONLY);
+  const FileDescriptor file(path, O_RDONLY);
   const auto stated_size = static_cast<size_t>(status_of_input(file, path).st_size);
   std::string content;
   std::array<char, 1 << 16> block{};
@@ -114,7 +118,7 @@ std::vector<Path> folders_in(const Path& path) {
 }
 
 MappedFile map_file(const Path& path) {
-  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
+  const FileDescriptor file(path, O_RDONLY | O_NONBLOCK);
   const struct stat status = status_of_input(file, path);
   if (!S_ISREG(status.st_mode)) refuse("{}: is not a regular file", path.string());
   const auto size = static_cast<size_t>(status.st_size);
@@ -132,26 +136,30 @@ OutputFiles::~OutputFiles() {
 void OutputFiles::add(const Path& path, std::string_view content) {
   require_writable_file(path);
   if (is_stream(path)) {
-    const Descriptor stream(path, O_WRONLY);
-    if (!stream.is_open() || !write_all(stream, content)) report_unwritten(path);
+    const FileDescriptor stream(path, O_WRONLY);
+    if (!stream.is_open() || !write_all(stream, content)) throw_write_error(path);
     return;
   }
+
   static std::atomic<unsigned> serial{0};
   std::error_code ignored;  // opening the file reports the cause
   const Path target = fs::weakly_canonical(fs::absolute(path));
   fs::create_directories(target.parent_path(), ignored);
   const Path partial = target.parent_path() / fmt::format(".partial-{}-{}", ::getpid(), serial++);
-  const Descriptor file(partial, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
-  if (!file.is_open()) report_unwritten(path);
+
+  const FileDescriptor file(partial, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+  if (!file.is_open()) throw_write_error(path);
   staged_.push_back({partial, target});
-  if (!write_all(file, content)) report_unwritten(path);
-  // After a power cut, a rename can outlast the data. That matters only if it replaces something.
-  if (fs::exists(target, ignored) && ::fdatasync(file.get()) != 0) report_unwritten(path);
+  if (!write_all(file, content)) throw_write_error(path);
+
+  // After a power cut, the rename may have reached the disk while the data has not. Syncing is
+  // slow, so it is done only when the rename would replace an existing file.
+  if (fs::exists(target, ignored) && ::fdatasync(file.get()) != 0) throw_write_error(path);
 }
 
 void OutputFiles::commit() {
   for (const Staged& file : staged_) {
-    if (::rename(file.partial.c_str(), file.target.c_str()) != 0) report_unwritten(file.target);
+    if (::rename(file.partial.c_str(), file.target.c_str()) != 0) throw_write_error(file.target);
   }
   staged_.clear();
 }
@@ -174,6 +182,8 @@ void require_writable_file(const Path& path) {
 void require_writable_folder(const Path& path) {
   if (path.empty()) refuse("the name of the output folder is empty");
   std::error_code ignored;
+
+  // Missing folders will be created, so it is the nearest existing one that must be writable.
   Path existing = fs::absolute(path);
   while (!fs::exists(existing, ignored) && existing.has_relative_path()) {
     existing = existing.parent_path();
@@ -181,7 +191,7 @@ void require_writable_folder(const Path& path) {
   if (!fs::is_directory(existing, ignored)) {
     refuse("{}: cannot write there: {} is not a folder", path.string(), existing.string());
   }
-  if (::access(existing.c_str(), W_OK | X_OK) != 0) report_unwritten(path);
+  if (::access(existing.c_str(), W_OK | X_OK) != 0) throw_write_error(path);
 }
 
 void require_distinct(const Path& output, const Path& input) {

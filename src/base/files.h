@@ -1,4 +1,5 @@
-// Reading files with clear errors, and writing them whole or not at all.
+// Reading and writing files. Errors name the file and the cause, and an output file is written
+// either completely or not at all.
 #pragma once
 
 #include <cstddef>
@@ -13,17 +14,21 @@ namespace parapipe {
 
 using Path = std::filesystem::path;
 
-/// The content of a file or pipe. Throws InputError if it is missing, empty or over `most_bytes`.
+/// Returns the content of a file or pipe. Throws InputError if it is missing, empty or larger than
+/// `most_bytes`.
 std::string read_file(const Path& path, size_t most_bytes);
 
-/// The content of a small system file, or nothing if it cannot be read.
+/// Returns the content of a small system file, such as one under /sys, or nothing if it is empty or
+/// cannot be read.
 std::optional<std::string> read_if_present(const Path& path);
 
-/// Its first line, or nothing at all; and the number that it starts with.
+/// Returns the first line of a system file, or an empty string if it cannot be read.
 std::string read_line(const Path& path);
+/// Returns the number with which a system file starts, or nothing if there is none.
 std::optional<double> read_number(const Path& path);
 
-/// What a system folder holds, in order; nothing if it is not there.
+/// Returns all entries of a system folder, sorted by name. The list is empty if the folder is
+/// absent.
 std::vector<Path> folders_in(const Path& path);
 
 /// A file mapped into memory, read-only. The mapping lasts as long as any copy of `data`.
@@ -33,11 +38,14 @@ struct MappedFile {
 
   std::string_view view() const { return {data.get(), size}; }
 };
-/// Throws InputError unless `path` is a readable regular file.
+/// Maps a file into memory. Throws InputError unless `path` is a readable regular file.
 MappedFile map_file(const Path& path);
 
-/// Output files that appear together. `add` writes beside the target and `commit` renames, so a
-/// full disk or a kill leaves earlier files whole. Anything not committed is removed.
+/// Writes a set of output files that should appear together.
+///
+/// add() writes each file under a temporary name beside its target, and commit() renames them all.
+/// If the disk fills up or the process is killed before that, the files of an earlier run stay
+/// intact. The destructor removes whatever was not committed.
 class OutputFiles {
  public:
   OutputFiles() = default;
@@ -45,7 +53,8 @@ class OutputFiles {
   OutputFiles& operator=(const OutputFiles&) = delete;
   ~OutputFiles();
 
-  /// Creates missing folders. Throws InputError for a bad path and RunError for a failed write.
+  /// Writes one file, creating any missing folders. A device or pipe, such as /dev/null, is written
+  /// at once. Throws InputError for a bad path and RunError for a failed write.
   void add(const Path& path, std::string_view content);
   void commit();
 
@@ -57,9 +66,11 @@ class OutputFiles {
   std::vector<Staged> staged_;
 };
 
+/// Writes a single file completely or not at all.
 void write_file(const Path& path, std::string_view content);
 
-/// Throws InputError now if writing there later is bound to fail. Creates nothing.
+/// These throw InputError if writing to `path` is bound to fail, so that the user learns of it
+/// before long work starts. They create nothing.
 void require_writable_file(const Path& path);
 void require_writable_folder(const Path& path);
 

@@ -1,3 +1,4 @@
+// A two-dimensional array, as used for costs by operator and processor.
 #pragma once
 
 #include <cstddef>

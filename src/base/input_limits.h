@@ -1,4 +1,5 @@
-// The limits on what parapipe accepts, all far above real use. docs/formats.md lists them.
+// The limits on the size of what parapipe accepts. They are all far above real use, and exist so
+// that a damaged file gives an error instead of exhausting memory. docs/formats.md lists them.
 #pragma once
 
 #include <cstddef>

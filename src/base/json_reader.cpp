@@ -24,19 +24,26 @@ namespace {
 /// Larger amounts are typing mistakes, and their sums could overflow.
 constexpr double kLargestAmount = 1e15;
 
-/// A pass over the text that builds nothing. It finds what the parser would let through (repeated
-/// fields, deep nesting), and can stop at a chosen value to tell its line.
-class Scanner : public nlohmann::json_sax<json> {
+/// A pass over JSON text that builds no values. It has two uses.
+///
+/// Before parsing, with a null `root` and `target`, it finds the problems that the parser would let
+/// through: repeated fields, too many values and deep nesting.
+///
+/// After parsing, it finds the line of a value, which the parser does not record. It follows the
+/// text and the parsed tree under `root` side by side, and stops when it reaches `target`. That
+/// reads the file again, but only when an error is about to be reported.
+class JsonScanner : public nlohmann::json_sax<json> {
  public:
-  Scanner(const std::string& text, const json* root, const json* target)
+  JsonScanner(const std::string& text, const json* root, const json* target)
       : text_(text), stream_(text), root_(root), target_(target) {
     json::sax_parse(stream_, this, json::input_format_t::json, /*strict=*/true,
                     /*ignore_comments=*/true);
   }
 
+  /// Returns what is wrong with the text, or an empty string.
   const std::string& problem() const { return problem_; }
 
-  /// Where the scan stopped, as "12: operators[3].ms".
+  /// Returns the line and the field at which the scan stopped, as in "12: operators[3].ms".
   std::string place() const {
     std::string path;
     for (const Level& level : levels_) {
@@ -63,10 +70,13 @@ class Scanner : public nlohmann::json_sax<json> {
 
   bool key(string_t& name) override {
     levels_.back().key = name;
-    return levels_.back().keys.insert(name).second || stop("this field is given twice");
+    const bool is_new = levels_.back().keys.insert(name).second;
+    if (!is_new) return stop("this field is given twice");
+    return true;
   }
 
   bool parse_error(std::size_t, const std::string&, const json::exception& error) override {
+    // Keep the library's description of the error, without its error code and position.
     const std::string what = error.what();
     const size_t dash = what.find(" - ");
     const size_t start = dash == std::string::npos ? what.find("] ") + 2 : dash + 3;
@@ -75,6 +85,7 @@ class Scanner : public nlohmann::json_sax<json> {
   }
 
  private:
+  /// An object or list that the scan has entered and not yet left.
   struct Level {
     bool is_array;
     const json* value;  // null when there is no target
@@ -83,11 +94,13 @@ class Scanner : public nlohmann::json_sax<json> {
     std::set<std::string> keys;
   };
 
+  /// Is called at the start of every value. Like all the handlers, it returns whether to go on.
   bool visit() {
     if (++values_ > kMostJsonValues) {
       levels_.clear();
       return stop(fmt::format("the file is over the limit of {} values", kMostJsonValues));
     }
+
     current_ = root_;
     if (!levels_.empty()) {
       Level& level = levels_.back();
@@ -96,7 +109,10 @@ class Scanner : public nlohmann::json_sax<json> {
         current_ = level.is_array ? &level.value->at(level.items - 1) : &level.value->at(level.key);
       }
     }
-    return target_ == nullptr || current_ != target_ || stop("");
+
+    const bool is_target = target_ != nullptr && current_ == target_;
+    if (is_target) return stop("");
+    return true;
   }
 
   bool open(bool is_array) {
@@ -136,7 +152,7 @@ JsonValue JsonValue::parse(std::string text, std::string file_name) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     refuse("{}: is in UTF-16; save it as UTF-8", file_name);
   }
-  if (const Scanner scan(text, nullptr, nullptr); !scan.problem().empty()) {
+  if (const JsonScanner scan(text, nullptr, nullptr); !scan.problem().empty()) {
     refuse("{}:{}: {}", file_name, scan.place(), scan.problem());
   }
   json root = json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
@@ -255,7 +271,7 @@ double JsonValue::amount_or(const std::string& field, double absent) const {
 }
 
 void JsonValue::refuse_here(std::string_view problem) const {
-  refuse("{}:{}: {}", file_->name, Scanner(file_->text, &file_->root, value_).place(), problem);
+  refuse("{}:{}: {}", file_->name, JsonScanner(file_->text, &file_->root, value_).place(), problem);
 }
 
 void JsonValue::require(bool holds, std::string_view kind) const {

@@ -1,4 +1,5 @@
-// Strict reading of JSON that people type. Every error gives the file, the line and the field.
+// Strict reading of JSON files that people may write by hand. Every error gives the file, the line
+// and the field.
 #pragma once
 
 #include <memory>
@@ -13,38 +14,47 @@
 
 namespace parapipe {
 
-/// A value inside a parsed file, which it keeps alive. Every method throws InputError when the
-/// value is not of the kind asked for.
+/// One value inside a parsed JSON file. It keeps the file alive, so it can still report its own
+/// place after the reading is over. Every method throws InputError if the value is not of the kind
+/// that the method expects.
 class JsonValue {
  public:
-  /// The top-level value of `text`; `file_name` is for messages.
+  /// Parses `text` and returns its top-level value. `file_name` is used only in messages.
   static JsonValue parse(std::string text, std::string file_name);
   static JsonValue read(const Path& path);
 
-  /// Checks the "format" and "version" fields.
+  /// Checks that the "format" field equals `format`, and that "version" is at most
+  /// `newest_version`.
   void require_format(std::string_view format, int newest_version) const;
-  /// Refuses any other field, except "note", which is free text everywhere.
+  /// Refuses any field that is not listed, so that a typing mistake cannot go unnoticed. The field
+  /// "note" is always allowed, and holds free text.
   void allow_only(const std::vector<std::string>& fields) const;
 
+  /// Returns a required field of an object.
   JsonValue operator[](const std::string& field) const;
-  /// Nothing if the field is absent or null.
+  /// Returns an optional field of an object, or nothing if it is absent or null.
   std::optional<JsonValue> find(const std::string& field) const;
+  /// Returns all fields of an object that are not null, sorted by name.
   std::vector<std::pair<std::string, JsonValue>> fields() const;
+  /// Returns the items of a list.
   std::vector<JsonValue> items() const;
-  /// As items(), but there must be between one and `most`.
+  /// Returns the items of a list that must have between one and `most` of them.
   std::vector<JsonValue> some_items(int most) const;
 
   std::string text() const;
-  /// Text that is not empty.
+  /// Returns text that must not be empty.
   std::string name() const;
   bool flag() const;
-  /// A finite number that is not negative.
+  /// Returns a number that must be finite and not negative.
   double amount() const;
+  /// Returns a whole number that must lie between `least` and `most`, inclusive.
   long long integer(long long least, long long most) const;
 
+  /// These read an optional field, and return `absent` if it is not there.
   std::string text_or(const std::string& field, const std::string& absent) const;
   double amount_or(const std::string& field, double absent) const;
 
+  /// Throws InputError with the file, line and field of this value, followed by `problem`.
   [[noreturn]] void refuse_here(std::string_view problem) const;
 
  private:

@@ -16,19 +16,19 @@ std::string scalar_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-void write(const Json& value, size_t depth, std::string& text) {
+void append_json(const Json& value, size_t depth, std::string& text) {
   if (!value.is_structured() || value.empty()) {
     text += scalar_text(value);
     return;
   }
   const bool one_line = depth > 0 && !holds_list_of_objects(value);
-  const std::string lead = one_line ? "" : "\n" + std::string(2 * (depth + 1), ' ');
+  const std::string line_start = one_line ? "" : "\n" + std::string(2 * (depth + 1), ' ');
   text += value.is_array() ? '[' : '{';
   for (auto child = value.begin(); child != value.end(); ++child) {
     if (child != value.begin()) text += one_line ? ", " : ",";
-    text += lead;
+    text += line_start;
     if (value.is_object()) text += scalar_text(child.key()) + ": ";
-    write(*child, depth + 1, text);
+    append_json(*child, depth + 1, text);
   }
   if (!one_line) text += "\n" + std::string(2 * depth, ' ');
   text += value.is_array() ? ']' : '}';
@@ -38,7 +38,7 @@ void write(const Json& value, size_t depth, std::string& text) {
 
 std::string to_text(const Json& document) {
   std::string text;
-  write(document, 0, text);
+  append_json(document, 0, text);
   return text + '\n';
 }
 

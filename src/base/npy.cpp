@@ -18,17 +18,17 @@ static_assert(std::endian::native == std::endian::little);
 
 [[noreturn]] void refuse_header() { refuse("the array's header is damaged or cut short"); }
 
-void skip(std::string_view& text, std::string_view characters) {
+void skip_any_of(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
 }
 
 /// The header is a Python dictionary. Returns the text from the start of a key's value.
-std::string_view value_of(std::string_view header, std::string_view key) {
+std::string_view header_value(std::string_view header, std::string_view key) {
   const size_t at = header.find(key);
   if (at == std::string_view::npos) refuse_header();
   header.remove_prefix(at + key.size());
-  skip(header, "'\"");
-  skip(header, ": ");
+  skip_any_of(header, "'\"");
+  skip_any_of(header, ": ");
   return header;
 }
 
@@ -43,14 +43,14 @@ int64_t take_number(std::string_view& text) {
 Shape parse_shape(std::string_view text) {
   if (!text.starts_with('(')) refuse_header();
   Shape shape;
-  for (skip(text, "( "); !text.starts_with(')'); skip(text, "L, ")) {
+  for (skip_any_of(text, "( "); !text.starts_with(')'); skip_any_of(text, "L, ")) {
     if (isize(shape) == kHighestRank) refuse("the array has over {} axes", kHighestRank);
     shape.push_back(take_number(text));
   }
   return shape;
 }
 
-/// `text` starts like "'<f4'".
+/// Parses a NumPy type such as '<f4': a quote, the byte order, the kind and the size in bytes.
 DType parse_type(std::string_view text) {
   if (text.starts_with('[')) refuse("it holds records; save plain numeric arrays");
   if (text.size() < 4) refuse_header();
@@ -65,6 +65,7 @@ DType parse_type(std::string_view text) {
          bytes);
 }
 
+/// Reverses the byte order of every number. A complex element consists of two numbers.
 void swap_bytes(const Tensor& tensor) {
   const DTypeInfo& type = info(tensor.type());
   const size_t width = type.bits / (type.kind == 'c' ? 16 : 8);
@@ -72,7 +73,9 @@ void swap_bytes(const Tensor& tensor) {
   for (char* at = tensor.data<char>(); at < end; at += width) std::reverse(at, at + width);
 }
 
-/// In Fortran order the first axis varies fastest.
+/// Copies an array whose first axis varies fastest into a tensor, whose last axis does. The source
+/// is read in order, while `position` counts through the axes like an odometer and `offset` follows
+/// it in the target.
 Tensor from_fortran_order(DType type, const Shape& shape, std::string_view source) {
   Tensor tensor(type, shape);
   const size_t width = info(type).bits / 8;
@@ -80,6 +83,7 @@ Tensor from_fortran_order(DType type, const Shape& shape, std::string_view sourc
   for (int axis = isize(shape) - 2; axis >= 0; --axis) {
     strides[axis] = strides[axis + 1] * shape[axis + 1];
   }
+
   Shape position(shape.size(), 0);
   size_t offset = 0;
   for (size_t i = 0; i < tensor.size(); ++i) {
@@ -98,6 +102,9 @@ Tensor from_fortran_order(DType type, const Shape& shape, std::string_view sourc
 
 Tensor parse_npy(std::string_view content) {
   if (!content.starts_with(kNpyMagic)) refuse("it is not a NumPy array");
+
+  // The file has 6 bytes of magic, 2 of version, the header's length, the header, and the elements.
+  // The length takes 2 bytes in version 1, and 4 in later versions.
   if (content.size() < 12) refuse_header();
   const size_t length_bytes = content[6] == 1 ? 2 : 4;
   uint32_t header_length = 0;
@@ -107,9 +114,9 @@ Tensor parse_npy(std::string_view content) {
   const std::string_view header = content.substr(0, header_length);
   const std::string_view body = content.substr(header_length);
 
-  const std::string_view description = value_of(header, "descr");
+  const std::string_view description = header_value(header, "descr");
   const DType type = parse_type(description);
-  const Shape shape = parse_shape(value_of(header, "shape"));
+  const Shape shape = parse_shape(header_value(header, "shape"));
   const size_t bytes = byte_size(type, shape);
   if (body.size() < bytes) {
     refuse("it is cut short: {} {} takes {} bytes, but {} are there", info(type).name,
@@ -118,7 +125,8 @@ Tensor parse_npy(std::string_view content) {
   if (body.substr(bytes).starts_with(kNpyMagic)) {
     refuse("it holds several arrays one after another; save each frame in a file of its own");
   }
-  Tensor tensor = value_of(header, "fortran_order").starts_with("True")
+
+  Tensor tensor = header_value(header, "fortran_order").starts_with("True")
                       ? from_fortran_order(type, shape, body)
                       : copy_of(type, shape, body.data());
   if (description[1] == '>') swap_bytes(tensor);
@@ -131,10 +139,13 @@ std::string npy_content(const Tensor& tensor) {
   std::string header =
       fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", type.kind,
                   (type.bits + 7) / 8, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
-  constexpr size_t kPrefix =
-      10;  // magic, version and length; the elements start on a multiple of 64
-  header.append(63 - (kPrefix + header.size()) % 64, ' ');
+
+  // The magic, the version and the header's length come first. The header is padded so that the
+  // elements start at a multiple of 64 bytes.
+  constexpr size_t kPreambleBytes = 10;
+  header.append(63 - (kPreambleBytes + header.size()) % 64, ' ');
   header += '\n';
+
   std::string content(kNpyMagic);
   content += {1, 0, static_cast<char>(header.size() & 0xFF), static_cast<char>(header.size() >> 8)};
   return content.append(header).append(bytes_of(tensor));

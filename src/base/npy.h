@@ -1,5 +1,6 @@
-// NumPy's .npy and .npz formats. The readers take any byte order and Fortran order, refuse pickled
-// data, and throw InputError without the file's name.
+// Reading and writing NumPy's files: .npy holds one array, and .npz is a zip archive of named
+// arrays. The readers accept either byte order and Fortran order, and refuse pickled data. They
+// throw InputError without the file's name, which the caller adds.
 #pragma once
 
 #include <parapipe/tensor.h>
@@ -9,13 +10,14 @@
 
 namespace parapipe {
 
+/// The bytes with which each kind of file starts.
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 inline constexpr std::string_view kNpzMagic = "PK";
 
 Tensor parse_npy(std::string_view content);
 Frame parse_npz(std::string_view content);
 
-/// A type that NumPy lacks is written as raw bytes.
+/// These return the content of a file. An element type that NumPy lacks is written as raw bytes.
 std::string npy_content(const Tensor& tensor);
 std::string npz_content(const Frame& frame);
 

@@ -1,3 +1,4 @@
+// The .npz half of npy.h. libzip reads and writes the archive in memory.
 #include <zip.h>
 
 #include <deque>
@@ -11,26 +12,28 @@
 namespace parapipe {
 namespace {
 
-using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
-using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+using ZipSource = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
+using ZipArchive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
-constexpr std::string_view kSuffix = ".npy";
+constexpr std::string_view kNpySuffix = ".npy";
 
-Source source_of(std::string_view content) {
-  Source source(zip_source_buffer_create(content.data(), content.size(), 0, nullptr),
-                zip_source_free);
+ZipSource source_of(std::string_view content) {
+  ZipSource source(zip_source_buffer_create(content.data(), content.size(), 0, nullptr),
+                   zip_source_free);
   if (!source) throw std::bad_alloc();
   return source;
 }
 
-/// Null if the source is no archive.
-Archive open_archive(const Source& source, int flags) {
-  Archive archive(zip_open_from_source(source.get(), flags, nullptr), zip_discard);
+/// Returns null if the source is not a zip archive.
+ZipArchive open_archive(const ZipSource& source, int flags) {
+  ZipArchive archive(zip_open_from_source(source.get(), flags, nullptr), zip_discard);
   if (archive) zip_source_keep(source.get());  // the archive and the caller both free it
   return archive;
 }
 
-/// Appends blocks until `read` gives none. Memory grows with what is there, not what is claimed.
+/// Appends blocks to `content` until `read` gives no more. Returns false if reading fails or passes
+/// `most_bytes`. Memory grows with the data that is really there, because a damaged archive can
+/// claim any size.
 template <typename Read>
 bool read_all(Read read, size_t most_bytes, std::string& content) {
   constexpr size_t kBlock = 1 << 16;
@@ -57,20 +60,23 @@ std::string unpack(zip_t* archive, const zip_stat_t& entry) {
 }  // namespace
 
 Frame parse_npz(std::string_view content) {
-  const Source source = source_of(content);
-  const Archive archive = open_archive(source, ZIP_RDONLY);
+  const ZipSource source = source_of(content);
+  const ZipArchive archive = open_archive(source, ZIP_RDONLY);
   if (!archive) refuse("the .npz file is cut short or damaged");
+
   Frame frame;
-  size_t room = kLargestFrameBytes;
+  size_t bytes_allowed = kLargestFrameBytes;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), i, 0, &entry) != 0) refuse("the .npz file is damaged");
     std::string name = entry.name;
     if (name.ends_with("/data.pkl")) refuse("it is a pickled PyTorch file; use numpy.savez");
-    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    if (entry.size > room)
+    if (name.ends_with(kNpySuffix)) name.resize(name.size() - kNpySuffix.size());
+
+    if (entry.size > bytes_allowed) {
       refuse("it unpacks to over the limit of {} MiB", kLargestFrameBytes >> 20);
-    room -= entry.size;
+    }
+    bytes_allowed -= entry.size;
     try {
       if (!frame.emplace(name, parse_npy(unpack(archive.get(), entry))).second) {
         refuse("it is there twice");
@@ -83,23 +89,27 @@ Frame parse_npz(std::string_view content) {
 }
 
 std::string npz_content(const Frame& frame) {
-  const Source target = source_of({});
-  Archive archive = open_archive(target, ZIP_TRUNCATE);
+  const ZipSource target = source_of({});
+  ZipArchive archive = open_archive(target, ZIP_TRUNCATE);
   if (!archive) throw std::bad_alloc();
+
   std::deque<std::string> arrays;  // libzip reads them when the archive closes
   for (const auto& [name, tensor] : frame) {
-    const Source array = source_of(arrays.emplace_back(npy_content(tensor)));
-    const zip_int64_t index = zip_file_add(archive.get(), (valid_utf8(name) += kSuffix).c_str(),
+    const ZipSource array = source_of(arrays.emplace_back(npy_content(tensor)));
+    const zip_int64_t index = zip_file_add(archive.get(), (valid_utf8(name) += kNpySuffix).c_str(),
                                            array.get(), ZIP_FL_ENC_UTF_8);
     if (index < 0) fail("cannot pack '{}': {}", name, zip_strerror(archive.get()));
     zip_source_keep(array.get());
     zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
   }
+
+  // Closing writes the archive. It frees the archive only if it succeeds.
   zip_t* const closing = archive.release();
   if (zip_close(closing) != 0) {
     archive.reset(closing);
     fail("cannot pack the outputs: {}", zip_strerror(closing));
   }
+
   std::string content;
   const auto read = [&](char* to, size_t size) { return zip_source_read(target.get(), to, size); };
   if (zip_source_open(target.get()) != 0 || !read_all(read, content.max_size(), content)) {

@@ -13,7 +13,7 @@
 namespace parapipe {
 namespace {
 
-/// What to do about an array of the wrong shape, if it is one of the usual slips.
+/// Returns advice to append to the message about a wrong shape, if the mistake is a common one.
 std::string shape_advice(const Port& port, const Shape& shape) {
   const auto batched = [](Shape sizes) {
     sizes.insert(sizes.begin(), 1);
@@ -36,15 +36,21 @@ std::string shape_advice(const Port& port, const Shape& shape) {
   return port.fixed_by_plan ? "; --shape fixed that size, so tune again for another" : "";
 }
 
+/// Chooses typical sizes for the open axes of an input. `symbols` holds the sizes chosen so far, so
+/// that axes with the same symbol get the same size in every input.
 Shape usual_shape(const Port& port, std::map<std::string, int64_t>& symbols) {
   constexpr int64_t kImageSide = 224;
   constexpr int64_t kSequenceLength = 64;
-  if (!port.axes)
+  if (!port.axes) {
     refuse("input '{0}' has no stated shape; give --shape {0}=... or --input", port.name);
+  }
   Shape shape;
   for (const Axis& axis : *port.axes) {
+    const bool is_batch = shape.empty();
     const bool is_image = port.axes->size() == 4;
-    const int64_t usual = shape.empty() ? 1 : !is_image ? kSequenceLength : kImageSide;
+    int64_t usual = is_image ? kImageSide : kSequenceLength;
+    if (is_batch) usual = 1;
+
     if (axis.size >= 0 || axis.symbol.empty()) {
       shape.push_back(axis.size >= 0 ? axis.size : usual);
     } else {
@@ -54,19 +60,26 @@ Shape usual_shape(const Port& port, std::map<std::string, int64_t>& symbols) {
   return shape;
 }
 
-void fill(const Tensor& tensor, std::mt19937& random) {
+void fill_randomly(const Tensor& tensor, std::mt19937& random) {
   // A small integer tensor is more often a size, a count or a divisor than data.
   constexpr size_t kSmall = 4;
   if (!is_arithmetic(tensor.type())) {
     std::memset(tensor.data(), 0, tensor.byte_size());
     return;
   }
+
   const bool floating = is_floating(tensor.type());
   const bool ones = tensor.size() <= kSmall && tensor.type() != DType::kBool;
   const unsigned mask = tensor.type() == DType::kUint8 ? 0xFF : 1;
   std::normal_distribution<float> normal;
   for (size_t i = 0; i < tensor.size(); ++i) {
-    set_element(tensor, i, floating ? normal(random) : ones ? 1.0 : 1.0 * (random() & mask));
+    double value = 1;
+    if (floating) {
+      value = normal(random);
+    } else if (!ones) {
+      value = static_cast<double>(random() & mask);
+    }
+    set_element(tensor, i, value);
   }
 }
 
@@ -80,8 +93,9 @@ bool Port::accepts(const Shape& shape) const {
 
 Shape Port::sizes() const {
   Shape shape;
-  for (const Axis& axis : axes.value_or(std::vector<Axis>{}))
+  for (const Axis& axis : axes.value_or(std::vector<Axis>{})) {
     shape.push_back(std::max<int64_t>(axis.size, -1));
+  }
   return shape;
 }
 
@@ -138,6 +152,7 @@ Frame random_frame(const std::vector<Port>& ports, const std::map<std::string, S
       if (size >= 0) symbols.emplace(axis.symbol, size);
     }
   }
+
   std::mt19937 random(seed);
   Frame frame;
   for (const Port& port : ports) {
@@ -146,7 +161,9 @@ Frame random_frame(const std::vector<Port>& ports, const std::map<std::string, S
       refuse("input '{}' of shape {} is over the limit of {} MiB", port.name, shape_text(shape),
              kLargestFrameBytes >> 20);
     }
-    fill(frame[port.name] = Tensor(port.type, shape), random);
+    const Tensor tensor(port.type, shape);
+    fill_randomly(tensor, random);
+    frame[port.name] = tensor;
   }
   return frame;
 }

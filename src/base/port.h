@@ -1,4 +1,4 @@
-// What a model expects of a frame.
+// Describes a model's inputs, checks a frame against them, and makes random frames that fit them.
 #pragma once
 
 #include <parapipe/tensor.h>
@@ -10,9 +10,11 @@
 
 namespace parapipe {
 
+/// One axis of an input's shape. An axis is called open if the model does not fix its size.
 struct Axis {
-  /// Negative if any size will do.
+  /// The size, or a negative number if the axis is open.
   int64_t size = -1;
+  /// The model's name for an open size, such as "batch". It may be empty.
   std::string symbol;
 };
 
@@ -20,25 +22,27 @@ struct Axis {
 struct Port {
   std::string name;
   DType type;
-  /// Nothing if even the rank is open.
+  /// Holds nothing if the model does not even state the number of axes.
   std::optional<std::vector<Axis>> axes;
   /// Whether the sizes were fixed by the user or the plan rather than by the model.
   bool fixed_by_plan = false;
 
   bool accepts(const Shape& shape) const;
-  /// With -1 for each that is open.
+  /// Returns the size of each axis, with -1 for an open one.
   Shape sizes() const;
-  /// "<batch>x3x224x224".
+  /// Formats the axes for messages, as in "<batch>x3x224x224".
   std::string axes_text() const;
 };
 
 std::vector<std::string> names_of(const std::vector<Port>& ports);
 
-/// Throws InputError, saying what to change, unless the frame has exactly these inputs.
+/// Throws InputError unless the frame has exactly these inputs, with the right types and shapes.
+/// The message tells the user what to change.
 void check_frame(const Frame& frame, const std::vector<Port>& ports);
 
-/// Seeded values: normal for floats, 0 or 1 for integers, which may be indices. An open axis takes
-/// its size from `shapes`, or else a usual one.
+/// Returns a frame of random values that depend only on `seed`. Floats are normally distributed and
+/// uint8 covers its whole range. Other integers are 0 or 1, because they may be used as indices. An
+/// open axis takes its size from `shapes`, or else gets a typical size.
 Frame random_frame(const std::vector<Port>& ports, const std::map<std::string, Shape>& shapes,
                    unsigned seed);
 

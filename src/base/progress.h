@@ -1,3 +1,4 @@
+// Lets long work report what it is doing without knowing where the text goes.
 #pragma once
 
 #include <fmt/format.h>
@@ -8,7 +9,7 @@
 
 namespace parapipe {
 
-/// Where long work says what it is doing, a line at a time. The default is silent.
+/// Formats one line of progress and passes it to a sink. A default-constructed Progress is silent.
 class Progress {
  public:
   Progress() = default;

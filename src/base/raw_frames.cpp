@@ -17,14 +17,16 @@ constexpr int kColours = 3;
 void check_pixels(const Pixels& pixels, const std::vector<Port>& inputs,
                   const std::vector<Shape>& shapes) {
   const Shape shape = shapes.size() == 1 ? shapes.front() : Shape{};
-  if (shape.size() != 4 || shape[0] != 1 || (shape[1] != kColours && shape[3] != kColours) ||
-      (!is_floating(inputs[0].type) && inputs[0].type != DType::kUint8)) {
+  const bool is_one_picture =
+      shape.size() == 4 && shape[0] == 1 && (shape[1] == kColours || shape[3] == kColours);
+  if (!is_one_picture || (!is_floating(inputs[0].type) && inputs[0].type != DType::kUint8)) {
     refuse(
         "rgb24 needs a model whose one input is a picture of floats or uint8, 1x3xHxW or 1xHxWx3");
   }
   for (const auto* list : {&pixels.mean, &pixels.deviation}) {
-    if (list->size() != 1 && list->size() != kColours)
+    if (list->size() != 1 && list->size() != kColours) {
       refuse("--mean and --std take one number, or three");
+    }
   }
   if (contains(pixels.deviation, 0.0F)) refuse("--std cannot be 0");
 }
@@ -42,12 +44,12 @@ RawFrames::RawFrames(const std::string& path, std::vector<Port> inputs,
       refuse("raw frames need a size for input '{}', which is {}; tune with --shape", port.name,
              port.axes_text());
     }
-    bytes += byte_size(
-        port.type,
-        shapes_.emplace_back(shapes.contains(port.name) ? shapes.at(port.name) : port.sizes()));
+    shapes_.push_back(shapes.contains(port.name) ? shapes.at(port.name) : port.sizes());
+    bytes += byte_size(port.type, shapes_.back());
   }
   if (bytes == 0) refuse("the model's frames have no bytes to read");
   if (pixels_) check_pixels(*pixels_, inputs_, shapes_);
+
   file_ = path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file_ < 0) refuse("{}: {}", name_, std::strerror(errno));
 }
@@ -58,6 +60,7 @@ size_t RawFrames::fill(char* bytes, size_t count, const std::function<bool()>& s
   constexpr int kPollMs = 50;
   size_t filled = 0;
   while (filled < count && !stop()) {
+    // A plain read could block for ever, so wait in short steps and ask `stop` between them.
     pollfd asked{file_, POLLIN, 0};
     if (::poll(&asked, 1, kPollMs) <= 0) continue;
     const ssize_t got = ::read(file_, bytes + filled, count - filled);
@@ -78,10 +81,12 @@ std::optional<Frame> RawFrames::read(const std::function<bool()>& stop) {
     wanted += tensor.byte_size();
     got += fill(tensor.data<char>(), tensor.byte_size(), stop);
   }
+
   if (got == 0 || stop()) return std::nullopt;
-  if (got < wanted)
+  if (got < wanted) {
     refuse("{}: it ends {} bytes into a frame of {}; is the size or the format wrong?", name_, got,
            wanted);
+  }
   if (pixels_) frame.begin()->second = from_pixels(frame.begin()->second);
   return frame;
 }

@@ -1,3 +1,4 @@
+// Small statistics over samples, such as measured times.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,8 @@
 
 namespace parapipe {
 
-/// The value below which `fraction` of the samples lie, interpolated between neighbours.
+/// Returns the value below which `fraction` of the samples lie, interpolating between the two
+/// nearest samples. There must be at least one sample.
 inline double quantile(std::vector<double> samples, double fraction) {
   ensure(!samples.empty(), "a quantile has samples");
   std::ranges::sort(samples);
@@ -24,7 +26,7 @@ inline double sum(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-/// `value` to so many significant digits.
+/// Rounds `value` to `digits` significant decimal digits.
 inline double rounded(double value, int digits) {
   const std::string text = fmt::format("{:.{}g}", value, digits);
   std::from_chars(text.data(), text.data() + text.size(), value);

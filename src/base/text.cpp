@@ -10,6 +10,7 @@ namespace {
 constexpr int kMostListed = 8;
 constexpr int kLongestSuggested = 200;
 
+/// Returns the Levenshtein distance, ignoring case. Only one row of the usual table is kept.
 int edit_distance(std::string_view a, std::string_view b) {
   const auto folded = [](char c) { return std::tolower(static_cast<unsigned char>(c)); };
   std::vector<int> row = indices(isize(b) + 1);
@@ -25,7 +26,7 @@ int edit_distance(std::string_view a, std::string_view b) {
 }
 
 /// The length of the UTF-8 character that `text` starts with, or 0 if it is malformed.
-int character_length(std::string_view text) {
+int utf8_character_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0x80) return 1;
   const int length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
@@ -35,6 +36,8 @@ int character_length(std::string_view text) {
     if ((text[i] & 0xC0) != 0x80) return 0;
     code = (code << 6) | (text[i] & 0x3FU);
   }
+
+  // Overlong encodings, UTF-16 surrogates and codes beyond Unicode are all malformed.
   const unsigned least = length == 4 ? 0x10000 : length == 3 ? 0x800 : 0x80;
   const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
   return code >= least && code <= 0x10FFFF && !surrogate ? length : 0;
@@ -54,6 +57,7 @@ std::string quoted_list(const std::vector<std::string>& names) {
 
 std::string suggestion(std::string_view name, const std::vector<std::string>& known) {
   const std::string* closest = nullptr;
+  // A candidate must be nearer than this: about one mistake in three letters, and three at most.
   int least = std::min(4, 1 + (isize(name) + 2) / 3);
   for (const std::string& candidate : known) {
     if (isize(name) > kLongestSuggested || std::abs(isize(candidate) - isize(name)) >= least) {
@@ -75,7 +79,7 @@ std::string counted(long long count, std::string_view noun) {
 std::string valid_utf8(std::string_view text) {
   std::string valid;
   while (!text.empty()) {
-    const int length = character_length(text);
+    const int length = utf8_character_length(text);
     if (length == 0) valid += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
     valid += text.substr(0, length);
     text.remove_prefix(std::max(1, length));
@@ -84,16 +88,17 @@ std::string valid_utf8(std::string_view text) {
 }
 
 std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
+  const auto needs_no_quoting = [](unsigned char c) {
     return std::isalnum(c) != 0 || contains(std::string_view("_-./+:"), c);
   };
-  if (std::ranges::all_of(word, is_plain)) return word;
+  if (std::ranges::all_of(word, needs_no_quoting)) return word;
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + "'";
 }
 
 bool natural_less(std::string_view a, std::string_view b) {
+  // Padding every run of digits with zeros makes text order agree with numeric order.
   const auto padded = [](std::string_view name) {
     std::string key;
     while (!name.empty()) {
