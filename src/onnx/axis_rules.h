@@ -1,5 +1,8 @@
-// For each type of node: along which axes its result divides, and what a part of it then reads.
-// Plans rely on these rules, so one may be added but never narrowed.
+// The rules for splitting one ONNX node. For each type of node, they say along which axes its
+// result can be divided into parts, and which positions of each input a part then reads.
+//
+// Plans that users have saved rely on these rules. A rule may be added or widened, but it must
+// never stop allowing a split that it once allowed.
 #pragma once
 
 #include <functional>
@@ -15,17 +18,23 @@ namespace parapipe {
 /// Adds a list of integers to the graph as a constant, and returns its name.
 using AddIntegers = std::function<std::string(const std::vector<int64_t>&)>;
 
+/// Says how one node can be split along one axis of its result.
 struct AxisRule {
+  /// What the axis means to the node. See Division::by.
   std::string by;
+  /// Parts must begin at multiples of this.
   int64_t step = 1;
-  /// By input; nothing for one that each part reads whole.
+  /// For each input of the node, the positions that a part reads. An entry holds nothing if every
+  /// part reads that input whole.
   std::vector<std::optional<Reach>> inputs;
-  /// Mends a copy of the node, whose inputs are already narrowed, to make only this span. May be
-  /// empty.
+  /// Adjusts a copy of the node so that it computes only the given span, for example by changing a
+  /// convolution's padding. The copy's inputs have already been narrowed. This is empty if
+  /// narrowing them is enough.
   std::function<void(onnx::NodeProto&, Span, const AddIntegers&)> mend;
 };
 
-/// Nothing unless all of the node's outputs divide along `axis`, whose size must be fixed.
+/// Returns the rule for splitting `node` along `axis` of its result. Returns nothing unless all of
+/// the node's outputs can be divided along that axis and its size is fixed.
 std::optional<AxisRule> rule_for(const SizedGraph& graph, const onnx::NodeProto& node, int axis);
 
 }  // namespace parapipe

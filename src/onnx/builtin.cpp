@@ -23,7 +23,7 @@ class Builder {
     return {"x", shape[1]};
   }
 
-  /// Keeps the image's size, but for the stride, and ends in a Relu.
+  /// Adds a convolution and a Relu. The padding keeps the image's size, apart from the stride.
   Feature convolution(const std::string& name, const Feature& in, int64_t channels, int64_t kernel,
                       int64_t stride = 1) {
     const int64_t fan_in = in.channels * kernel * kernel;
@@ -78,7 +78,7 @@ class Builder {
     set_integers(node, "pads", {pad, pad, pad, pad});
   }
 
-  /// The node's output has the node's name.
+  /// Adds a node whose output has the same name as the node.
   onnx::NodeProto& add(const char* type, const std::string& name,
                        const std::vector<std::string>& inputs) {
     onnx::NodeProto& node = add_node(graph(), type, inputs, name);
@@ -86,7 +86,8 @@ class Builder {
     return node;
   }
 
-  /// He's uniform initialisation, which keeps the signal's size through a Relu.
+  /// Adds a random weight. He's uniform initialisation keeps the values from growing or vanishing
+  /// through many layers.
   std::string weight(const std::string& name, const Shape& shape, int64_t fan_in) {
     const Tensor values(DType::kFloat32, shape);
     const float bound = std::sqrt(6.0F / static_cast<float>(fan_in));

@@ -7,37 +7,47 @@
 namespace parapipe {
 namespace {
 
-class Divider {
+/// Combines the rules for single nodes (axis_rules.h) into divisions of whole operators.
+class DivisionFinder {
  public:
-  Divider(const Model& model, const FixedTypes& types)
-      : model_(model), graph_(model, types), owner_(graph_.graph().node_size(), kNone) {
+  DivisionFinder(const Model& model, const FixedTypes& types)
+      : model_(model), graph_(model, types), operator_of_node_(graph_.graph().node_size(), kNone) {
     for (int op = 0; op < isize(model.operators); ++op) {
-      for (const int node : model.operators[op].nodes) owner_[node] = op;
+      for (const int node : model.operators[op].nodes) operator_of_node_[node] = op;
     }
     for (const std::string& output : model.outputs) {
-      if (const int node = graph_.index.producer(output); node != kNone)
-        final_.insert(owner_[node]);
+      if (const int node = graph_.index.producer(output); node != kNone) {
+        output_operators_.insert(operator_of_node_[node]);
+      }
     }
   }
 
-  Divisibility of(int op) const {
+  Divisibility divisibility_of(int op) const {
     const std::vector<int>& nodes = model_.operators[op].nodes;
     Divisibility found;
     found.is_constant = std::ranges::all_of(nodes, [&](int node) { return graph_.constant[node]; });
-    if (found.is_constant || final_.contains(op)) return found;
+    if (found.is_constant || output_operators_.contains(op)) return found;
+
     const TensorType* result = graph_.type(graph_.graph().node(nodes.front()).output(0));
     for (int axis = 0; result != nullptr && axis < isize(result->shape); ++axis) {
-      if (auto division = along(op, axis, result->shape))
+      if (auto division = division_along(op, axis, result->shape)) {
         found.ways.push_back(std::move(*division));
+      }
     }
     return found;
   }
 
  private:
-  std::optional<Division> along(int op, int axis, const Shape& shape) const {
+  /// Returns how the operator divides along `axis` of its result, if it does.
+  ///
+  /// A part runs all of the operator's nodes on the same span. So every node must have a rule for
+  /// the axis, and the later nodes must keep the shape of the first node's result. A Division
+  /// records just one Reach for each operator that feeds this one. If two inputs come from the same
+  /// operator and are read differently, the axis is therefore given up.
+  std::optional<Division> division_along(int op, int axis, const Shape& shape) const {
     const std::vector<int>& nodes = model_.operators[op].nodes;
     Division division{.axis = axis, .size = shape[axis]};
-    std::map<int, std::optional<Reach>> reads;
+    std::map<int, std::optional<Reach>> reads;  // by the operator that is read
     for (const int position : nodes) {
       const onnx::NodeProto& node = graph_.graph().node(position);
       const std::optional<AxisRule> rule = rule_for(graph_, node, axis);
@@ -48,23 +58,29 @@ class Divider {
       } else if (graph_.type(node.output(0))->shape != shape) {
         return std::nullopt;
       }
+
       for (int i = 0; i < node.input_size(); ++i) {
         const std::string& tensor = node.input(i);
-        const int maker = graph_.index.producer(tensor);
-        if (maker != kNone && is_dequantize(graph_.graph().node(maker))) return std::nullopt;
+        const int producer = graph_.index.producer(tensor);
+        if (producer != kNone && is_dequantize(graph_.graph().node(producer))) return std::nullopt;
         if (!rule->inputs[i]) division.shared_bytes += bytes_of(tensor);
-        if (maker == kNone || graph_.constant[maker] || owner_[maker] == op) continue;
-        const auto [earlier, is_new] = reads.emplace(owner_[maker], rule->inputs[i]);
+
+        if (producer == kNone || graph_.constant[producer] || operator_of_node_[producer] == op) {
+          continue;
+        }
+        const auto [earlier, is_new] = reads.emplace(operator_of_node_[producer], rule->inputs[i]);
         if (!is_new && earlier->second != rule->inputs[i]) return std::nullopt;
       }
     }
+
     for (const auto& [source, reach] : reads) {
       if (reach) division.reads[source] = *reach;
     }
     return division;
   }
 
-  /// With 1 for each size that is not fixed.
+  /// Returns the size of a tensor, counting 1 for each axis that is not fixed, or 0 if it is
+  /// unknown.
   double bytes_of(const std::string& tensor) const {
     const TensorType* type = graph_.type(tensor);
     if (type == nullptr) return 0;
@@ -75,18 +91,19 @@ class Divider {
 
   const Model& model_;
   SizedGraph graph_;
-  std::vector<int> owner_;  // by node
-  /// The operators that make the model's outputs: no task would be left to join their parts.
-  std::set<int> final_;
+  std::vector<int> operator_of_node_;
+  /// The operators that produce the model's outputs. They are never split, because no later task
+  /// would be there to join their parts.
+  std::set<int> output_operators_;
 };
 
 }  // namespace
 
 std::vector<Divisibility> find_divisions(const Model& model, const FixedTypes& types) {
-  const Divider divider(model, types);
+  const DivisionFinder finder(model, types);
   std::vector<Divisibility> divides;
   divides.reserve(model.operators.size());
-  for (int op = 0; op < isize(model.operators); ++op) divides.push_back(divider.of(op));
+  for (int op = 0; op < isize(model.operators); ++op) divides.push_back(finder.divisibility_of(op));
   return divides;
 }
 

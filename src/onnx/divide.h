@@ -1,3 +1,5 @@
+// Finds the ways in which each operator of a model can be split. The planner reads the result from
+// the cost table, and split.h carries out the splits that it chooses.
 #pragma once
 
 #include <vector>
@@ -7,8 +9,9 @@
 
 namespace parapipe {
 
-/// By operator. Only float32 results divide, along axes of fixed size, and not those that are the
-/// model's outputs or that come from quantised inputs.
+/// Returns how each operator can be divided. Only float32 results divide, and only along axes of
+/// fixed size. An operator does not divide if it produces an output of the model or reads a
+/// quantised input.
 std::vector<Divisibility> find_divisions(const Model& model, const FixedTypes& types);
 
 }  // namespace parapipe

@@ -18,6 +18,7 @@ Path numbered_input(const Path& folder, int index) {
   return folder / fmt::format("input_{}.pb", index);
 }
 
+/// Returns whether the path is a folder in the form of ONNX's test data, which has an input_0.pb.
 bool is_test_data_set(const Path& path) {
   std::error_code ignored;
   return fs::exists(numbered_input(path, 0), ignored);
@@ -34,7 +35,8 @@ bool is_frame(const Path& path) {
 
 FrameFiles::FrameFiles(const Path& path, std::vector<Port> inputs) : inputs_(std::move(inputs)) {
   std::error_code error;
-  // With one input, input_0.pb and input_1.pb are two frames.
+  // A folder of input_N.pb files is normally one frame. But if the model has a single input, then
+  // input_0.pb and input_1.pb must be two frames.
   const bool is_one_frame =
       is_test_data_set(path) && (inputs_.size() > 1 || !fs::exists(numbered_input(path, 1), error));
   is_folder_ = fs::is_directory(path, error) && !is_one_frame;
@@ -42,6 +44,7 @@ FrameFiles::FrameFiles(const Path& path, std::vector<Port> inputs) : inputs_(std
     paths_ = {path};
     return;
   }
+
   const bool has_expected_outputs = is_test_data_set(path);
   for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
     if (has_expected_outputs && entry.path().filename().string().starts_with("output_")) continue;
@@ -75,6 +78,7 @@ Frame parse_arrays(std::string_view content, const std::vector<std::string>& inp
                    const std::string& input) {
   if (content.starts_with(kNpzMagic)) return parse_npz(content);
   if (content.starts_with('\x80')) refuse("it is a pickle, which is never loaded; use numpy.savez");
+
   onnx::TensorProto proto;
   const bool is_npy = content.starts_with(kNpyMagic);
   if (!is_npy && (content.size() > INT_MAX ||
@@ -82,6 +86,7 @@ Frame parse_arrays(std::string_view content, const std::vector<std::string>& inp
                   proto.data_type() == onnx::TensorProto::UNDEFINED)) {
     refuse("it is cut short, or not an .npz, .npy or ONNX tensor (.pb) file");
   }
+
   if (input.empty()) {
     refuse("it holds one array, but the model's inputs are {}; use an .npz with a key for each",
            quoted_list(input_names));

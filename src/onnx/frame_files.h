@@ -1,3 +1,4 @@
+// Reads input frames from the files that a user names with --input.
 #pragma once
 
 #include <string>
@@ -9,16 +10,17 @@
 
 namespace parapipe {
 
-/// The frames at a path, read one at a time.
+/// The frames at a path, which are read one at a time.
 ///
-/// A frame is an .npz file with a key for each input; an .npy or ONNX .pb file, if the model has
-/// one input; or a folder of input_0.pb, input_1.pb..., as in ONNX's test data. Any other folder
-/// holds many frames, taken in the order of their names. Errors are InputError and name the file.
+/// One frame is an .npz file with a key for each input, or a folder of input_0.pb, input_1.pb and
+/// so on, as in ONNX's test data. If the model has a single input, it may also be an .npy file or
+/// an ONNX .pb file. Any other folder holds many frames, which are taken in the order of their
+/// names. All errors are InputError, and name the file.
 class FrameFiles {
  public:
   FrameFiles(const Path& path, std::vector<Port> inputs);
 
-  /// Whether the path was a folder of frames, however few.
+  /// Returns whether the path was a folder of frames, even if it holds only one.
   bool is_folder() const { return is_folder_; }
   int count() const;
   const Path& path(int index) const { return paths_[index]; }
@@ -31,8 +33,8 @@ class FrameFiles {
   bool is_folder_ = false;
 };
 
-/// The arrays in a file of any of these formats. A lone array is given the name `input`, unless it
-/// has one of `input_names` already. Throws InputError.
+/// Parses the content of an .npz, .npy or .pb file. If it holds a single array whose name is not
+/// among `input_names`, that array is named `input`. Throws InputError.
 Frame parse_arrays(std::string_view content, const std::vector<std::string>& input_names,
                    const std::string& input);
 

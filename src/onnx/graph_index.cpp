@@ -9,6 +9,8 @@ namespace {
 
 using Names = std::unordered_set<std::string>;
 
+/// Returns the tensors that a node reads. The body of a control-flow node may use tensors of the
+/// outer graph without listing them as inputs, so any name that a body does not define counts too.
 std::vector<std::string> tensors_read(const onnx::NodeProto& node) {
   std::vector<std::string> read;
   Names seen;
@@ -16,12 +18,14 @@ std::vector<std::string> tensors_read(const onnx::NodeProto& node) {
     if (!name.empty() && seen.insert(name).second) read.push_back(name);
   };
   for (const std::string& input : node.input()) add(input);
+
   for_each_subgraph(node, [&](const onnx::GraphProto& body) {
     Names local;
     for (std::string& name : initializer_names(body)) local.insert(std::move(name));
     for (const auto& input : body.input()) local.insert(input.name());
-    for (const auto& inner : body.node())
+    for (const auto& inner : body.node()) {
       local.insert(inner.output().begin(), inner.output().end());
+    }
     for (const auto& inner : body.node()) {
       for (const std::string& name : tensors_read(inner)) {
         if (!local.contains(name)) add(name);
@@ -44,6 +48,8 @@ bool is_random(const onnx::NodeProto& node, const Names& random_types) {
   return random;
 }
 
+/// Returns the node types that draw random numbers. A local function does if any of its nodes does.
+/// Functions may call each other, so the search repeats until it finds no new one.
 Names find_random_types(const onnx::ModelProto& model) {
   Names types = {"RandomNormal",      "RandomNormalLike", "RandomUniform",
                  "RandomUniformLike", "Multinomial",      "Bernoulli"};
@@ -93,6 +99,7 @@ std::vector<bool> find_constant_nodes(const onnx::ModelProto& model, const Graph
   const Names random_types = find_random_types(model);
   Names constants;
   for (std::string& name : initializer_names(graph)) constants.insert(std::move(name));
+
   std::vector<bool> constant(graph.node_size());
   for (int i = 0; i < graph.node_size(); ++i) {
     const onnx::NodeProto& node = graph.node(i);

@@ -1,3 +1,5 @@
+// Looks up the wiring of an ONNX graph, which itself stores only tensor names, and answers a few
+// questions about its nodes.
 #pragma once
 
 #include <string>
@@ -8,15 +10,18 @@
 
 namespace parapipe {
 
-/// Who makes and who reads each tensor of a model's main graph. Nodes are named by position.
+/// Records which node produces and which nodes read each tensor of a model's main graph. A node is
+/// identified by its position in the graph.
 struct GraphIndex {
+  /// Throws InputError if two nodes produce the same tensor.
   explicit GraphIndex(const onnx::GraphProto& graph);
 
-  /// kNone for an input or an initializer.
+  /// Returns the node that produces `tensor`, or kNone for a graph input or an initializer.
   int producer(const std::string& tensor) const;
   const std::vector<int>& readers(const std::string& tensor) const;
 
-  /// By node, each tensor once: its inputs, and the outer tensors that its subgraphs use.
+  /// For each node, the tensors that it reads, each listed once. Besides its inputs, these include
+  /// the outer tensors that its bodies use, if it is an If, a Loop or a Scan.
   std::vector<std::vector<std::string>> reads;
 
  private:
@@ -24,16 +29,17 @@ struct GraphIndex {
   std::unordered_map<std::string, std::vector<int>> readers_;
 };
 
-/// For each node of a sorted graph, whether it gives the same values in every frame.
+/// Returns, for each node, whether it gives the same values in every frame: it depends on no input
+/// and draws no random numbers. The graph must be in topological order.
 std::vector<bool> find_constant_nodes(const onnx::ModelProto& model, const GraphIndex& index);
 
 bool draws_random_numbers(const onnx::ModelProto& model);
 
-/// For ONNX's quantisation nodes and ONNX Runtime's own versions of them.
+/// These recognise QuantizeLinear and DequantizeLinear, in ONNX's domain or in ONNX Runtime's.
 bool is_quantize(const onnx::NodeProto& node);
 bool is_dequantize(const onnx::NodeProto& node);
 
-/// The names of the graph's initializers, sparse ones included.
+/// Returns the names of the graph's initializers, including the sparse ones.
 std::vector<std::string> initializer_names(const onnx::GraphProto& graph);
 
 }  // namespace parapipe

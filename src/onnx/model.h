@@ -1,3 +1,5 @@
+// A loaded model as the rest of parapipe sees it: its inputs, its outputs and its graph of
+// operators. The ONNX data is behind a pointer, so this header does not pull in protobuf.
 #pragma once
 
 #include <map>
@@ -15,30 +17,35 @@ namespace parapipe {
 
 struct OnnxModel;
 
-/// The smallest thing that a plan places: one node, with the cheap nodes joined to it.
+/// The smallest thing that a plan places: one ONNX node, together with the cheap nodes that an
+/// engine would fuse with it. operators.h has the rule.
 struct Operator {
-  /// That of its first node.
+  /// The name of its first node.
   std::string name;
-  /// Its nodes' types, as "Conv+Relu".
+  /// The types of its nodes, as in "Conv+Relu".
   std::string type;
-  /// Positions in the model's main graph.
+  /// The positions of its nodes in the model's main graph.
   std::vector<int> nodes;
-  /// Why it cannot be cut further, where that is not plain from the type.
+  /// Tells the user why it cannot be cut further, if that is not obvious from its type.
   std::string note;
 };
 
-/// A tensor that one operator makes and another reads.
+/// A tensor that the operator `from` produces and the operator `to` reads.
 struct TensorEdge {
   int from;
   int to;
   std::string tensor;
 };
 
-/// By tensor. A size that may differ between frames is -1, and an unknown rank looks like a scalar.
+/// The type of each tensor, by name, as far as it is the same in every frame. A size that may
+/// differ between frames is -1. A tensor of unknown rank has an empty shape, like a scalar.
 using FixedTypes = std::map<std::string, TensorType>;
 
-/// A tensor that is put together from positions of others, along one axis.
+/// A tensor that is assembled from spans of other tensors along one axis. Splitting adds these
+/// wherever a reader needs something other than exactly one part, such as a part with its halo. It
+/// is unrelated to ONNX's Gather node.
 struct Gather {
+  /// Positions `span` of `tensor`, which has `size` positions along the axis.
   struct Source {
     std::string tensor;
     int64_t size;
@@ -49,39 +56,43 @@ struct Gather {
   std::string tensor;
   int axis;
   std::vector<Source> sources;
-  /// Of the tensor of which it is a span.
+  /// The shape of the original, unsplit tensor, of which the assembled one is a span.
   Shape whole_shape;
 };
 
 /// A loaded model and its operator graph. Copies share the ONNX data, which never changes.
 struct Model {
-  /// For messages: the file's path as the user gave it.
+  /// The file's path as the user gave it, for use in messages.
   std::string name;
+  /// A hash of the nodes, their wiring and the shapes of the weights. Plans store it, so that a
+  /// plan is refused for another model. It ignores attributes and the values of the weights.
   std::string fingerprint;
   std::shared_ptr<const OnnxModel> onnx;
   std::vector<Port> inputs;
   std::vector<std::string> outputs;
   std::vector<Operator> operators;
   std::vector<TensorEdge> edges;
-  /// Over the operators, with no sizes.
+  /// The dependencies between the operators. Its edges have no sizes.
   Dag dag;
   /// Whether it draws random numbers, so that two runs may differ.
   bool is_random = false;
-  /// Null until an engine has been asked for them.
+  /// The types of its tensors. This is null until an engine has inferred them.
   std::shared_ptr<const FixedTypes> fixed_types;
-  /// What split_model() added.
+  /// The float32 tensors that split_model() assembles from parts. It is empty for an unsplit model.
   std::vector<Gather> gathers;
 
   std::vector<std::string> operator_names() const;
 };
 
-/// Throws InputError that names the file and the cause.
+/// Reads an ONNX file, normalises it and finds its operators. Throws an InputError that names the
+/// file and the cause.
 Model load_model(const Path& path);
 
-/// As load_model, from memory.
+/// Does the same as load_model() for a model that is already in memory.
 Model make_model(OnnxModel onnx, std::string name);
 
-/// The model with these inputs fixed to one size each. Its operators stay the same.
+/// Returns the model with the named inputs fixed to the given shapes. Its operators stay the same.
+/// Throws InputError if an input is unknown or cannot have that shape.
 Model with_fixed_shapes(Model model, const std::map<std::string, Shape>& shapes);
 
 }  // namespace parapipe

@@ -126,12 +126,15 @@ int64_t default_opset(const onnx::ModelProto& model) {
 bool has_sure_size(const onnx::NodeProto& node) {
   if (std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g)) return false;
   if (integer_attribute(node, "ceil_mode", 0) == 0) return true;
-  // A last window that begins in the padding is dropped, but older opsets count it.
+
+  // With ceil_mode, a last window that begins in the padding is dropped when the pool runs, but the
+  // shape inference of older opsets counts it.
   const Shape kernel = integers_attribute(node, "kernel_shape");
   const Windows windows = windows_of(node, Shape(kernel.size() + 2, -1));
   for (int axis = 0; axis < isize(windows.kernel); ++axis) {
-    if (windows.strides[axis] + windows.pads[kernel.size() + axis] > windows.extent(axis))
+    if (windows.strides[axis] + windows.pads[kernel.size() + axis] > windows.extent(axis)) {
       return false;
+    }
   }
   return !windows.kernel.empty();
 }
@@ -159,14 +162,17 @@ Windows windows_of(const onnx::NodeProto& node, const std::vector<int64_t>& inpu
       windows.dilations.size() != axes || windows.pads.size() != 2 * axes) {
     return {};
   }
+
+  // Convert auto_pad to explicit padding. Engines disagree about SAME padding for dilated windows
+  // and for windows that leave a gap, so those cases are reported as unknown.
   const std::string mode = text_attribute(node, "auto_pad", "NOTSET");
   if (mode == "VALID") std::ranges::fill(windows.pads, 0);
   for (int axis = 0; mode.starts_with("SAME") && axis < isize(ones); ++axis) {
     const int64_t size = input_shape[axis + 2];
     const int64_t stride = windows.strides[axis];
-    if (size < 0 || windows.dilations[axis] != 1) return {};  // engines differ on dilated ones
+    if (size < 0 || windows.dilations[axis] != 1) return {};
     const int64_t total = (size - 1) / stride * stride + windows.extent(axis) - size;
-    if (total < 0) return {};  // and on windows that leave a gap
+    if (total < 0) return {};
     windows.pads[axis] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
     windows.pads[axes + axis] = total - windows.pads[axis];
   }

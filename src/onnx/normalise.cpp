@@ -22,7 +22,9 @@ void keep_only(google::protobuf::RepeatedPtrField<Message>& list, Keep keep) {
   list.Swap(&kept);
 }
 
-/// A node without a name of its own is called after its type and its first output.
+/// Gives every node a unique name in valid UTF-8. A node whose name is missing becomes
+/// "Type:output", and one whose name is shared becomes "name:output". A suffix settles any clash
+/// that remains. Plans refer to operators by these names, so the scheme must never change.
 void name_nodes(onnx::GraphProto& graph) {
   std::unordered_map<std::string, int> uses;
   for (const onnx::NodeProto& node : graph.node()) ++uses[valid_utf8(node.name())];
@@ -40,30 +42,33 @@ void name_nodes(onnx::GraphProto& graph) {
   }
 }
 
-Dag node_graph(const onnx::GraphProto& graph, const GraphIndex& index) {
-  NameSet given;
-  for (std::string& name : initializer_names(graph)) given.insert(std::move(name));
-  for (const auto& input : graph.input()) given.insert(input.name());
+/// Returns the dependencies between the nodes. Throws InputError if the wiring is invalid.
+Dag checked_node_graph(const onnx::GraphProto& graph, const GraphIndex& index) {
+  NameSet inputs_and_weights;
+  for (std::string& name : initializer_names(graph)) inputs_and_weights.insert(std::move(name));
+  for (const auto& input : graph.input()) inputs_and_weights.insert(input.name());
+
   std::vector<Edge> edges;
   for (int node = 0; node < graph.node_size(); ++node) {
     for (const std::string& tensor : index.reads[node]) {
       if (const int producer = index.producer(tensor); producer != kNone) {
         edges.push_back({producer, node});
-      } else if (!given.contains(tensor)) {
+      } else if (!inputs_and_weights.contains(tensor)) {
         refuse("node '{}' reads tensor '{}', which nothing makes", graph.node(node).name(), tensor);
       }
     }
     for (const std::string& tensor : graph.node(node).output()) {
-      if (!tensor.empty() && given.contains(tensor)) {
+      if (!tensor.empty() && inputs_and_weights.contains(tensor)) {
         refuse("node '{}' overwrites the input or weight '{}'", graph.node(node).name(), tensor);
       }
     }
   }
   for (const auto& output : graph.output()) {
-    if (index.producer(output.name()) == kNone && !given.contains(output.name())) {
+    if (index.producer(output.name()) == kNone && !inputs_and_weights.contains(output.name())) {
       refuse("nothing makes the output '{}'", output.name());
     }
   }
+
   Dag dag(graph.node_size(), std::move(edges));
   std::vector<std::string> cycle;
   for (const int node : find_cycle(dag)) cycle.push_back(graph.node(node).name());
@@ -79,12 +84,14 @@ void normalise(OnnxModel& model) {
     refuse("its {} nodes are over the limit of {}", graph.node_size(), kMostOperators);
   }
   if (graph.output_size() == 0) refuse("it has no outputs");
+
   name_nodes(graph);
   const GraphIndex index(graph);
-  // With equal keys, the order of the file stays wherever it is a valid one.
-  const std::vector<int> order =
-      order_by_priority(node_graph(graph, index), std::vector<double>(graph.node_size(), 0));
+  // All priorities are equal, so the nodes keep the order of the file wherever that is valid.
+  const std::vector<int> order = order_by_priority(checked_node_graph(graph, index),
+                                                   std::vector<double>(graph.node_size(), 0));
 
+  // Walk back from the outputs, and keep only the nodes whose results are needed.
   NameSet live;
   for (const auto& output : graph.output()) live.insert(output.name());
   const auto is_live = [&](const std::string& name) { return live.contains(name); };
@@ -97,6 +104,7 @@ void normalise(OnnxModel& model) {
   std::reverse(nodes.pointer_begin(), nodes.pointer_end());
   graph.mutable_node()->Swap(&nodes);
 
+  // An initializer that is also listed as an input is treated as a weight. Unused ones are dropped.
   const std::vector<std::string> listed = initializer_names(graph);
   const NameSet initializers(listed.begin(), listed.end());
   keep_only(*graph.mutable_input(), [&](auto& in) { return !initializers.contains(in.name()); });
@@ -104,6 +112,8 @@ void normalise(OnnxModel& model) {
   keep_only(*graph.mutable_sparse_initializer(),
             [&](auto& s) { return is_live(s.values().name()); });
   std::erase_if(model.weights, [&](const auto& entry) { return !is_live(entry.first); });
+
+  // Older versions of the format require every initializer to be listed as an input.
   constexpr int64_t kFirstIrWithUnlistedInitializers = 4;
   model.proto.set_ir_version(std::max(model.proto.ir_version(), kFirstIrWithUnlistedInitializers));
 }

@@ -1,12 +1,15 @@
+// Checks a model's graph, and removes the variations between exporters that later code would
+// otherwise have to allow for.
 #pragma once
 
 #include "onnx/onnx_model.h"
 
 namespace parapipe {
 
-/// Brings a model into the form that the rest of the code assumes, without changing its results:
-/// nodes are sorted and have unique names, nothing is dead, and no initializer is also an input.
-/// Throws InputError for a cycle or a tensor that nothing makes.
+/// Brings a model into the form that the rest of the code assumes, without changing its results.
+/// Afterwards the nodes are in topological order and have unique names, every node and initializer
+/// contributes to an output, and no initializer is also listed as an input. Throws InputError if
+/// the graph has a cycle or reads a tensor that nothing produces.
 void normalise(OnnxModel& model);
 
 }  // namespace parapipe

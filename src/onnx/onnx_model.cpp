@@ -11,7 +11,8 @@
 namespace parapipe {
 namespace {
 
-/// Smaller tensors stay in the message, where shape inference can read them.
+/// Initializers of fewer bytes than this stay in the message, where shape inference can read them.
+/// The limit is higher for int64, because shapes and indices have that type.
 constexpr size_t kSmallestSeparated = 1024;
 constexpr size_t kSmallestSeparatedInt64 = 1 << 20;
 
@@ -23,6 +24,7 @@ bool is_external(const onnx::TensorProto& proto) {
   return proto.data_location() == onnx::TensorProto::EXTERNAL;
 }
 
+/// Throws InputError unless `present` is the number of bytes that the tensor's type and shape need.
 void require_bytes(const onnx::TensorProto& proto, size_t present) {
   const size_t needed = byte_size(DType{proto.data_type()}, shape_of(proto));
   if (present != needed) {
@@ -31,31 +33,38 @@ void require_bytes(const onnx::TensorProto& proto, size_t present) {
   }
 }
 
-/// The files of external data beside a model, each mapped once.
+/// The files of external data that belong to a model. Each is mapped into memory once.
 class ExternalData {
  public:
   explicit ExternalData(Path folder) : folder_(std::move(folder)) {}
 
+  /// Returns the values of a tensor that is marked as external. The result normally points into the
+  /// mapped file and keeps it mapped. It is a copy only if the offset is not aligned for its type.
   Tensor read(const onnx::TensorProto& proto) {
     std::map<std::string, std::string> entries;
     for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
     const DType type{proto.data_type()};
     const size_t bytes = byte_size(type, shape_of(proto));
+
     const MappedFile& file = open(entries["location"], proto.name());
-    const size_t offset = number(entries["offset"], proto.name());
-    if (const size_t length = number(entries["length"], proto.name())) require_bytes(proto, length);
+    const size_t offset = parse_byte_count(entries["offset"], proto.name());
+    if (const size_t length = parse_byte_count(entries["length"], proto.name())) {
+      require_bytes(proto, length);
+    }
     if (offset > file.size || bytes > file.size - offset) {
       refuse(
           "its external data file {} is cut short: tensor '{}' needs {} bytes from byte {} of {}",
           entries["location"], proto.name(), bytes, offset, file.size);
     }
+
     const char* start = file.data.get() + offset;
-    if (offset % std::max(1, info(type).bits / 8) != 0)
-      return copy_of(type, shape_of(proto), start);
+    const bool is_aligned = offset % std::max(1, info(type).bits / 8) == 0;
+    if (!is_aligned) return copy_of(type, shape_of(proto), start);
     return {type, shape_of(proto), std::shared_ptr<void>(file.data, const_cast<char*>(start))};
   }
 
-  void move_inside(onnx::TensorProto& proto) {
+  /// Copies an external tensor's values into its message. Any other tensor is left alone.
+  void embed_external_data(onnx::TensorProto& proto) {
     if (!is_external(proto)) return;
     proto.set_raw_data(std::string(bytes_of(read(proto))));
     proto.clear_external_data();
@@ -63,7 +72,8 @@ class ExternalData {
   }
 
  private:
-  static size_t number(const std::string& text, const std::string& tensor) {
+  /// Parses an offset or a length. An absent one is empty text, and counts as 0.
+  static size_t parse_byte_count(const std::string& text, const std::string& tensor) {
     size_t value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
     if (!text.empty() && (error != std::errc() || *end != '\0')) {
@@ -72,7 +82,9 @@ class ExternalData {
     return value;
   }
 
-  /// The check is on the name alone, so a link that the user put in the folder may lead anywhere.
+  /// Maps a data file. A model must not be able to name arbitrary files, so `location` has to stay
+  /// inside the model's folder. Only the name is checked: a symbolic link that the user put in the
+  /// folder may lead anywhere.
   const MappedFile& open(const std::string& location, const std::string& tensor) {
     if (const auto known = files_.find(location); known != files_.end()) return known->second;
     const Path relative = Path(location).lexically_normal();
@@ -92,37 +104,42 @@ class ExternalData {
   std::map<std::string, MappedFile> files_;
 };
 
-void move_inside(onnx::SparseTensorProto& sparse, ExternalData& external) {
-  external.move_inside(*sparse.mutable_values());
-  external.move_inside(*sparse.mutable_indices());
+// Only the main graph's dense initializers can be held outside the message. The following functions
+// find the external tensors everywhere else, and copy their values into the message.
+void embed_external_data(onnx::SparseTensorProto& sparse, ExternalData& external) {
+  external.embed_external_data(*sparse.mutable_values());
+  external.embed_external_data(*sparse.mutable_indices());
 }
 
-void move_inside(onnx::GraphProto& graph, ExternalData& external);
+void embed_external_data(onnx::GraphProto& graph, ExternalData& external);
 
-void move_inside(onnx::AttributeProto& attribute, ExternalData& external) {
-  if (attribute.has_t()) external.move_inside(*attribute.mutable_t());
-  if (attribute.has_sparse_tensor()) move_inside(*attribute.mutable_sparse_tensor(), external);
-  if (attribute.has_g()) move_inside(*attribute.mutable_g(), external);
-  for (auto& tensor : *attribute.mutable_tensors()) external.move_inside(tensor);
-  for (auto& sparse : *attribute.mutable_sparse_tensors()) move_inside(sparse, external);
-  for (auto& graph : *attribute.mutable_graphs()) move_inside(graph, external);
+void embed_external_data(onnx::AttributeProto& attribute, ExternalData& external) {
+  if (attribute.has_t()) external.embed_external_data(*attribute.mutable_t());
+  if (attribute.has_sparse_tensor()) {
+    embed_external_data(*attribute.mutable_sparse_tensor(), external);
+  }
+  if (attribute.has_g()) embed_external_data(*attribute.mutable_g(), external);
+  for (auto& tensor : *attribute.mutable_tensors()) external.embed_external_data(tensor);
+  for (auto& sparse : *attribute.mutable_sparse_tensors()) embed_external_data(sparse, external);
+  for (auto& graph : *attribute.mutable_graphs()) embed_external_data(graph, external);
 }
 
-/// For a graph or a function.
+/// `Body` is a graph or a local function.
 template <typename Body>
-void move_attributes_inside(Body& body, ExternalData& external) {
+void embed_attribute_data(Body& body, ExternalData& external) {
   for (onnx::NodeProto& node : *body.mutable_node()) {
-    for (auto& attribute : *node.mutable_attribute()) move_inside(attribute, external);
+    for (auto& attribute : *node.mutable_attribute()) embed_external_data(attribute, external);
   }
 }
 
-void move_inside(onnx::GraphProto& graph, ExternalData& external) {
-  for (auto& tensor : *graph.mutable_initializer()) external.move_inside(tensor);
-  for (auto& sparse : *graph.mutable_sparse_initializer()) move_inside(sparse, external);
-  move_attributes_inside(graph, external);
+void embed_external_data(onnx::GraphProto& graph, ExternalData& external) {
+  for (auto& tensor : *graph.mutable_initializer()) external.embed_external_data(tensor);
+  for (auto& sparse : *graph.mutable_sparse_initializer()) embed_external_data(sparse, external);
+  embed_attribute_data(graph, external);
 }
 
-/// Makes Constant nodes that hold a tensor into initializers, so that weights are of one kind.
+/// Turns Constant nodes that hold a tensor into initializers. Exporters store weights in both ways,
+/// and later code then needs to handle only one.
 void hoist_constants(onnx::GraphProto& graph) {
   google::protobuf::RepeatedPtrField<onnx::NodeProto> kept;
   for (onnx::NodeProto& node : *graph.mutable_node()) {
@@ -145,14 +162,16 @@ bool is_large(const onnx::TensorProto& proto) {
          (type == DType::kInt64 ? kSmallestSeparatedInt64 : kSmallestSeparated);
 }
 
-Tensor take_values(onnx::TensorProto& proto) {
+/// Returns the tensor's values. Raw data is moved out of the message, so that it is not held twice.
+Tensor take_tensor_values(onnx::TensorProto& proto) {
   if (!proto.has_raw_data()) return tensor_from_proto(proto);
   require_bytes(proto, proto.raw_data().size());
   const auto bytes = std::make_shared<std::string>(std::move(*proto.mutable_raw_data()));
   return {DType{proto.data_type()}, shape_of(proto), std::shared_ptr<void>(bytes, bytes->data())};
 }
 
-onnx::TensorProto placeholder(const std::string& name, const Tensor& values) {
+/// Returns the initializer that stands in the message for an entry of OnnxModel::weights.
+onnx::TensorProto weight_placeholder(const std::string& name, const Tensor& values) {
   onnx::TensorProto proto;
   proto.set_name(name);
   proto.set_data_type(static_cast<int>(values.type()));
@@ -164,9 +183,10 @@ onnx::TensorProto placeholder(const std::string& name, const Tensor& values) {
   return proto;
 }
 
-/// ONNX keeps narrow elements in wider fields. The low `width` bytes of each are the element.
+/// Reads values from one of the message's typed lists, such as int32_data. ONNX stores narrow
+/// elements in wider entries, of which the low `width` bytes are the element.
 template <typename Field>
-Tensor from_field(const onnx::TensorProto& proto, const Field& field, size_t width) {
+Tensor from_typed_field(const onnx::TensorProto& proto, const Field& field, size_t width) {
   require_bytes(proto, field.size() * width);
   Tensor tensor(DType{proto.data_type()}, shape_of(proto));
   for (int i = 0; i < field.size(); ++i) {
@@ -182,11 +202,13 @@ OnnxModel read_onnx(const Path& path) {
   if (std::filesystem::file_size(path, unreadable) > INT_MAX && !unreadable) {
     refuse("it is over ONNX's limit of 2 GB; save it with external data");
   }
+
   const MappedFile file = map_file(path);
   if (file.size == 0) refuse("the file is empty");
   if (file.view().starts_with("version https://git-lfs")) {
     refuse("it is a Git LFS pointer, not the model; fetch that with `git lfs pull`");
   }
+
   onnx::ModelProto proto;
   std::ifstream stream(path, std::ios::binary);  // parsing the mapping would hold the weights twice
   if (!proto.ParseFromIstream(&stream) || !proto.has_graph() || proto.opset_import_size() == 0) {
@@ -200,20 +222,25 @@ OnnxModel separate_weights(onnx::ModelProto proto, const Path& folder) {
   onnx::GraphProto& graph = *model.proto.mutable_graph();
   ExternalData external(folder);
   hoist_constants(graph);
+
   for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
     if (!is_large(tensor)) {
-      external.move_inside(tensor);
+      external.embed_external_data(tensor);
       continue;
     }
     Tensor& values = model.weights[tensor.name()];
-    values = is_external(tensor) ? external.read(tensor) : take_values(tensor);
-    tensor = placeholder(tensor.name(), values);
+    values = is_external(tensor) ? external.read(tensor) : take_tensor_values(tensor);
+    tensor = weight_placeholder(tensor.name(), values);
   }
-  for (auto& sparse : *graph.mutable_sparse_initializer()) move_inside(sparse, external);
-  move_attributes_inside(graph, external);
+
+  // All other external data moves into the message.
+  for (auto& sparse : *graph.mutable_sparse_initializer()) embed_external_data(sparse, external);
+  embed_attribute_data(graph, external);
   for (onnx::FunctionProto& function : *model.proto.mutable_functions()) {
-    move_attributes_inside(function, external);
-    for (auto& attribute : *function.mutable_attribute_proto()) move_inside(attribute, external);
+    embed_attribute_data(function, external);
+    for (auto& attribute : *function.mutable_attribute_proto()) {
+      embed_external_data(attribute, external);
+    }
   }
   return model;
 }
@@ -222,6 +249,7 @@ onnx::ModelProto self_contained(const OnnxModel& model) {
   size_t bytes = model.proto.ByteSizeLong();
   for (const auto& [name, values] : model.weights) bytes += values.byte_size();
   if (bytes > INT_MAX) fail("a piece with its weights is over ONNX's limit of 2 GB");
+
   onnx::ModelProto proto = model.proto;
   for (onnx::TensorProto& tensor : *proto.mutable_graph()->mutable_initializer()) {
     if (!is_external(tensor)) continue;
@@ -238,13 +266,15 @@ Tensor tensor_from_proto(const onnx::TensorProto& proto) {
     require_bytes(proto, proto.raw_data().size());
     return copy_of(type.type, shape_of(proto), proto.raw_data().data());
   }
+
+  // The type decides which list holds the values. A complex element takes two entries.
   const size_t width = std::max(1, type.bits / (type.kind == 'c' ? 16 : 8));
   const bool floating = type.kind == 'f' || type.kind == 'c';
-  if (floating && width == 4) return from_field(proto, proto.float_data(), width);
-  if (floating && width == 8) return from_field(proto, proto.double_data(), width);
-  if (type.kind == 'u' && width >= 4) return from_field(proto, proto.uint64_data(), width);
-  if (width == 8) return from_field(proto, proto.int64_data(), width);
-  return from_field(proto, proto.int32_data(), width);
+  if (floating && width == 4) return from_typed_field(proto, proto.float_data(), width);
+  if (floating && width == 8) return from_typed_field(proto, proto.double_data(), width);
+  if (type.kind == 'u' && width >= 4) return from_typed_field(proto, proto.uint64_data(), width);
+  if (width == 8) return from_typed_field(proto, proto.int64_data(), width);
+  return from_typed_field(proto, proto.int32_data(), width);
 }
 
 void for_each_subgraph(const onnx::NodeProto& node,

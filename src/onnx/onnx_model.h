@@ -1,5 +1,5 @@
-// An ONNX model in memory, with its large weights outside the protobuf message. The message is
-// then cheap to copy, cut and serialise, and the weights may pass protobuf's limit of 2 GB.
+// An ONNX model in memory, with its large weights held outside the protobuf message. That makes the
+// message cheap to copy, cut and serialise, and lets the weights exceed protobuf's limit of 2 GB.
 #pragma once
 
 #include <onnx/onnx_pb.h>
@@ -13,32 +13,39 @@
 
 namespace parapipe {
 
+/// The ONNX type of each tensor, by name.
 using TypeProtos = std::map<std::string, onnx::TypeProto>;
 
+/// A model and its weights. A copy shares the memory of the weights with the original.
 struct OnnxModel {
   onnx::ModelProto proto;
-  /// The values of the main graph's initializers that `proto` marks as external, by name.
+  /// The values of the main graph's large initializers, by name. In `proto`, each of them is only a
+  /// placeholder that is marked as external.
   std::map<std::string, Tensor> weights;
 };
 
-/// Reads a model and its external data, which it maps rather than copies where it can. Throws
-/// InputError without the file's name.
+/// Reads a model and its external data, which is mapped into memory instead of copied where
+/// possible. Throws InputError, to which the caller should add the file's name.
 OnnxModel read_onnx(const Path& path);
 
-/// Moves large initializers out of `proto`. `folder` holds its external data.
+/// Moves the main graph's large initializers out of `proto`, and loads any other external data into
+/// it. `folder` is where the files of external data are.
 OnnxModel separate_weights(onnx::ModelProto proto, const Path& folder);
 
-/// The model with its weights inside. Throws RunError if it is then over the limit of 2 GB.
+/// Returns a message with the weights copied back in, for saving or for an engine that needs them
+/// there. Throws RunError if it would exceed the limit of 2 GB.
 onnx::ModelProto self_contained(const OnnxModel& model);
 
-/// A copy of the values held inside `proto`. Throws InputError.
+/// Returns a copy of the values that are stored inside `proto`. Throws InputError if they do not
+/// match its type and shape.
 Tensor tensor_from_proto(const onnx::TensorProto& proto);
 
-/// Calls `visit` on each graph in the node's attributes, without descending further.
+/// Calls `visit` on each graph in the node's attributes, such as the body of a Loop. It does not
+/// descend into the graphs nested in those.
 void for_each_subgraph(const onnx::NodeProto& node,
                        const std::function<void(const onnx::GraphProto&)>& visit);
 
-/// Whether the node is this operator of the default domain.
+/// Returns whether the node has this type and belongs to ONNX's default domain.
 bool is_standard(const onnx::NodeProto& node, std::string_view op_type);
 
 }  // namespace parapipe

@@ -8,8 +8,9 @@ std::vector<Frame> sample_frames(const Model& model, const Path& input, const In
                                  int most, int random_count) {
   std::vector<Frame> frames;
   if (input.empty()) {
-    for (int seed = 0; seed < random_count; ++seed)
+    for (int seed = 0; seed < random_count; ++seed) {
       frames.push_back(random_frame(model.inputs, shapes, seed));
+    }
     return frames;
   }
   const FrameFiles files(input, model.inputs);

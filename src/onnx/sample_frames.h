@@ -1,3 +1,4 @@
+// Chooses the frames with which a model is profiled, checked and timed.
 #pragma once
 
 #include <vector>
@@ -7,8 +8,8 @@
 
 namespace parapipe {
 
-/// Up to `most` frames from `input`. If that is empty: `random_count` different seeded ones, sized
-/// by `shapes` where the model leaves sizes open.
+/// Returns up to `most` frames from the path `input`. If that path is empty, returns `random_count`
+/// different random frames instead, which take their open sizes from `shapes`.
 std::vector<Frame> sample_frames(const Model& model, const Path& input, const InputShapes& shapes,
                                  int most, int random_count);
 

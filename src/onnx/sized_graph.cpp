@@ -5,16 +5,18 @@
 namespace parapipe {
 namespace {
 
-/// With the inputs' types, and without those that follow from a size that is not sure.
-FixedTypes completed(FixedTypes types, const Model& model) {
-  for (const std::string& tensor : tensors_of_unsure_size(model.onnx->proto.graph()))
+/// Removes the types that shape inference may have got wrong, and adds those of the model's inputs.
+FixedTypes trusted_types(FixedTypes types, const Model& model) {
+  for (const std::string& tensor : tensors_of_unsure_size(model.onnx->proto.graph())) {
     types.erase(tensor);
+  }
   for (const Port& port : model.inputs) {
     types[port.name] = {port.type, port.sizes()};
   }
   return types;
 }
 
+/// Replaces each Shape node whose input has a fixed size with a Constant that holds its result.
 OnnxModel with_shapes_as_constants(OnnxModel model, const FixedTypes& types) {
   for (onnx::NodeProto& node : *model.proto.mutable_graph()->mutable_node()) {
     if (!is_standard(node, "Shape")) continue;
@@ -22,6 +24,7 @@ OnnxModel with_shapes_as_constants(OnnxModel model, const FixedTypes& types) {
     if (found == types.end()) continue;
     const Shape& shape = found->second.shape;
     if (shape.empty() || contains(shape, -1)) continue;
+
     const int64_t rank = isize(shape);
     const auto position = [&](const char* name, int64_t absent) {
       const int64_t given = integer_attribute(node, name, absent);
@@ -30,6 +33,7 @@ OnnxModel with_shapes_as_constants(OnnxModel model, const FixedTypes& types) {
     const int64_t start = position("start", 0);
     const Shape sizes(shape.begin() + start,
                       shape.begin() + std::max(start, position("end", rank)));
+
     node.set_op_type("Constant");
     node.clear_input();
     node.clear_attribute();
@@ -41,7 +45,7 @@ OnnxModel with_shapes_as_constants(OnnxModel model, const FixedTypes& types) {
 }  // namespace
 
 SizedGraph::SizedGraph(const Model& model, FixedTypes types)
-    : types_(completed(std::move(types), model)),
+    : types_(trusted_types(std::move(types), model)),
       onnx(with_shapes_as_constants(*model.onnx, types_)),
       index(graph()),
       constant(find_constant_nodes(onnx.proto, index)),
@@ -56,8 +60,9 @@ SizedGraph::SizedGraph(const Model& model, FixedTypes types)
 
 const TensorType* SizedGraph::type(const std::string& tensor) const {
   const auto found = types_.find(tensor);
-  if (found == types_.end() || (found->second.shape.empty() && !is_constant(tensor)))
+  if (found == types_.end() || (found->second.shape.empty() && !is_constant(tensor))) {
     return nullptr;
+  }
   return &found->second;
 }
 

@@ -1,3 +1,5 @@
+// A model's graph together with the sizes of its tensors, which is what the code for splitting
+// works on.
 #pragma once
 
 #include <map>
@@ -12,10 +14,13 @@
 
 namespace parapipe {
 
-/// A model's graph with the sizes that hold for every frame. Each Shape node whose input has a
-/// fixed size is a constant here, with no inputs. Nodes keep their positions.
+/// A model's graph with the sizes that hold for every frame.
+///
+/// A Shape node whose input has a fixed size is replaced by a Constant. Otherwise, reading the
+/// shape of a split tensor would force its parts to be joined. All nodes keep their positions, so
+/// Operator::nodes is still valid.
 class SizedGraph {
-  // First, because the public members are made from them.
+  // These are declared first because the public members are initialised from them.
   FixedTypes types_;
   std::unordered_map<std::string, const onnx::TensorProto*> initializers_;
 
@@ -23,17 +28,18 @@ class SizedGraph {
   SizedGraph(const Model& model, FixedTypes types);
 
   const onnx::GraphProto& graph() const { return onnx.proto.graph(); }
-  /// Null if the rank is unknown.
+  /// Returns a tensor's type, or null if even its rank is unknown.
   const TensorType* type(const std::string& tensor) const;
+  /// Returns whether the tensor has the same values in every frame.
   bool is_constant(const std::string& tensor) const;
-  /// The values of a small initializer.
+  /// Returns the values of a small numeric initializer, or nothing for any other tensor.
   std::optional<std::vector<double>> values(const std::string& tensor) const;
 
   const OnnxModel onnx;
   const GraphIndex index;
-  /// By node.
+  /// For each node, whether it gives the same values in every frame.
   const std::vector<bool> constant;
-  /// Of the default domain.
+  /// The version of ONNX's standard operator set that the model uses.
   int64_t opset = 0;
 };
 

@@ -11,15 +11,22 @@
 namespace parapipe {
 namespace {
 
-class Splitter {
+/// Rewrites a graph so that split operators are computed in parts.
+///
+/// Each part gets copies of its operator's nodes, with their inputs narrowed to what the part
+/// reads. An input that was itself split along the same axis is taken straight from its parts, so a
+/// chain of split operators never assembles the tensors in between. Rather than work out which
+/// readers still need a whole tensor, the splitter joins every split tensor under its original
+/// name, and lets normalise() drop the joins that nothing reads.
+class ModelSplitter {
  public:
-  Splitter(const Model& model, const FixedTypes& types)
+  ModelSplitter(const Model& model, const FixedTypes& types)
       : model_(model), sized_(model, types), onnx_(sized_.onnx), operators_(model.operators) {
     for (const onnx::NodeProto& node : sized_.graph().node()) {
-      taken_.insert(node.output().begin(), node.output().end());
+      used_names_.insert(node.output().begin(), node.output().end());
     }
-    for (std::string& name : initializer_names(sized_.graph())) taken_.insert(std::move(name));
-    for (const Port& port : model.inputs) taken_.insert(port.name);
+    for (std::string& name : initializer_names(sized_.graph())) used_names_.insert(std::move(name));
+    for (const Port& port : model.inputs) used_names_.insert(port.name);
   }
 
   Model split(const std::vector<Split>& splits) {
@@ -27,79 +34,95 @@ class Splitter {
     for (int op = 0; op < isize(operators_); ++op) {
       for (const int node : std::exchange(operators_[op].nodes, {})) owner[node] = op;
     }
+
     std::set<int> replaced;
     for (const Split& split : splits) {
       replaced.insert(split.op);
-      name_parts(split);
+      name_part_tensors(split);
     }
+
     graph().clear_node();
     for (int node = 0; node < isize(owner); ++node) {
-      if (!replaced.contains(owner[node])) add(sized_.graph().node(node), owner[node]);
+      if (!replaced.contains(owner[node])) add_tagged_node(sized_.graph().node(node), owner[node]);
     }
     for (const Split& split : splits) {
       for (int part = 0; part < isize(split.parts); ++part) add_part(split, part);
     }
-    for (const auto& [tensor, parts] : parts_) add_whole(tensor, parts);
+    for (const auto& [tensor, parts] : parts_of_tensor_) add_whole_tensor(tensor, parts);
     return result();
   }
 
  private:
-  struct Parts {
+  /// A tensor that a split operator produces, and the names of the tensors that hold its parts.
+  struct TensorParts {
     const Split* split;
     std::vector<std::string> tensors;
   };
 
   onnx::GraphProto& graph() { return *onnx_.proto.mutable_graph(); }
 
-  std::string fresh(std::string name) {
-    while (!taken_.insert(name).second) name += '\'';
+  std::string unused_name(std::string name) {
+    while (!used_names_.insert(name).second) name += '\'';
     return name;
   }
 
-  /// Sorting moves the nodes, so each carries its operator's number.
-  void add(onnx::NodeProto node, int op) {
+  /// Appends a node that belongs to operator `op`, or to none. normalise() will reorder and drop
+  /// nodes, so each node carries its operator's number in its doc string until result() reads it.
+  void add_tagged_node(onnx::NodeProto node, int op) {
     node.set_doc_string(op == kNone ? "" : std::to_string(op));
     *graph().add_node() = std::move(node);
   }
 
-  void name_parts(const Split& split) {
+  void name_part_tensors(const Split& split) {
     for (const int node : model_.operators[split.op].nodes) {
       for (const std::string& tensor : sized_.graph().node(node).output()) {
-        Parts& parts = parts_[tensor] = {&split, {}};
+        TensorParts& parts = parts_of_tensor_[tensor] = {&split, {}};
         for (int part = 0; part < isize(split.parts); ++part) {
-          parts.tensors.push_back(fresh(fmt::format("{} part {}", tensor, part)));
+          parts.tensors.push_back(unused_name(fmt::format("{} part {}", tensor, part)));
         }
       }
     }
   }
 
+  /// Appends the nodes of one part, and makes the part a new operator.
   void add_part(const Split& split, int part) {
     const Span span = split.parts[part].span;
     const AddIntegers add_integers = [&](const std::vector<int64_t>& values) {
-      return (*graph().add_initializer() = integers(fresh(split.parts[part].name), values)).name();
+      return (*graph().add_initializer() = integers(unused_name(split.parts[part].name), values))
+          .name();
     };
     for (const int position : model_.operators[split.op].nodes) {
       onnx::NodeProto node = sized_.graph().node(position);
       const AxisRule rule = rule_for(sized_, node, split.axis).value();
+
       for (int i = 0; i < node.input_size(); ++i) {
-        const auto inner = parts_.find(node.input(i));
-        if (inner != parts_.end() && inner->second.split == &split) {
+        const auto inner = parts_of_tensor_.find(node.input(i));
+        const bool is_from_same_operator =
+            inner != parts_of_tensor_.end() && inner->second.split == &split;
+        if (is_from_same_operator) {
           node.set_input(i, inner->second.tensors[part]);
         } else if (const auto& reach = rule.inputs[i]) {
-          node.set_input(i, narrowed(node.input(i), *reach, reach->of(span, rule.step), part));
+          node.set_input(i,
+                         narrowed_input(node.input(i), *reach, reach->of(span, rule.step), part));
         }
       }
-      for (std::string& tensor : *node.mutable_output()) tensor = parts_.at(tensor).tensors[part];
+
+      for (std::string& tensor : *node.mutable_output()) {
+        tensor = parts_of_tensor_.at(tensor).tensors[part];
+      }
       if (rule.mend) rule.mend(node, span, add_integers);
       node.set_name(node.output(0));
-      add(std::move(node), isize(operators_));
+      add_tagged_node(std::move(node), isize(operators_));
     }
     operators_.push_back({split.parts[part].name, model_.operators[split.op].type});
   }
 
-  std::vector<Gather::Source> sources_of(const Parts& parts, Span needed, int own) const {
+  /// Returns the spans of the parts from which `needed` is assembled. `needed` counts positions in
+  /// the whole tensor, whereas each returned span counts from the start of its part.
+  std::vector<Gather::Source> sources_of(const TensorParts& parts, Span needed,
+                                         int own_part) const {
     std::vector<Gather::Source> sources;
-    for (const auto& [part, span] : shares_of(*parts.split, needed, own)) {
+    for (const auto& [part, span] : shares_of(*parts.split, needed, own_part)) {
       const Span held = parts.split->parts[part].span;
       sources.push_back(
           {parts.tensors[part], held.length(), {span.from - held.from, span.to - held.from}});
@@ -107,70 +130,68 @@ class Splitter {
     return sources;
   }
 
-  /// The name of a tensor that holds just `needed`. It follows formats/parts.cpp, so that no piece
-  /// reads what its task does not wait for.
-  std::string narrowed(const std::string& tensor, const Reach& reach, Span needed, int own) {
+  /// Returns the name of a tensor that holds just the span `needed` of `tensor`, and adds the nodes
+  /// that assemble it if there are none yet.
+  ///
+  /// The parts that it reads must be the same ones that formats/parts.cpp makes the reader depend
+  /// on. Otherwise a piece could read a tensor that its task does not wait for. Both therefore use
+  /// shares_of().
+  std::string narrowed_input(const std::string& tensor, const Reach& reach, Span needed,
+                             int own_part) {
     if (needed.length() == reach.size) return tensor;
-    const auto parts = parts_.find(tensor);
-    const bool is_aligned = parts != parts_.end() && parts->second.split->axis == reach.axis;
+
+    const auto parts = parts_of_tensor_.find(tensor);
+    const bool is_split_along_same_axis =
+        parts != parts_of_tensor_.end() && parts->second.split->axis == reach.axis;
     std::vector<Gather::Source> sources = {{tensor, reach.size, needed}};
-    if (is_aligned) sources = sources_of(parts->second, needed, own);
+    if (is_split_along_same_axis) sources = sources_of(parts->second, needed, own_part);
     if (sources.size() == 1 && sources[0].size == needed.length()) return sources[0].tensor;
 
-    std::string& name = narrowed_[{reach.axis, sources}];
+    std::string& name = gathered_names_[{reach.axis, sources}];
     if (name.empty()) {
-      name = fresh(fmt::format("{} [{}, {})", tensor, needed.from, needed.to));
+      name = unused_name(fmt::format("{} [{}, {})", tensor, needed.from, needed.to));
       add_gather({name, reach.axis, std::move(sources)}, tensor);
     }
     return name;
   }
 
-  /// Under the tensor's own name. Most have no reader, and are dropped.
-  void add_whole(const std::string& tensor, const Parts& parts) {
+  /// Joins all parts of a tensor under its original name.
+  void add_whole_tensor(const std::string& tensor, const TensorParts& parts) {
     const Span all{0, parts.split->parts.back().span.to};
     add_gather({tensor, parts.split->axis, sources_of(parts, all, kNone)}, tensor);
   }
 
+  /// Appends the nodes for a gather from the tensor `whole`. Gathers of variable float32 tensors
+  /// are also recorded in the model, so that a backend can do them in its own layout.
   void add_gather(Gather gather, const std::string& whole) {
-    add_gather_nodes(graph(), sized_.opset, gather, [&](auto& name) { return fresh(name); });
+    add_gather_nodes(graph(), sized_.opset, gather, [&](auto& name) { return unused_name(name); });
     const TensorType* type = sized_.type(whole);
     if (type == nullptr || type->type != DType::kFloat32 || sized_.is_constant(whole)) return;
     gather.whole_shape = type->shape;
     gathers_.push_back(std::move(gather));
   }
 
+  /// Sorts and prunes the new graph, and works out its operators' nodes and edges again.
   Model result() {
     normalise(onnx_);
     const GraphIndex index(graph());
-    const std::vector<bool> constant = find_constant_nodes(onnx_.proto, index);
-    std::vector<int> owner;
-    for (const onnx::NodeProto& node : graph().node()) {
-      owner.push_back(node.doc_string().empty() ? kNone : std::stoi(node.doc_string()));
-      if (owner.back() != kNone) operators_[owner.back()].nodes.push_back(isize(owner) - 1);
-    }
-    Model split = model_;
-    split.edges.clear();
-    split.fixed_types = nullptr;
-    std::vector<Edge> edges;
-    for (int op = 0; op < isize(operators_); ++op) {
-      std::set<std::string> seen;
-      for (std::vector<int> nodes = operators_[op].nodes; !nodes.empty();) {
-        const int node = nodes.back();
-        nodes.pop_back();
-        for (const std::string& tensor : index.reads[node]) {
-          const int maker = index.producer(tensor);
-          if (maker == kNone || constant[maker] || owner[maker] == op) continue;
-          if (!seen.insert(tensor).second) continue;
-          if (owner[maker] == kNone || is_dequantize(graph().node(maker))) {
-            nodes.push_back(maker);
-          } else {
-            split.edges.push_back({owner[maker], op, tensor});
-            edges.push_back({owner[maker], op});
-          }
-        }
-      }
+
+    std::vector<int> operator_of_node;
+    for (int node = 0; node < graph().node_size(); ++node) {
+      const std::string& tag = graph().node(node).doc_string();
+      const int op = tag.empty() ? kNone : std::stoi(tag);
+      operator_of_node.push_back(op);
+      if (op != kNone) operators_[op].nodes.push_back(node);
     }
     std::erase_if(gathers_, [&](auto& gather) { return index.producer(gather.tensor) == kNone; });
+
+    Model split = model_;
+    split.fixed_types = nullptr;
+    split.edges = find_tensor_edges(index, operator_of_node);
+
+    std::vector<Edge> edges;
+    edges.reserve(split.edges.size());
+    for (const TensorEdge& edge : split.edges) edges.push_back({edge.from, edge.to});
     split.dag = Dag(isize(operators_), std::move(edges));
     split.operators = std::move(operators_);
     split.gathers = std::move(gathers_);
@@ -178,20 +199,50 @@ class Splitter {
     return split;
   }
 
+  /// Returns the tensors that pass between operators. The nodes of a gather and DequantizeLinear
+  /// nodes are computed by whoever reads them, so the search looks through them to the operators
+  /// behind.
+  std::vector<TensorEdge> find_tensor_edges(const GraphIndex& index,
+                                            const std::vector<int>& operator_of_node) {
+    const std::vector<bool> constant = find_constant_nodes(onnx_.proto, index);
+    std::vector<TensorEdge> edges;
+    for (int op = 0; op < isize(operators_); ++op) {
+      std::set<std::string> seen;
+      std::vector<int> unvisited = operators_[op].nodes;
+      while (!unvisited.empty()) {
+        const int node = unvisited.back();
+        unvisited.pop_back();
+        for (const std::string& tensor : index.reads[node]) {
+          const int producer = index.producer(tensor);
+          if (producer == kNone || constant[producer] || operator_of_node[producer] == op) continue;
+          if (!seen.insert(tensor).second) continue;
+
+          if (operator_of_node[producer] == kNone || is_dequantize(graph().node(producer))) {
+            unvisited.push_back(producer);
+          } else {
+            edges.push_back({operator_of_node[producer], op, tensor});
+          }
+        }
+      }
+    }
+    return edges;
+  }
+
   const Model& model_;
   SizedGraph sized_;
   OnnxModel onnx_;
   std::vector<Operator> operators_;
-  std::unordered_set<std::string> taken_;
-  std::map<std::string, Parts> parts_;
-  std::map<std::pair<int, std::vector<Gather::Source>>, std::string> narrowed_;
+  std::unordered_set<std::string> used_names_;
+  std::map<std::string, TensorParts> parts_of_tensor_;
+  /// The tensors gathered so far, by axis and sources, so that readers of the same span share one.
+  std::map<std::pair<int, std::vector<Gather::Source>>, std::string> gathered_names_;
   std::vector<Gather> gathers_;
 };
 
 }  // namespace
 
 Model split_model(const Model& model, const FixedTypes& types, const std::vector<Split>& splits) {
-  return Splitter(model, types).split(splits);
+  return ModelSplitter(model, types).split(splits);
 }
 
 void add_gather_nodes(onnx::GraphProto& graph, int64_t opset, const Gather& gather,
@@ -201,7 +252,10 @@ void add_gather_nodes(onnx::GraphProto& graph, int64_t opset, const Gather& gath
   for (const Gather::Source& source : gather.sources) {
     slices.push_back(source.tensor);
     const bool is_only = gather.sources.size() == 1;
+    // A source that is used whole goes into the Concat directly. A lone source has no Concat, so
+    // its Slice produces the result.
     if (source.span.length() == source.size && !is_only) continue;
+
     slices.back() = is_only ? gather.tensor : fresh(gather.tensor + " slice");
     onnx::NodeProto& slice = add_node(graph, "Slice", {source.tensor}, slices.back());
     for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int64_t>>{
@@ -214,8 +268,9 @@ void add_gather_nodes(onnx::GraphProto& graph, int64_t opset, const Gather& gath
       }
     }
   }
-  if (slices.size() > 1)
+  if (slices.size() > 1) {
     set_integer(add_node(graph, "Concat", slices, gather.tensor), "axis", gather.axis);
+  }
 }
 
 }  // namespace parapipe

@@ -1,3 +1,5 @@
+// Carries out a lane's splits by rewriting the model's graph. The result is an ordinary ONNX model,
+// so an engine needs to know nothing about splits.
 #pragma once
 
 #include <vector>
@@ -7,12 +9,14 @@
 
 namespace parapipe {
 
-/// The model with each split operator's nodes copied for every part, and with its operators
-/// numbered as in formats/parts.h. The splits must be valid for find_divisions() of these types.
-/// The nodes that gather what a reader needs belong to no operator.
+/// Returns the model with the nodes of each split operator replaced by one copy for each part. The
+/// parts become operators, numbered as formats/parts.h describes. The Slice and Concat nodes that
+/// assemble what a reader needs belong to no operator. The splits must be among those that
+/// find_divisions() allows for the same `types`.
 Model split_model(const Model& model, const FixedTypes& types, const std::vector<Split>& splits);
 
-/// Appends the nodes that make `gather.tensor`. `fresh` turns a wish into an unused name.
+/// Appends the Slice and Concat nodes that assemble `gather.tensor`. `fresh` takes a suggested name
+/// for a new tensor, and returns a name that is not yet in use.
 void add_gather_nodes(onnx::GraphProto& graph, int64_t opset, const Gather& gather,
                       const std::function<std::string(const std::string&)>& fresh);
 

@@ -22,6 +22,8 @@ double product(const Shape& shape, int from = 0) {
                          std::multiplies<>());
 }
 
+/// Adds one node's arithmetic to `work`. A node with no formula of its own counts one operation for
+/// each element.
 void add_flops(const onnx::NodeProto& node, const Types& types, Work& work) {
   const auto shape = [&](const auto& names, int index) {
     const auto found = index < names.size() ? types.find(names[index]) : types.end();
@@ -43,9 +45,9 @@ void add_flops(const onnx::NodeProto& node, const Types& types, Work& work) {
   } else if (is_any(node, {"ConvTranspose"})) {
     work.flops += 2 * product(first) * product(shape(node.input(), 1), 1);
   } else if (is_any(node, {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm"}) && !first.empty()) {
-    work.flops += 2 * outputs *
-                  static_cast<double>(integer_attribute(node, "transA", 0) == 1 ? first.front()
-                                                                                : first.back());
+    const bool is_transposed = integer_attribute(node, "transA", 0) == 1;
+    const int64_t inner_size = is_transposed ? first.front() : first.back();
+    work.flops += 2 * outputs * static_cast<double>(inner_size);
   } else if (is_any(node, {"MaxPool", "AveragePool", "LpPool"})) {
     work.flops += outputs * product(integers_attribute(node, "kernel_shape"));
   } else if (is_any(node, {"LSTM", "GRU", "RNN"}) && !first.empty()) {
@@ -86,15 +88,18 @@ std::vector<Work> count_work(const Model& model, Types types) {
     for (const int node : op.nodes) work.node_types.push_back(graph.node(node).op_type());
     if (op.nodes.empty()) continue;
     const onnx::NodeProto& head = graph.node(op.nodes.front());
-    if (is_any(head, {"Shape", "Size", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"}))
+    // These only read or change a shape, and cost nothing.
+    if (is_any(head, {"Shape", "Size", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"})) {
       continue;
+    }
 
     for (const int node : op.nodes) add_flops(graph.node(node), types, work);
-    // The joined nodes work on the head's result as it is made, and move nothing more.
+    // The fused nodes work on the first node's result while it is in cache, so they add no traffic.
     double read = 0;
     double written = 0;
-    for (const std::string& name : std::set(head.input().begin(), head.input().end()))
+    for (const std::string& name : std::set(head.input().begin(), head.input().end())) {
       read += bytes(name);
+    }
     for (const std::string& name : graph.node(op.nodes.back()).output()) written += bytes(name);
     work.bytes = written + (is_any(head, {"Gather", "Slice"}) ? written : read);
   }

@@ -1,4 +1,5 @@
-// How much arithmetic and memory traffic each operator needs, from the sizes of its tensors.
+// Counts the arithmetic and the memory traffic of each operator, from the sizes of its tensors. A
+// modelled cost table is made by dividing these by the rates in a SoC file.
 #pragma once
 
 #include <map>
@@ -11,21 +12,22 @@
 namespace parapipe {
 
 struct Work {
-  /// A multiply-add counts as two.
+  /// The number of floating-point operations. A multiply-add counts as two.
   double flops = 0;
-  /// The part of `flops` in plain 3x3 convolutions of stride 1, which have faster algorithms.
+  /// The share of `flops` that is in 3x3 convolutions with stride 1 and no groups or dilation.
+  /// Engines have faster algorithms for those, such as Winograd's.
   double flops_3x3 = 0;
-  /// Read and written, weights included.
+  /// The bytes read and written, including the weights.
   double bytes = 0;
   /// The types of the operator's nodes.
   std::vector<std::string> node_types;
 };
 
-/// The inner tensors whose types count_work() needs.
+/// Returns the tensors whose types count_work() needs, other than the model's inputs and weights.
 std::vector<std::string> tensors_to_size(const Model& model);
 
-/// By operator. `types` holds those tensors and the model's inputs. The nodes inside control flow
-/// and local functions are not counted.
+/// Returns the work of each operator. `types` must hold the model's inputs and the tensors from
+/// tensors_to_size(). Nodes inside control flow and local functions are not counted.
 std::vector<Work> count_work(const Model& model, std::map<std::string, TensorType> types);
 
 }  // namespace parapipe
