@@ -5,8 +5,11 @@
 namespace parapipe {
 
 Span Reach::of(Span made, int64_t step) const {
-  const int64_t from = std::clamp<int64_t>(made.from / step * stride - before, 0, size - 1);
-  return {from, std::clamp((made.to + step - 1) / step * stride + after, from + 1, size)};
+  const int64_t first_step = made.from / step;
+  const int64_t end_step = (made.to + step - 1) / step;
+  const int64_t from = std::clamp<int64_t>(first_step * stride - before, 0, size - 1);
+  const int64_t to = std::clamp<int64_t>(end_step * stride + after, from + 1, size);
+  return {from, to};
 }
 
 const Division* Divisibility::along(int axis) const {
@@ -22,6 +25,8 @@ std::vector<Share> shares_of(const Split& split, Span needed, int own) {
     const auto first = std::ranges::find_if(split.parts, holds, &Part::span);
     ensure(first != split.parts.end(), "the parts cover the result");
     const int part = holds(own_span) ? own : static_cast<int>(first - split.parts.begin());
+
+    // Stay with this part as far as it goes, but change to the reader's own part where that begins.
     int64_t to = std::min(needed.to, split.parts[part].span.to);
     if (own_span.from > at) to = std::min(to, own_span.from);
     shares.push_back({part, {at, to}});

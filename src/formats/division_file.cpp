@@ -3,7 +3,7 @@
 namespace parapipe {
 namespace {
 
-/// Small enough that the product of two fits.
+/// The limit on positions and sizes. It is small enough that the product of two fits in 64 bits.
 constexpr long long kLongestAxis = 1LL << 31;
 constexpr int kMostAxes = 64;
 
@@ -41,11 +41,11 @@ Division read_division(const JsonValue& entry, int op, const NameIndex& operator
 std::vector<Divisibility> read_divisibility(const std::vector<JsonValue>& entries,
                                             const NameIndex& operators, const Dag& dag) {
   std::vector<Divisibility> divides(entries.size());
-  bool any = false;
+  bool has_any_field = false;
   for (int op = 0; op < isize(entries); ++op) {
     const auto constant = entries[op].find("constant");
     const auto ways = entries[op].find("divides");
-    any = any || constant || ways;
+    has_any_field = has_any_field || constant || ways;
     divides[op].is_constant = constant && constant->flag();
     for (const JsonValue& way : ways ? ways->items() : std::vector<JsonValue>{}) {
       Division division = read_division(way, op, operators, dag);
@@ -53,18 +53,20 @@ std::vector<Divisibility> read_divisibility(const std::vector<JsonValue>& entrie
       divides[op].ways.push_back(std::move(division));
     }
   }
+
+  // A reader and its source each state the size of the axis between them, and must agree.
   for (int op = 0; op < isize(entries); ++op) {
     for (const Division& division : divides[op].ways) {
       for (const auto& [source, reach] : division.reads) {
-        const Division* theirs = divides[source].along(reach.axis);
-        if (theirs == nullptr || theirs->size == reach.size) continue;
+        const Division* source_division = divides[source].along(reach.axis);
+        if (source_division == nullptr || source_division->size == reach.size) continue;
         entries[op]["divides"].refuse_here(
             fmt::format("axis {} of '{}' has size {} here, and {} in its own entry", reach.axis,
-                        operators.names()[source], reach.size, theirs->size));
+                        operators.names()[source], reach.size, source_division->size));
       }
     }
   }
-  return any ? divides : std::vector<Divisibility>{};
+  return has_any_field ? divides : std::vector<Divisibility>{};
 }
 
 void add_divisibility(const PlanScope& scope, int op, Json& entry) {

@@ -19,7 +19,8 @@ std::string joined_names(const std::set<int>& processors, const PlanScope& scope
   return fmt::format("{}", fmt::join(names, "+"));
 }
 
-/// "gpu > big+little": the processors of each stage, or of the whole lane if it has many stages.
+/// Lists the processors of each stage, as in "gpu > big+little". A lane with many stages gets a
+/// single list of all its processors.
 std::string outline(const Lane& lane, const PlanScope& scope) {
   const bool by_stage = lane.stage_count() <= kMostStagesNamed;
   std::vector<std::set<int>> processors(by_stage ? lane.stage_count() : 1);
@@ -76,6 +77,7 @@ std::string describe(const Plan& plan, const PlanScope& scope) {
     if (isize(plan.lanes) > kMostLanesNamed) lanes.emplace_back("...");
     return fmt::format("{} replicas: {}", plan.lanes.size(), fmt::join(lanes, " | "));
   }
+
   const Lane& lane = plan.lanes.front();
   std::string text = outline(lane, scope);
   if (lane.tasks.size() == 1) return "uncut on " + text;

@@ -1,3 +1,6 @@
+// A plan in memory: which processor runs which operators, in what order, and how fast that is
+// expected to be. Operators and processors are indices into a PlanScope. plan_file.h converts to
+// and from the file, which uses names.
 #pragma once
 
 #include <optional>
@@ -7,7 +10,7 @@
 
 namespace parapipe {
 
-/// Operators run in one call on one processor. Indices refer to a PlanScope.
+/// A group of operators that run in one call on one processor.
 struct Task {
   int processor = 0;
   std::vector<int> operators;
@@ -16,63 +19,72 @@ struct Task {
   bool operator==(const Task&) const = default;
 };
 
-/// One copy of the model. Tasks are listed stage after stage, every input made before its use.
+/// One complete copy of the model, cut into tasks. A frame passes through exactly one lane.
 struct Lane {
+  /// How many frames the lane may work on at the same time.
   int frames_in_flight = 1;
+  /// The tasks, stage after stage. Each comes after all the tasks whose results it reads.
   std::vector<Task> tasks;
-  /// If there are any, the tasks' numbers are as in parts.h.
+  /// The operators that this lane computes in parts. Tasks refer to a part by an index after those
+  /// of the operators, as parts.h describes.
   std::vector<Split> splits;
 
   int stage_count() const { return tasks.empty() ? 0 : tasks.back().stage + 1; }
   bool operator==(const Lane&) const = default;
 };
 
-/// A plan's steady state with frames always waiting.
+/// The predicted figures of a plan in its steady state, when new frames are always waiting.
 struct Prediction {
-  /// From admission to delivery, for the slowest frame.
+  /// The time from when a lane takes a frame until its result is delivered, for the slowest frame.
   double latency_ms = 0;
-  /// Of a frame alone.
+  /// The latency of a frame that has the machine to itself.
   double unloaded_latency_ms = 0;
   double fps = 0;
-  /// For each frame, idle power included.
+  /// The energy for each frame, including idle power. It is absent if energies are unknown.
   std::optional<double> energy_mj;
 
   double power_w() const { return energy_mj.value_or(0) * fps / 1000; }
 };
 
-/// The same steady state, as timed over several turns.
+/// The figures of a plan in the same steady state, as measured over several trials.
 struct Measurement {
+  /// The median and the 99th percentile of the latency, over all frames.
   double p50_ms = 0;
   double p99_ms = 0;
-  /// The median of the slowest lane's frames: what Prediction::latency_ms predicts.
+  /// The median latency in the slowest lane. This is the figure to compare with
+  /// Prediction::latency_ms.
   double latency_ms = 0;
-  /// The median over the turns.
+  /// The median of the trials' frame rates.
   double fps = 0;
-  /// The interquartile range of the turns' frame rates, as a fraction of their median.
+  /// The interquartile range of the trials' frame rates, as a fraction of their median.
   double spread = 0;
+  /// The number of frames that were timed.
   int frames = 0;
 };
 
+/// A way to run a model. If it has several lanes, they are replicas that share no unit.
 struct Plan {
   std::vector<Lane> lanes;
   Prediction predicted;
 };
 
-/// The lane that runs every operator in one task.
+/// Returns the lane that runs every operator in one task on `processor`.
 Lane uncut_lane(const Dag& dag, int processor);
 
-/// For each operator, the index of its task.
+/// Returns the index of each operator's task, or kNone for an operator that is in no task.
 std::vector<int> task_of_each_operator(const std::vector<Task>& tasks, int operator_count);
 
-/// Which tasks feed which.
+/// Returns the graph whose nodes are the tasks. It has an edge for each edge between operators of
+/// different tasks.
 Dag task_graph(const std::vector<Task>& tasks, const Dag& operators);
 
+/// Returns all the units that the lane's tasks use.
 UnitSet units_of(const Lane& lane, const PlanScope& scope);
 
-/// The processors that the tasks use, in order of first use.
+/// Returns the processors that the tasks use, in order of first use.
 std::vector<int> processors_of(const std::vector<Task>& tasks);
 
-/// A few words on the plan's shape, such as "gpu > big+little, 14 tasks, 2 in flight".
+/// Summarises the plan's shape for the user, as in "gpu > big+little, 14 tasks, 2 in flight".
 std::string describe(const Plan& plan, const PlanScope& scope);
 
 }  // namespace parapipe

@@ -34,13 +34,16 @@ PlanFile::PlanFile(JsonValue document) : document_(std::move(document)) {
                         "processors", "lanes", "predicted", "measured"});
   origin_ = read_origin(document_);
   if (const auto list = document_.find("processors")) processors_ = read_processors(*list);
+
   for (const JsonValue& lane : document_["lanes"].some_items(kMostUnits)) {
     lane.allow_only({"frames_in_flight", "stages", "splits"});
     const std::vector<JsonValue> stages = lane["stages"].some_items(kMostOperators);
+    // By default a lane has one frame in flight for each stage.
     const auto given = lane.find("frames_in_flight");
     const long long frames = given ? given->integer(1, kMostFramesInFlight)
                                    : std::min(isize(stages), kMostFramesInFlight);
     lanes_.push_back({lane, static_cast<int>(frames), {}});
+
     for (int stage = 0; stage < isize(stages); ++stage) {
       stages[stage].allow_only({"tasks"});
       for (const JsonValue& task : stages[stage]["tasks"].some_items(kMostOperators)) {
@@ -86,8 +89,9 @@ Plan PlanFile::look_up_names(const PlanScope& scope) const {
   for (const LaneEntry& entry : lanes_) {
     Lane& lane = plan.lanes.emplace_back(Lane{entry.frames_in_flight, {}});
     NameIndex operators("operator", scope.operator_names);
-    if (const auto splits = entry.value.find("splits"))
+    if (const auto splits = entry.value.find("splits")) {
       lane.splits = read_splits(*splits, operators);
+    }
     for (const auto& [value, stage] : entry.tasks) {
       Task& task = lane.tasks.emplace_back(Task{processors.find(value["processor"]), {}, stage});
       for (const JsonValue& name : value["operators"].items()) {
@@ -102,7 +106,8 @@ void PlanFile::report(const PlanFault& fault) const {
   if (fault.lane == kNone) document_.refuse_here(fault.problem);
   const LaneEntry& lane = lanes_[fault.lane];
   if (fault.split != kNone) lane.value["splits"].items()[fault.split].refuse_here(fault.problem);
-  (fault.task == kNone ? lane.value : lane.tasks[fault.task].value).refuse_here(fault.problem);
+  if (fault.task != kNone) lane.tasks[fault.task].value.refuse_here(fault.problem);
+  lane.value.refuse_here(fault.problem);
 }
 
 Json prediction_json(const Prediction& predicted) {

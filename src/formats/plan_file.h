@@ -1,4 +1,4 @@
-// The parapipe-plan file format. docs/formats.md describes it.
+// Reads and writes the parapipe-plan file format, which docs/formats.md describes.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -13,22 +13,28 @@ namespace parapipe {
 
 struct PlanFault;
 
-/// A plan as it is written, with names. Every method throws InputError with the place in the file.
+/// A plan as it is written in a file, where operators and processors have names.
+///
+/// Reading takes two steps, because the file itself says which input shapes and processors it
+/// needs. The constructor checks the file's structure. The caller then builds a PlanScope, and
+/// resolve() turns the names into indices. Every method reports a problem by throwing InputError
+/// with the place in the file.
 class PlanFile {
  public:
   explicit PlanFile(JsonValue document);
 
   const JsonValue& document() const { return document_; }
   const Origin& origin() const { return origin_; }
-  /// The processors as the planner knew them. A hand-written plan usually has none.
+  /// Returns the processors as the planner recorded them. A hand-written plan usually has none.
   const std::vector<Processor>& recorded_processors() const { return processors_; }
-  /// Where each processor is first named.
+  /// Returns the name of each processor that the tasks use, at its first appearance in the file.
   std::vector<JsonValue> processor_names() const;
 
   bool has_splits() const;
 
-  /// The validated plan, with indices into the scope and no prediction.
+  /// Returns the validated plan, with indices into `scope` and no prediction.
   Plan resolve(const PlanScope& scope) const;
+  /// Does the same, and also checks that each processor can run the operators that it is given.
   Plan resolve(const CostTable& table) const;
 
  private:
@@ -42,6 +48,7 @@ class PlanFile {
     std::vector<TaskEntry> tasks;
   };
   Plan look_up_names(const PlanScope& scope) const;
+  /// Throws InputError at the place in the file that the fault refers to.
   [[noreturn]] void report(const PlanFault& fault) const;
 
   JsonValue document_;
@@ -50,11 +57,13 @@ class PlanFile {
   std::vector<LaneEntry> lanes_;
 };
 
+/// Returns the value of a plan's "predicted" field.
 nlohmann::ordered_json prediction_json(const Prediction& predicted);
 
+/// Returns the value of a plan's "measured" field.
 nlohmann::ordered_json measurement_json(const Measurement& measured);
 
-/// The plan's file, to which the caller may add "measured".
+/// Returns the content of the plan's file. The caller may add a "measured" field before writing it.
 nlohmann::ordered_json plan_json(const Plan& plan, const CostTable& table);
 
 }  // namespace parapipe

@@ -23,10 +23,10 @@ Rates read_rates(const JsonValue& entry) {
   if (const auto watts = entry.find("active_w")) rates.active_w = watts->amount();
   if (const auto lacks = entry.find("lacks")) {
     for (const JsonValue& type : lacks->items()) {
-      const auto is_plain = [](unsigned char c) {
+      const auto is_name_character = [](unsigned char c) {
         return c < 128 && (std::isalnum(c) != 0 || c == '_');
       };
-      if (!std::ranges::all_of(rates.lacks.emplace_back(type.name()), is_plain)) {
+      if (!std::ranges::all_of(rates.lacks.emplace_back(type.name()), is_name_character)) {
         type.refuse_here("an operator type has only ASCII letters, digits and '_', as in 'Conv'");
       }
     }
@@ -45,17 +45,25 @@ Soc read_soc(const JsonValue& document) {
           .idle_w = document.amount_or("idle_w", 0),
           .entries = document["processors"].items()};
   soc.links = read_links(document, soc.processors);
+
   for (const JsonValue& entry : soc.entries) {
     const auto rates = entry.find("rates");
     soc.rates.push_back(rates ? std::optional(read_rates(*rates)) : std::nullopt);
+
     const auto watts = entry.find("active_w");
-    soc.active_w.push_back(watts   ? watts->amount()
-                           : rates ? soc.rates.back()->active_w
-                                   : std::nullopt);
+    std::optional<double> active_w;
+    if (watts) {
+      active_w = watts->amount();
+    } else if (rates) {
+      active_w = soc.rates.back()->active_w;
+    }
+    soc.active_w.push_back(active_w);
   }
+
   if (const auto basis = document.find("basis")) {
-    for (const auto& [figures, source] : basis->fields())
+    for (const auto& [figures, source] : basis->fields()) {
       soc.basis.emplace_back(figures, source.text());
+    }
   }
   return soc;
 }
@@ -64,11 +72,14 @@ Soc find_soc(const std::string& name_or_path) {
   const std::map<std::string, const char*> built_in = {
 #include "built_in_socs.inc"
   };
+
   std::error_code ignored;
   const bool is_file = std::filesystem::exists(name_or_path, ignored) &&
                        !std::filesystem::is_directory(name_or_path, ignored);
-  if (is_file || name_or_path.find_first_of("./") != std::string::npos)
+  if (is_file || name_or_path.find_first_of("./") != std::string::npos) {
     return read_soc(JsonValue::read(name_or_path));
+  }
+
   std::vector<std::string> names;
   for (const auto& [name, text] : built_in) {
     if (name == name_or_path) return read_soc(JsonValue::parse(text, name));

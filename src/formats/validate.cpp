@@ -11,7 +11,7 @@
 namespace parapipe {
 namespace {
 
-/// Empty if there is none.
+/// Returns what is wrong with a split, or an empty string if it is valid.
 std::string split_problem(const Split& split, const PlanScope& scope) {
   if (split.op < 0 || split.op >= scope.operator_count()) return "a part cannot be split again";
   const std::string& name = scope.operator_names[split.op];
@@ -25,6 +25,8 @@ std::string split_problem(const Split& split, const PlanScope& scope) {
     return fmt::format("operator '{}' does not divide along axis {}, only along {}", name,
                        split.axis, fmt::join(axes, ", "));
   }
+
+  // The parts seen so far cover the positions below `covered` without a gap.
   int64_t covered = 0;
   for (const auto& [part, span] : split.parts) {
     if (span.from < 0 || span.length() <= 0 || span.to > division->size) {
@@ -43,14 +45,17 @@ std::string split_problem(const Split& split, const PlanScope& scope) {
   return "";
 }
 
-std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const PlanScope& whole) {
+/// Checks the lane with this index. The splits come first, because the tasks are checked against a
+/// scope that includes their parts.
+std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const PlanScope& unsplit) {
   std::set<int> replaced;
   for (int s = 0; s < isize(lane.splits); ++s) {
-    std::string problem = split_problem(lane.splits[s], whole);
+    std::string problem = split_problem(lane.splits[s], unsplit);
     if (!replaced.insert(lane.splits[s].op).second) problem = "the operator is split twice";
     if (!problem.empty()) return PlanFault{index, kNone, std::move(problem), s};
   }
-  const PlanScope scope = with_parts(whole, lane.splits);
+
+  const PlanScope scope = with_parts(unsplit, lane.splits);
   const auto fault = [&](int task, std::string problem) {
     return PlanFault{index, task, std::move(problem)};
   };
@@ -58,6 +63,8 @@ std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Plan
   if (lane.frames_in_flight < 1 || lane.frames_in_flight > kMostFramesInFlight) {
     return fault(kNone, fmt::format("frames_in_flight must be 1 to {}", kMostFramesInFlight));
   }
+
+  // Each task must be well formed, and no operator may be in two tasks.
   std::vector<int> task_of(names.size(), kNone);
   for (int t = 0; t < isize(lane.tasks); ++t) {
     const Task& task = lane.tasks[t];
@@ -81,6 +88,8 @@ std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Plan
       task_of[op] = t;
     }
   }
+
+  // Every operator and every part must be in some task.
   std::vector<std::string> missing;
   for (int op = 0; op < isize(names); ++op) {
     if (task_of[op] == kNone && !replaced.contains(op)) missing.push_back(names[op]);
@@ -88,6 +97,8 @@ std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Plan
   if (!missing.empty()) {
     return fault(kNone, "a lane must run every operator; this one lacks " + quoted_list(missing));
   }
+
+  // No task may be listed before one whose result it reads.
   for (const Edge& edge : scope.dag.edges()) {
     if (task_of[edge.from] > task_of[edge.to]) {
       return fault(task_of[edge.to], fmt::format("operator '{}' needs '{}', which is listed later",
@@ -120,15 +131,16 @@ std::optional<PlanFault> find_fault(const Plan& plan, const PlanScope& scope) {
 std::optional<PlanFault> find_fault(const Plan& plan, const CostTable& table) {
   if (auto fault = find_fault(plan, static_cast<const PlanScope&>(table))) return fault;
   for (int l = 0; l < isize(plan.lanes); ++l) {
-    const std::vector<int> behind = operators_behind(table.operator_count(), plan.lanes[l].splits);
+    const std::vector<int> original_operator =
+        operators_behind(table.operator_count(), plan.lanes[l].splits);
     for (int t = 0; t < isize(plan.lanes[l].tasks); ++t) {
       const Task& task = plan.lanes[l].tasks[t];
       for (const int op : task.operators) {
-        if (table.can_run(behind[op], task.processor)) continue;
-        return PlanFault{
-            l, t,
-            fmt::format("processor '{}' cannot run operator '{}'",
-                        table.processors[task.processor].name, table.operator_names[behind[op]])};
+        if (table.can_run(original_operator[op], task.processor)) continue;
+        return PlanFault{l, t,
+                         fmt::format("processor '{}' cannot run operator '{}'",
+                                     table.processors[task.processor].name,
+                                     table.operator_names[original_operator[op]])};
       }
     }
   }

@@ -1,5 +1,6 @@
-// Checks a plan against the rules of the format. It shares no code with the mappers, and every
-// plan goes through it, after a search and after loading.
+// Checks a plan against the rules of the format. Every plan is checked, whether it comes from a
+// search or from a file. The checks deliberately share no code with the mappers, so that a bug in a
+// mapper cannot hide itself.
 #pragma once
 
 #include <optional>
@@ -10,19 +11,21 @@
 
 namespace parapipe {
 
+/// A rule that a plan breaks, and where it does so.
 struct PlanFault {
-  /// Where the fault shows; kNone if it is the whole plan's, or the whole lane's.
+  /// The index of the lane, or kNone if the fault concerns the whole plan.
   int lane = kNone;
+  /// The index of the task in that lane, or kNone if the fault is not in one task.
   int task = kNone;
   std::string problem;
-  /// The lane's split at which it shows, if any.
+  /// The index of the split in that lane, or kNone if the fault is not in a split.
   int split = kNone;
 };
 
-/// The first broken rule, if any.
+/// Returns the first rule that the plan breaks, or nothing if it is valid.
 std::optional<PlanFault> find_fault(const Plan& plan, const PlanScope& scope);
 
-/// As above, and every processor can run its operators.
+/// Does the same, and also checks that each processor can run the operators that it is given.
 std::optional<PlanFault> find_fault(const Plan& plan, const CostTable& table);
 
 }  // namespace parapipe
