@@ -7,15 +7,17 @@
 namespace parapipe {
 namespace {
 
-/// Infinite if the group sets no limit: version 2 then says "max", and version 1 "-1".
-double limit_of(const Path& group) {
-  std::istringstream fields(
-      read_if_present(group / "cpu.max")
-          .value_or(read_if_present(group / "cpu.cfs_quota_us").value_or("") + " " +
-                    read_if_present(group / "cpu.cfs_period_us").value_or("")));
+/// Returns one group's quota divided by its period. The result is infinite if the group sets no
+/// limit, for which cgroup v2 gives the quota as "max" and v1 as "-1".
+double group_cpu_limit(const Path& group) {
+  const std::string version_1 = read_if_present(group / "cpu.cfs_quota_us").value_or("") + " " +
+                                read_if_present(group / "cpu.cfs_period_us").value_or("");
+  std::istringstream fields(read_if_present(group / "cpu.max").value_or(version_1));
+
   double quota = 0;
   double period = 0;
-  return fields >> quota >> period && quota > 0 && period > 0 ? quota / period : kInfinity;
+  const bool has_limit = fields >> quota >> period && quota > 0 && period > 0;
+  return has_limit ? quota / period : kInfinity;
 }
 
 }  // namespace
@@ -26,16 +28,21 @@ std::optional<double> cgroup_cpu_limit(const Path& root) {
   std::string id;
   std::string controllers;
   std::string path;
+
+  // Each line is "id:controllers:path". In cgroup v2 the list of controllers is empty.
   while (std::getline(lines, id, ':') && std::getline(lines, controllers, ':') &&
          std::getline(lines, path)) {
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
       continue;
     }
-    // In a container the mount is the group itself, and the path below it does not exist.
+
+    // Look at every folder from the mount point down. In a container the mount point is the group
+    // itself, and the path below it does not exist.
     Path group = root / "sys/fs/cgroup" / controllers;
-    limit = std::min(limit, limit_of(group));
-    for (const Path& part : Path(path).relative_path())
-      limit = std::min(limit, limit_of(group /= part));
+    limit = std::min(limit, group_cpu_limit(group));
+    for (const Path& part : Path(path).relative_path()) {
+      limit = std::min(limit, group_cpu_limit(group /= part));
+    }
   }
   return limit < kInfinity ? std::optional(limit) : std::nullopt;
 }

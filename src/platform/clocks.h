@@ -1,3 +1,4 @@
+// Warns about CPU clock settings that would spoil measurements.
 #pragma once
 
 #include <string>
@@ -7,8 +8,8 @@
 
 namespace parapipe {
 
-/// What will make these CPUs' speed change or fall short while they are measured: a governor, a
-/// capped clock or heat. `root` stands for "/".
+/// Returns a message for each thing that will make these CPUs run slowly or unevenly: a frequency
+/// governor that follows the load, a capped clock, or heat. `root` is "/", except in tests.
 std::vector<std::string> clock_warnings(const Path& root, const std::vector<int>& cpus);
 
 }  // namespace parapipe

@@ -9,7 +9,9 @@
 namespace parapipe {
 namespace {
 
-/// Multiply-adds a millisecond, on enough independent sums to fill a wide core.
+/// Runs multiply-adds for `for_ms`, and returns the number of batches done in each millisecond.
+/// There are enough independent sums to keep a wide core busy, and the volatile factor stops the
+/// compiler from removing the loop.
 double arithmetic_rate(double for_ms) {
   std::array<float, 64> sums{};
   volatile float factor = 0.5F;
@@ -27,27 +29,33 @@ double arithmetic_rate(double for_ms) {
 
 }  // namespace
 
-// Disturbances only ever slow a core, so each counts at nearly its best: whatever slows it for good
-// may let up for one turn. A difference must last for many rounds to be believed.
+// A short measurement is noisy, and a core that is wrongly taken for a slow one spoils every plan.
+// So the cores are timed in rounds, and a difference is believed only if it lasts until the
+// deadline. Cores that look alike are accepted after a few rounds.
+//
+// Disturbances can only slow a core down, so its speed is a high quantile of its samples. It is not
+// the maximum, because a program that occupies the core may pause for one sample.
 std::vector<double> measure_core_speeds(const std::vector<int>& cpus) {
   constexpr int kFewestRounds = 6;
-  constexpr double kNearlyBest = 0.8;
+  constexpr double kSpeedQuantile = 0.8;
   constexpr double kLongestMs = 1200;
-  constexpr double kTrialMs = 10;
-  constexpr double kAlike = 0.93;
+  constexpr double kSampleMs = 10;
+  constexpr double kAlikeRatio = 0.93;
   if (cpus.size() == 1) return {1};
+
   const Deadline deadline = Deadline::in_ms(kLongestMs);
   std::vector<double> rates(cpus.size(), 0);
   std::vector<std::vector<double>> samples(cpus.size());
   const auto are_alike = [&] {
-    return std::ranges::min(rates) >= kAlike * std::ranges::max(rates);
+    return std::ranges::min(rates) >= kAlikeRatio * std::ranges::max(rates);
   };
   for (int round = 0; round < kFewestRounds || (!are_alike() && !deadline.passed()); ++round) {
     for (int i = 0; i < isize(cpus); ++i) {
-      run_pinned(cpus[i], [&] { samples[i].push_back(arithmetic_rate(kTrialMs)); });
-      rates[i] = quantile(samples[i], kNearlyBest);
+      run_pinned(cpus[i], [&] { samples[i].push_back(arithmetic_rate(kSampleMs)); });
+      rates[i] = quantile(samples[i], kSpeedQuantile);
     }
   }
+
   const double fastest = std::ranges::max(rates);
   for (double& rate : rates) rate /= fastest;
   return rates;

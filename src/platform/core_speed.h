@@ -1,11 +1,13 @@
+// Measures how fast each core really is. This reveals what the system's topology files do not, such
+// as a capped clock or another program that occupies a core.
 #pragma once
 
 #include <vector>
 
 namespace parapipe {
 
-/// The speed of each CPU on a fixed piece of arithmetic, as a fraction of the fastest one's. It
-/// shows what topology files miss: a capped clock, or another program holding a core.
+/// Times a fixed piece of arithmetic on each CPU, and returns each one's speed as a fraction of the
+/// fastest. If the cores differ, this takes at least a second.
 std::vector<double> measure_core_speeds(const std::vector<int>& cpus);
 
 }  // namespace parapipe

@@ -11,19 +11,21 @@
 
 namespace parapipe {
 namespace {
-constexpr std::string_view kPrefix = "cpu";
+constexpr std::string_view kCpuNamePrefix = "cpu";
 constexpr int kMostChunks = 1024;
 
-/// The name without its "/N", and N.
+/// Separates "cpu0-1/10" into "cpu0-1" and 10. A name without a valid count is returned whole, with
+/// 0.
 std::pair<std::string_view, int> split_chunks(std::string_view name) {
   const size_t slash = name.rfind('/');
   if (slash == std::string_view::npos) return {name, 0};
-  int parts = 0;
-  const auto [end, error] =
-      std::from_chars(name.data() + slash + 1, name.data() + name.size(), parts);
-  if (error != std::errc() || end != name.data() + name.size() || parts < 1 || parts > kMostChunks)
-    return {name, 0};
-  return {name.substr(0, slash), parts};
+
+  int chunks = 0;
+  const char* const name_end = name.data() + name.size();
+  const auto [end, error] = std::from_chars(name.data() + slash + 1, name_end, chunks);
+  const bool is_number = error == std::errc() && end == name_end;
+  if (!is_number || chunks < 1 || chunks > kMostChunks) return {name, 0};
+  return {name.substr(0, slash), chunks};
 }
 
 void bind_this_thread(const std::vector<int>& cpus) {
@@ -38,17 +40,19 @@ void bind_this_thread(const std::vector<int>& cpus) {
 }  // namespace
 
 Processor cpu_processor(const std::vector<int>& cpus, int parts) {
-  Processor processor{std::string(kPrefix), "cpu", {}};
-  const auto continues = [&](int i) {
+  Processor processor{std::string(kCpuNamePrefix), "cpu", {}};
+  const auto follows_previous = [&](int i) {
     return i > 0 && i < isize(cpus) && cpus[i] == cpus[i - 1] + 1;
   };
+
+  // A run of consecutive CPUs is written as its first and last, joined by a dash.
   for (int i = 0; i < isize(cpus); ++i) {
-    if (!continues(i)) {
+    if (!follows_previous(i)) {
       processor.name += fmt::format("{}{}", i == 0 ? "" : ",", cpus[i]);
-    } else if (!continues(i + 1)) {
+    } else if (!follows_previous(i + 1)) {
       processor.name += fmt::format("-{}", cpus[i]);
     }
-    processor.units.push_back(fmt::format("{}{}", kPrefix, cpus[i]));
+    processor.units.push_back(fmt::format("{}{}", kCpuNamePrefix, cpus[i]));
   }
   if (parts > 0) processor.name += fmt::format("/{}", parts);
   return processor;
@@ -57,11 +61,13 @@ Processor cpu_processor(const std::vector<int>& cpus, int parts) {
 int chunks_of(const Processor& processor) { return split_chunks(processor.name).second; }
 
 std::optional<std::vector<int>> parse_cpu_name(std::string_view name) {
-  if (!name.starts_with(kPrefix)) return std::nullopt;
+  if (!name.starts_with(kCpuNamePrefix)) return std::nullopt;
+
+  // Read one number at a time. If a dash came before it, also add the CPUs in between.
   std::vector<int> cpus;
   const char* const end = name.data() + split_chunks(name).first.size();
   char separator = ',';
-  for (const char* at = name.data() + kPrefix.size();; separator = *at++) {
+  for (const char* at = name.data() + kCpuNamePrefix.size();; separator = *at++) {
     int cpu = 0;
     const auto [after, error] = std::from_chars(at, end, cpu);
     if (error != std::errc() || cpu < 0 || cpu >= CPU_SETSIZE) return std::nullopt;
@@ -72,8 +78,10 @@ std::optional<std::vector<int>> parse_cpu_name(std::string_view name) {
     if (at == end) break;
     if (*at != ',' && *at != '-') return std::nullopt;
   }
+
   if (std::set(cpus.begin(), cpus.end()).size() < cpus.size()) return std::nullopt;
-  // One spelling for each CPU, or two names could hide a shared unit.
+  // A single CPU has only one spelling. If "cpu01" were accepted, two units could be the same CPU
+  // without anything noticing that their processors overlap.
   if (cpus.size() == 1 && cpu_processor(cpus).name != name) return std::nullopt;
   return cpus;
 }

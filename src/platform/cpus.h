@@ -1,4 +1,4 @@
-// CPU numbers: their names in files, and binding threads to them.
+// The names by which files refer to CPUs and teams of CPUs, and pinning threads to those CPUs.
 #pragma once
 
 #include <functional>
@@ -11,34 +11,39 @@
 
 namespace parapipe {
 
-/// The processor on these CPUs, named after them: "cpu2", "cpu0-3" or "cpu4-5,0". Such a name
-/// needs no description, so it means the same in every cost table and plan. The first CPU leads a
-/// team, and runs what cannot be divided. With `parts`, the name ends like "/7": see chunks_of().
+/// Returns the processor that consists of these CPUs. It is named after them, as in "cpu2",
+/// "cpu0-3" or "cpu4-5,0", so the name means the same in every cost table and plan. In a team, the
+/// first CPU is the leader, and runs the work that cannot be divided. If `parts` is positive, it is
+/// the team's number of chunks, and the name ends like "/7". See chunks_of().
 Processor cpu_processor(const std::vector<int>& cpus, int parts = 0);
 
-/// The CPUs that such a name stands for, or nothing if it is another kind of name.
+/// Returns the CPUs that a name such as "cpu0-3" stands for, or nothing if it is not such a name.
 std::optional<std::vector<int>> parse_cpu_name(std::string_view name);
 
-/// Into how many parts a team divides each operator, for its cores to take as they come free. It is
-/// the number that ends its name, after a slash; 0 means one for each core.
+/// Returns the number of chunks into which a team divides each operator. For example, "cpu0-1/10"
+/// makes ten. Each core takes another chunk when it becomes free, so a fast core does more of them.
+/// The result is 0 if the name gives no number, which means one chunk for each core.
 int chunks_of(const Processor& processor);
 
-/// The CPUs among a processor's units, in its order.
+/// Returns the CPUs among a processor's units, in the order of the units.
 std::vector<int> cpus_of(const Processor& processor);
 
-/// The CPU on which a processor's worker runs.
+/// Returns the CPU on which a processor's worker runs: its first CPU, or its driver core if it has
+/// no CPU among its units.
 int leading_cpu(const Processor& processor);
 
-/// The process's affinity mask.
+/// Returns the CPUs in the process's affinity mask.
 std::vector<int> allowed_cpus();
 
-/// Throws RunError if the system refuses.
+/// Restricts the calling thread to one CPU. Throws RunError if the system refuses.
 void pin_this_thread(int cpu);
 
-/// Runs `work` on a new thread pinned to `cpu`, waits, and passes on its exception.
+/// Runs `work` on a new thread that is pinned to `cpu`, waits for it, and rethrows any exception.
+/// The caller's own affinity does not change.
 void run_pinned(int cpu, const std::function<void()>& work);
 
-/// The same on any of `cpus`, or on any CPU at all if there are none.
+/// Does the same on a thread that may use any of `cpus`. If the list is empty, the thread inherits
+/// the caller's affinity.
 void run_within(const std::vector<int>& cpus, const std::function<void()>& work);
 
 }  // namespace parapipe

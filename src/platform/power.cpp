@@ -16,29 +16,30 @@ namespace {
 constexpr double kMicro = 1e-6;
 constexpr double kMilli = 1e-3;
 
-double reading(const Path& path) {
+double read_sensor_file(const Path& path) {
   const std::optional<double> value = read_number(path);
   if (!value) fail("the power sensor {} can no longer be read", path.string());
   return *value;
 }
 
-/// The sum of several sensors; nothing if there are none.
-std::optional<PowerSensor> all_of(const char* kind, std::vector<PowerSensor> parts) {
-  if (parts.empty()) return std::nullopt;
+/// Returns a sensor that adds up the given ones, or nothing if the list is empty.
+std::optional<PowerSensor> sum_of_sensors(const char* kind, std::vector<PowerSensor> sensors) {
+  if (sensors.empty()) return std::nullopt;
   std::vector<std::string> names;
-  names.reserve(parts.size());
-  for (const PowerSensor& part : parts) names.push_back(part.name);
+  names.reserve(sensors.size());
+  for (const PowerSensor& sensor : sensors) names.push_back(sensor.name);
   return PowerSensor{fmt::format("{} ({})", kind, fmt::join(names, ", ")),
-                     [parts = std::move(parts)](double seconds) {
+                     [sensors = std::move(sensors)](double seconds) {
                        double joules = 0;
-                       for (const PowerSensor& part : parts) joules += part.read(seconds);
+                       for (const PowerSensor& sensor : sensors) joules += sensor.read(seconds);
                        return joules;
                      }};
 }
 
-/// Packages and their memory. Zones of cores lie within those, and "mmio" ones repeat them.
+/// Adds up the energy counters of the CPU packages and their memory. Other zones would be counted
+/// twice: those of cores lie within a package, and the "mmio" zones repeat the others.
 std::optional<PowerSensor> find_powercap(const Path& root) {
-  std::vector<PowerSensor> parts;
+  std::vector<PowerSensor> sensors;
   for (const Path& zone : folders_in(root / "sys/class/powercap")) {
     const std::string name = read_line(zone / "name");
     const std::optional<double> first = read_number(zone / "energy_uj");  // often for root only
@@ -46,16 +47,20 @@ std::optional<PowerSensor> find_powercap(const Path& root) {
         !(name.starts_with("package") || name == "dram")) {
       continue;
     }
+
+    // The counter wraps around to zero when it reaches this value.
     const double range = read_number(zone / "max_energy_range_uj").value_or(0);
-    parts.push_back({name, [zone, range, last = *first](double) mutable {
-                       const double now = reading(zone / "energy_uj");
-                       const double drawn = now - std::exchange(last, now);
-                       return (drawn < 0 ? drawn + range : drawn) * kMicro;
-                     }});
+    sensors.push_back({name, [zone, range, last = *first](double) mutable {
+                         const double now = read_sensor_file(zone / "energy_uj");
+                         const double drawn = now - std::exchange(last, now);
+                         return (drawn < 0 ? drawn + range : drawn) * kMicro;
+                       }});
   }
-  return all_of("powercap", std::move(parts));
+  return sum_of_sensors("powercap", std::move(sensors));
 }
 
+/// Returns a sensor for one channel of a monitor chip. The chip gives either the power, in
+/// microwatts, or the voltage and the current, in millivolts and milliamperes.
 std::optional<PowerSensor> find_rail(const Path& chip, int channel) {
   const auto file = [&](const char* kind, const char* field) {
     return chip / fmt::format("{}{}_{}", kind, channel, field);
@@ -63,56 +68,63 @@ std::optional<PowerSensor> find_rail(const Path& chip, int channel) {
   std::string label = read_line(file("in", "label"));
   if (label.empty()) label = read_line(file("power", "label"));
   if (label.empty()) label = fmt::format("{} {}", read_line(chip / "name"), channel);
+
   if (const Path power = file("power", "input"); read_number(power)) {
-    return PowerSensor{label,
-                       [power](double seconds) { return reading(power) * kMicro * seconds; }};
+    return PowerSensor{
+        label, [power](double seconds) { return read_sensor_file(power) * kMicro * seconds; }};
   }
+
   const Path volts = file("in", "input");
   const Path amps = file("curr", "input");
   if (!read_number(volts) || !read_number(amps)) return std::nullopt;
   return PowerSensor{label, [volts, amps](double seconds) {
-                       return reading(volts) * kMilli * reading(amps) * kMilli * seconds;
+                       return read_sensor_file(volts) * kMilli * read_sensor_file(amps) * kMilli *
+                              seconds;
                      }};
 }
 
-/// Only chips that exist to measure rails: a graphics card or a disk also reports its own power.
+/// Uses the rail that feeds the whole board if there is one, and otherwise adds up all rails. Only
+/// dedicated monitor chips count, because a graphics card or a disk also reports its own power
+/// here.
 std::optional<PowerSensor> find_hwmon(const Path& root) {
   constexpr auto kMonitors =
       std::to_array<std::string_view>({"ina", "pac19", "ltc29", "power_meter"});
   constexpr auto kWholeBoard = std::to_array<std::string_view>({"VDD_IN", "POM_5V_IN"});
-  std::vector<PowerSensor> parts;
+  std::vector<PowerSensor> sensors;
   for (const Path& chip : folders_in(root / "sys/class/hwmon")) {
     const std::string name = read_line(chip / "name");
-    if (std::ranges::none_of(kMonitors, [&](auto prefix) { return name.starts_with(prefix); }))
+    if (std::ranges::none_of(kMonitors, [&](auto prefix) { return name.starts_with(prefix); })) {
       continue;
+    }
     // An INA3221's later channels are its shunt voltages and their sum.
     for (int channel = 1; channel <= (name == "ina3221" ? 3 : 4); ++channel) {
       std::optional<PowerSensor> rail = find_rail(chip, channel);
-      if (rail && contains(kWholeBoard, rail->name)) return all_of("hwmon", {*rail});
-      if (rail) parts.push_back(std::move(*rail));
+      if (rail && contains(kWholeBoard, rail->name)) return sum_of_sensors("hwmon", {*rail});
+      if (rail) sensors.push_back(std::move(*rail));
     }
   }
-  return all_of("hwmon", std::move(parts));
+  return sum_of_sensors("hwmon", std::move(sensors));
 }
 
 std::optional<PowerSensor> find_battery(const Path& root) {
-  std::vector<PowerSensor> parts;
+  std::vector<PowerSensor> sensors;
   for (const Path& supply : folders_in(root / "sys/class/power_supply")) {
     const bool has_power = read_number(supply / "power_now").has_value();
-    if (read_line(supply / "type") != "Battery" || read_line(supply / "status") != "Discharging" ||
-        read_line(supply / "scope") == "Device" ||
-        (!has_power && !read_number(supply / "current_now"))) {
-      continue;
-    }
-    parts.push_back({supply.filename(), [supply, has_power](double seconds) {
-                       // Drivers differ on the sign of a discharge.
-                       return seconds * kMicro *
-                              std::abs(has_power ? reading(supply / "power_now")
-                                                 : reading(supply / "current_now") *
-                                                       reading(supply / "voltage_now") * kMicro);
-                     }});
+    const bool is_discharging_battery =
+        read_line(supply / "type") == "Battery" && read_line(supply / "status") == "Discharging";
+    const bool is_peripheral = read_line(supply / "scope") == "Device";
+    if (!is_discharging_battery || is_peripheral) continue;
+    if (!has_power && !read_number(supply / "current_now")) continue;
+
+    const auto read_joules = [supply, has_power](double seconds) {
+      const double microwatts = has_power ? read_sensor_file(supply / "power_now")
+                                          : read_sensor_file(supply / "current_now") *
+                                                read_sensor_file(supply / "voltage_now") * kMicro;
+      return seconds * kMicro * std::abs(microwatts);  // drivers disagree on the sign
+    };
+    sensors.push_back({supply.filename(), read_joules});
   }
-  return all_of("battery", std::move(parts));
+  return sum_of_sensors("battery", std::move(sensors));
 }
 
 }  // namespace
@@ -127,21 +139,25 @@ std::optional<PowerSensor> find_power_sensor(const Path& root) {
 EnergyMeter::EnergyMeter(PowerSensor sensor) : sensor_(std::move(sensor)) {}
 
 double EnergyMeter::mean_watts(const std::function<void()>& work) {
-  constexpr std::chrono::milliseconds kEvery{25};
-  sensor_.read(0);
+  constexpr std::chrono::milliseconds kSamplePeriod{25};
+  sensor_.read(0);  // discards the energy drawn before now
   const double began_ms = now_ms();
+
+  // The order of these two matters. If `work` throws, `done` is destroyed first, which wakes and
+  // ends the reading thread. Only then does the destructor of `watts` wait for that thread.
   std::future<double> watts;
-  std::promise<void> done;  // an exception destroys it first, which ends the reader too
+  std::promise<void> done;
   watts = std::async(std::launch::async, [&, ended = done.get_future()] {
     double joules = 0;
     double last_ms = began_ms;
     for (bool is_last = false; !is_last;) {
-      is_last = ended.wait_for(kEvery) == std::future_status::ready;
+      is_last = ended.wait_for(kSamplePeriod) == std::future_status::ready;
       const double at_ms = now_ms();
       joules += sensor_.read((at_ms - std::exchange(last_ms, at_ms)) * kMilli);
     }
     return joules / ((last_ms - began_ms) * kMilli);
   });
+
   work();
   done.set_value();
   return watts.get();

@@ -1,5 +1,5 @@
-// Reading the power that the machine draws. Paths and units are those of the kernel's powercap,
-// hwmon and power_supply interfaces.
+// Measures the power that the machine draws, through the kernel's hwmon, powercap and power_supply
+// interfaces or through a command that the user supplies.
 #pragma once
 
 #include <functional>
@@ -10,30 +10,34 @@
 
 namespace parapipe {
 
+/// A source of energy readings.
 struct PowerSensor {
-  /// Says what it covers, such as "powercap (package-0)".
+  /// Tells the user what the sensor covers, as in "powercap (package-0)".
   std::string name;
-  /// The joules drawn since the last call, which was `seconds` ago. Throws RunError.
+  /// Returns the joules drawn since the previous call, which was `seconds` ago. A sensor that only
+  /// knows the present power multiplies it by that time. Throws RunError if the reading fails.
   std::function<double(double seconds)> read;
 };
 
-/// The first there is of a power monitor chip, the CPU's own counters and a discharging battery.
-/// `root` stands for "/".
+/// Returns the best sensor that the machine has, if any. A power monitor chip comes first, then the
+/// CPU's own energy counters, and then a discharging battery. `root` is "/", except in tests.
 std::optional<PowerSensor> find_power_sensor(const Path& root);
 
-/// A shell command that prints watts: a line at a time for as long as it runs, or one line, in
-/// which case it is run again and again. Throws InputError if it gives no number.
+/// Returns a sensor that reads watts from the output of a shell command. The command may keep
+/// running and print one line for each reading. It may also print one line and exit, and is then
+/// run again for the next reading. Throws InputError if it prints no number.
 PowerSensor command_sensor(const std::string& command);
 
-/// Reads a sensor on a thread of its own, often enough to see each wrap of a counter.
+/// Averages a sensor over a period. It reads the sensor on a thread of its own, often enough to
+/// notice every time that an energy counter wraps around.
 class EnergyMeter {
  public:
   explicit EnergyMeter(PowerSensor sensor);
 
   const std::string& name() const { return sensor_.name; }
-  /// The mean power while `work` runs. Throws RunError if the sensor fails.
+  /// Runs `work` and returns the mean power meanwhile. Throws RunError if the sensor fails.
   double mean_watts(const std::function<void()>& work);
-  /// The same while this process does nothing.
+  /// Sleeps for `for_ms`, and returns the mean power over the second half of that time.
   double idle_watts(double for_ms);
 
  private:

@@ -1,3 +1,4 @@
+// Implements command_sensor() from power.h.
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
@@ -16,14 +17,18 @@
 namespace parapipe {
 namespace {
 
-class Command {
+/// Runs the user's shell command in a child process, and collects the numbers that it prints. If
+/// the command has exited, the next reading starts it again.
+class PowerCommand {
  public:
-  explicit Command(std::string text) : text_(std::move(text)) {}
-  Command(const Command&) = delete;
-  Command& operator=(const Command&) = delete;
-  ~Command() { stop(); }
+  explicit PowerCommand(std::string text) : text_(std::move(text)) {}
+  PowerCommand(const PowerCommand&) = delete;
+  PowerCommand& operator=(const PowerCommand&) = delete;
+  ~PowerCommand() { stop(); }
 
-  /// The last that it has printed. It waits only for the first.
+  /// Returns the last number that the command has printed. Only the first reading waits for output.
+  /// Later ones return the previous value if there is no new one, so a slow command cannot hold up
+  /// the meter.
   double watts() {
     constexpr double kFirstWaitMs = 10'000;
     const Deadline deadline = Deadline::in_ms(kFirstWaitMs);
@@ -35,16 +40,18 @@ class Command {
 
  private:
   void start() {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot start the power command");
+    std::array<int, 2> pipe_ends{};
+    if (::pipe2(pipe_ends.data(), O_CLOEXEC) != 0) fail("cannot start the power command");
+
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     ::posix_spawn_file_actions_init(&actions);
     ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    ::posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    ::posix_spawn_file_actions_adddup2(&actions, pipe_ends[1], STDOUT_FILENO);
     ::posix_spawnattr_init(&attributes);
-    ::posix_spawnattr_setflags(&attributes,
-                               POSIX_SPAWN_SETPGROUP);  // so that all of it can be ended
+    // In a process group of its own, the command can be ended together with its children.
+    ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
     std::string shell = "sh";
     std::string flag = "-c";
     const std::array<char*, 4> words = {shell.data(), flag.data(), text_.data(), nullptr};
@@ -52,8 +59,9 @@ class Command {
         ::posix_spawn(&child_, "/bin/sh", &actions, &attributes, words.data(), environ);
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&actions);
-    ::close(ends[1]);
-    output_ = ends[0];
+
+    ::close(pipe_ends[1]);
+    output_ = pipe_ends[0];
     has_printed_ = false;
     if (error != 0) fail("cannot start the power command");
   }
@@ -70,24 +78,37 @@ class Command {
     return ::poll(&asked, 1, static_cast<int>(std::max(within_ms, 0.0))) > 0;
   }
 
+  /// Reads the output that is ready. At the end of the output, the command has finished. If this
+  /// run of it printed no number, the old value is forgotten, so that watts() reports the failure.
   void take_output() {
     constexpr size_t kLongestLine = 4096;
     std::array<char, kLongestLine> bytes{};
     const ssize_t count = ::read(output_, bytes.data(), bytes.size());
-    for (const char c : count > 0 ? std::string_view(bytes.data(), count) : "\n") {
-      if (c != '\n' && line_.size() < kLongestLine) line_ += c;
-      if (c != '\n') continue;
-      char* end = nullptr;
-      const double value = std::strtod(line_.c_str(), &end);
-      if (end != line_.c_str() && std::isfinite(value) && value >= 0) {
-        watts_ = value;
-        has_printed_ = true;
-      }
-      line_.clear();
+    if (count <= 0) {
+      finish_line();
+      stop();
+      if (!has_printed_) watts_.reset();
+      return;
     }
-    if (count > 0) return;
-    stop();
-    if (!has_printed_) watts_.reset();
+
+    for (const char c : std::string_view(bytes.data(), count)) {
+      if (c == '\n') {
+        finish_line();
+      } else if (line_.size() < kLongestLine) {
+        line_ += c;
+      }
+    }
+  }
+
+  /// Takes the number at the start of the line as the new reading. Any other line is ignored.
+  void finish_line() {
+    char* end = nullptr;
+    const double value = std::strtod(line_.c_str(), &end);
+    if (end != line_.c_str() && std::isfinite(value) && value >= 0) {
+      watts_ = value;
+      has_printed_ = true;
+    }
+    line_.clear();
   }
 
   std::string text_;
@@ -101,7 +122,7 @@ class Command {
 }  // namespace
 
 PowerSensor command_sensor(const std::string& command) {
-  const auto running = std::make_shared<Command>(command);
+  const auto running = std::make_shared<PowerCommand>(command);
   try {
     running->watts();
   } catch (const RunError& error) {

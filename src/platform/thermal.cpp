@@ -15,7 +15,8 @@ std::optional<double> read_celsius(const Path& path) {
   return value ? std::optional(*value / 1000) : std::nullopt;
 }
 
-/// The lowest trip point that slows the chip or stops it; "active" ones only start a fan.
+/// Returns the zone's lowest trip point that slows or stops the chip. Trip points of the type
+/// "active" only start a fan, and are ignored.
 double throttling_celsius(const Path& zone) {
   double lowest = kInfinity;
   for (int trip = 0;; ++trip) {

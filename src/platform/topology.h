@@ -1,4 +1,5 @@
-// What the operating system says of this machine's cores. Nothing here is measured.
+// What the operating system reports about this machine's cores. Nothing here is measured;
+// core_speed.h does that.
 #pragma once
 
 #include <optional>
@@ -9,16 +10,18 @@
 
 namespace parapipe {
 
-/// One of the operating system's CPUs: a core, or a further hardware thread of one.
+/// One CPU as the operating system numbers them: a core, or an additional hardware thread of a
+/// core.
 struct Cpu {
   int number = 0;
-  /// Equal for cores of one design and top clock; 0 is the strongest.
+  /// Cores of the same design and top clock have the same number here. The strongest design is 0.
   int design = 0;
-  /// Equal for cores that share a cluster or a cache.
+  /// Cores that share a cluster or a cache have the same number here.
   int cluster = 0;
-  /// Why discovery leaves it out; empty if it is used.
+  /// The reason why discovery leaves this CPU out. It is empty if the CPU is used.
   std::string unusable;
-  /// Whether a thread may be pinned to it, as a SoC file or a plan may ask even if it is left out.
+  /// Whether a thread may be pinned to it. A SoC file or a plan may use an allowed CPU even if
+  /// discovery leaves it out.
   bool allowed = true;
 };
 
@@ -26,12 +29,14 @@ struct Topology {
   /// The processor's model name.
   std::string name;
   std::vector<Cpu> cpus;
+  /// How many CPUs' worth of time the process's control groups allow, if they set a limit.
   std::optional<double> cpu_limit;
 };
 
-/// `root` stands for "/" (hwloc takes that from HWLOC_FSROOT instead), and `allowed` for the
-/// affinity mask.
+/// Reads the topology from the system files under `root`, with `allowed` as the affinity mask.
+/// Tests use this to describe made-up boards.
 Topology read_topology(const Path& root, const std::vector<int>& allowed);
+/// Reads the topology of this machine, with this process's affinity mask.
 Topology read_topology();
 
 }  // namespace parapipe
