@@ -1,8 +1,15 @@
-// Each task in turn walks back from its border tensors and claims the nodes that it meets. It stops
-// at a node claimed by a task that it waits for anyway, and reads that result. Any other node it
-// computes itself, even if another task does too. So whatever an engine has fused, shared or
-// reordered, no piece depends on more than its task does, and the pieces cannot form a cycle.
-// A second walk, from the model's outputs, drops the nodes whose results nobody reads.
+// The difficulty in cutting is that the graph may be an engine's optimised version of the model, in
+// which nodes have been fused, shared and reordered. Nothing says which operator a node came from.
+// Only the border tensors, which pass between tasks, still have their names.
+//
+// So the graph is cut in two passes. First, each task in order walks back from its border tensors
+// and claims the nodes that it meets. It stops at a node that was claimed by a task that it waits
+// for anyway, and reads that node's result instead. Any other node it computes itself, even if
+// another task does too. That may repeat a little work, but no piece can depend on more than its
+// task does, and so the pieces cannot form a cycle.
+//
+// The second pass goes through the tasks in reverse, starting from the model's outputs. It builds
+// each piece from just the nodes whose results a later piece or the caller really reads.
 #include "compiler/cut.h"
 
 #include <set>
@@ -13,74 +20,88 @@
 namespace parapipe {
 namespace {
 
-class Cutter {
+class GraphCutter {
  public:
-  Cutter(const OnnxModel& source, Dag tasks)
+  GraphCutter(const OnnxModel& source, Dag tasks)
       : source_(source),
         graph_(source.proto.graph()),
         index_(graph_),
         tasks_(std::move(tasks)),
-        copied_(find_constant_nodes(source.proto, index_)),
-        claims_(graph_.node_size()),
+        is_copied_(find_constant_nodes(source.proto, index_)),
+        claimants_(graph_.node_size()),
         exports_(tasks_.size()) {
     for (int node = 0; node < graph_.node_size(); ++node) {
-      if (is_dequantize(graph_.node(node))) copied_[node] = true;
+      if (is_dequantize(graph_.node(node))) is_copied_[node] = true;
     }
     for (const auto* list : {&graph_.value_info(), &graph_.output(), &graph_.input()}) {
       for (const auto& value : *list) {
-        if (value.has_type()) declared_[value.name()] = &value;
+        if (value.has_type()) declarations_[value.name()] = &value;
       }
     }
     for (const auto& tensor : graph_.initializer()) initializers_[tensor.name()] = &tensor;
-    for (const auto& tensor : graph_.sparse_initializer())
-      sparse_[tensor.values().name()] = &tensor;
+    for (const auto& tensor : graph_.sparse_initializer()) {
+      sparse_initializers_[tensor.values().name()] = &tensor;
+    }
   }
 
-  /// Each piece that needs such a node will compute it itself.
-  void copy_all_but(const std::vector<Operator>& operators) {
-    std::vector<bool> owned(copied_.size(), false);
+  /// Marks every node that belongs to none of these operators as copied: each piece that needs its
+  /// result will compute it for itself.
+  void copy_nodes_outside(const std::vector<Operator>& operators) {
+    std::vector<bool> owned(is_copied_.size(), false);
     for (const Operator& op : operators) {
       for (const int node : op.nodes) owned[node] = true;
     }
-    for (size_t node = 0; node < owned.size(); ++node)
-      copied_[node] = copied_[node] || !owned[node];
+    for (size_t node = 0; node < owned.size(); ++node) {
+      is_copied_[node] = is_copied_[node] || !owned[node];
+    }
   }
 
-  /// Call for each task in order.
+  /// The first pass: claims the nodes that `task` computes for its border tensors. It must be
+  /// called for each task in order.
   void claim(int task, const std::vector<std::string>& borders) {
-    walk(task, borders, [&](int node) { claims_[node].push_back(task); }, [](const Source&) {});
+    walk_back(
+        task, borders, [&](int node) { claimants_[node].push_back(task); }, [](const Source&) {});
   }
 
-  /// Says which piece gives a tensor that `task` is responsible for.
-  Source want(int task, const std::string& tensor) {
-    const Source source{maker(task, tensor), tensor};
+  /// Returns where `task` gets `tensor` from, and makes it an output of the piece that supplies it.
+  Source request_tensor(int task, const std::string& tensor) {
+    const Source source{supplying_task(task, tensor), tensor};
     if (source.task != kNone) exports_[source.task].insert(tensor);
     return source;
   }
 
-  /// Call for each task in reverse order, after all claims.
+  /// The second pass: builds the piece for `task`, and fills in its `ports`. It must be called
+  /// after all claims, for each task in reverse order. By then the later pieces have requested all
+  /// that they need from this one.
   OnnxModel extract(int task, PiecePorts& ports) {
     ports.outputs.assign(exports_[task].begin(), exports_[task].end());
     std::vector<int> nodes;
     OnnxModel piece;
     onnx::GraphProto& graph = *piece.proto.mutable_graph();
-    walk(
-        task, ports.outputs, [&](int node) { nodes.push_back(node); },
-        [&](const Source& source) {
-          if (source.task == task) return copy_initializer(source.tensor, piece);
-          ports.inputs.push_back(want(task, source.tensor));
-          *graph.add_input() = declaration(source.tensor);
-        });
+
+    const auto add_to_piece = [&](int node) { nodes.push_back(node); };
+    const auto add_source = [&](const Source& source) {
+      if (source.task == task) {
+        copy_initializer(source.tensor, piece);
+      } else {
+        ports.inputs.push_back(request_tensor(task, source.tensor));
+        *graph.add_input() = declaration(source.tensor);
+      }
+    };
+    walk_back(task, ports.outputs, add_to_piece, add_source);
+
+    // The source graph is sorted, so keeping its order keeps the piece sorted.
     std::ranges::sort(nodes);
     for (const int node : nodes) {
       *graph.add_node() = graph_.node(node);
       for (const std::string& tensor : graph_.node(node).output()) {
-        if (declared_.contains(tensor) && !exports_[task].contains(tensor)) {
+        if (declarations_.contains(tensor) && !exports_[task].contains(tensor)) {
           *graph.add_value_info() = declaration(tensor);
         }
       }
     }
     for (const std::string& tensor : ports.outputs) *graph.add_output() = declaration(tensor);
+
     graph.set_name(fmt::format("task {}", task));
     piece.proto.set_ir_version(source_.proto.ir_version());
     *piece.proto.mutable_opset_import() = source_.proto.opset_import();
@@ -89,22 +110,29 @@ class Cutter {
   }
 
  private:
-  /// The task from which `task` gets a tensor: itself, one that it waits for, or kNone for the
-  /// frame.
-  int maker(int task, const std::string& tensor) const {
+  /// Returns the task from which `task` gets a tensor. That is `task` itself if it computes the
+  /// tensor or holds it as an initializer, or else a task that it waits for. It is kNone for an
+  /// input of the model.
+  int supplying_task(int task, const std::string& tensor) const {
     const int node = index_.producer(tensor);
-    if (node == kNone)
-      return initializers_.contains(tensor) || sparse_.contains(tensor) ? task : kNone;
-    if (copied_[node] || contains(claims_[node], task)) return task;
-    for (const int claimant : claims_[node]) {
+    if (node == kNone) {
+      const bool is_initializer =
+          initializers_.contains(tensor) || sparse_initializers_.contains(tensor);
+      return is_initializer ? task : kNone;
+    }
+
+    if (is_copied_[node] || contains(claimants_[node], task)) return task;
+    for (const int claimant : claimants_[node]) {
       if (leads_to(tasks_, claimant, task)) return claimant;
     }
     return task;
   }
 
-  /// Visits once each node that `task` computes for `tensors`, and each tensor that it starts from.
+  /// Walks back from `tensors`. It calls `on_node` once for each node that `task` computes itself,
+  /// and `on_leaf` once for each tensor at which the walk stops: an initializer, an input of the
+  /// model, or another task's result.
   template <typename OnNode, typename OnLeaf>
-  void walk(int task, std::vector<std::string> tensors, OnNode on_node, OnLeaf on_leaf) {
+  void walk_back(int task, std::vector<std::string> tensors, OnNode on_node, OnLeaf on_leaf) {
     std::unordered_set<std::string> seen_tensors;
     std::unordered_set<int> seen_nodes;
     while (!tensors.empty()) {
@@ -112,7 +140,7 @@ class Cutter {
       tensors.pop_back();
       if (!seen_tensors.insert(tensor).second) continue;
       const int node = index_.producer(tensor);
-      if (const int from = maker(task, tensor); from != task || node == kNone) {
+      if (const int from = supplying_task(task, tensor); from != task || node == kNone) {
         on_leaf(Source{from, tensor});
       } else if (seen_nodes.insert(node).second) {
         on_node(node);
@@ -121,8 +149,11 @@ class Cutter {
     }
   }
 
+  /// Returns the tensor's name, with its type if the graph states one.
   onnx::ValueInfoProto declaration(const std::string& tensor) const {
-    if (const auto found = declared_.find(tensor); found != declared_.end()) return *found->second;
+    if (const auto found = declarations_.find(tensor); found != declarations_.end()) {
+      return *found->second;
+    }
     onnx::ValueInfoProto untyped;
     untyped.set_name(tensor);
     return untyped;
@@ -130,8 +161,8 @@ class Cutter {
 
   void copy_initializer(const std::string& name, OnnxModel& piece) const {
     onnx::GraphProto& graph = *piece.proto.mutable_graph();
-    if (sparse_.contains(name)) {
-      *graph.add_sparse_initializer() = *sparse_.at(name);
+    if (sparse_initializers_.contains(name)) {
+      *graph.add_sparse_initializer() = *sparse_initializers_.at(name);
       return;
     }
     *graph.add_initializer() = *initializers_.at(name);
@@ -144,16 +175,20 @@ class Cutter {
   const onnx::GraphProto& graph_;
   GraphIndex index_;
   Dag tasks_;
-  /// Constants and dequantisers, which every piece that needs them holds itself.
-  std::vector<bool> copied_;
-  std::vector<std::vector<int>> claims_;        // by node
-  std::vector<std::set<std::string>> exports_;  // by task
-  std::unordered_map<std::string, const onnx::ValueInfoProto*> declared_;
+  /// For each node, whether every piece that needs it gets its own copy instead of reading another
+  /// piece's result. That is always so for constants and for DequantizeLinear.
+  std::vector<bool> is_copied_;
+  /// For each node, the tasks that have claimed it.
+  std::vector<std::vector<int>> claimants_;
+  /// For each task, the tensors that its piece must output.
+  std::vector<std::set<std::string>> exports_;
+  std::unordered_map<std::string, const onnx::ValueInfoProto*> declarations_;
   std::unordered_map<std::string, const onnx::TensorProto*> initializers_;
-  std::unordered_map<std::string, const onnx::SparseTensorProto*> sparse_;
+  std::unordered_map<std::string, const onnx::SparseTensorProto*> sparse_initializers_;
 };
 
-/// For each output of the model, the task that is responsible for it.
+/// Returns the task that must deliver each output of the model. An output that no operator
+/// produces, such as a constant, is left to the last task.
 std::vector<int> output_tasks(const Model& model, const std::vector<Task>& tasks) {
   std::unordered_map<std::string, int> position;
   for (int i = 0; i < isize(model.outputs); ++i) position[model.outputs[i]] = i;
@@ -180,6 +215,7 @@ std::vector<std::vector<std::string>> border_tensors(const Model& model,
   const auto add = [&](int task, const std::string& tensor) {
     if (seen.insert(tensor).second) borders[task].push_back(tensor);
   };
+
   for (const TensorEdge& edge : model.edges) {
     if (task_of[edge.from] != task_of[edge.to]) add(task_of[edge.from], edge.tensor);
   }
@@ -190,15 +226,15 @@ std::vector<std::vector<std::string>> border_tensors(const Model& model,
 
 Cut cut(const OnnxModel& graph, const Model& model, const std::vector<Task>& tasks,
         bool shares_nodes) {
-  Cutter cutter(graph, task_graph(tasks, model.dag));
-  if (!shares_nodes) cutter.copy_all_but(model.operators);
+  GraphCutter cutter(graph, task_graph(tasks, model.dag));
+  if (!shares_nodes) cutter.copy_nodes_outside(model.operators);
   const auto borders = border_tensors(model, tasks);
   for (int task = 0; task < isize(tasks); ++task) cutter.claim(task, borders[task]);
 
   Cut result{std::vector<OnnxModel>(tasks.size()), {std::vector<PiecePorts>(tasks.size()), {}}};
   const std::vector<int> responsible = output_tasks(model, tasks);
   for (int i = 0; i < isize(model.outputs); ++i) {
-    result.wiring.outputs.push_back(cutter.want(responsible[i], model.outputs[i]));
+    result.wiring.outputs.push_back(cutter.request_tensor(responsible[i], model.outputs[i]));
   }
   for (int task = isize(tasks) - 1; task >= 0; --task) {
     result.pieces[task] = cutter.extract(task, result.wiring.pieces[task]);
