@@ -1,5 +1,6 @@
-// What passes between parapipe and its module for Arm Compute Library. The module is a library of
-// its own, so that parapipe starts on a machine without that one.
+// The interface between parapipe and its module for Arm Compute Library. The module is a separate
+// shared library that is loaded on demand, so that parapipe also starts on a machine that lacks Arm
+// Compute Library. Only standard C++ types pass between the two.
 #pragma once
 
 #include <array>
@@ -12,27 +13,30 @@
 
 namespace parapipe::acl {
 
-/// Batch, channels, rows and columns. A matrix has one row and one column.
+/// The sizes of an image: batch, channels, rows and columns. A matrix is an image of one pixel.
 using ImageShape = std::array<int64_t, 4>;
 
+/// One step of a network. Each kind uses only the fields that apply to it.
 struct Layer {
   enum class Kind { kConvolution, kMaxPool, kAveragePool, kConcat, kAdd, kClamp };
   Kind kind;
-  /// Positions in Network::images.
+  /// The images that it reads and the one that it writes, as positions in Network::images.
   std::vector<int> inputs;
   int output = 0;
-  /// Rows, then columns.
+  /// The window of a convolution or a pool. Each pair gives the rows and then the columns.
   std::array<int64_t, 2> kernel{1, 1};
   std::array<int64_t, 2> strides{1, 1};
   std::array<int64_t, 2> dilations{1, 1};
-  /// Top, left, bottom, right.
+  /// The padding at the top, left, bottom and right.
   std::array<int64_t, 4> pads{};
+  /// Whether a partial window at the end still gives an output, as with ONNX's ceil_mode.
   bool rounds_up = false;
+  /// Whether an average counts the padding, as with ONNX's count_include_pad.
   bool counts_pads = false;
-  /// By output channel, row, column and input channel.
+  /// A convolution's weights, ordered by output channel, row, column and input channel.
   std::vector<float> weights;
   std::vector<float> bias;
-  /// The result is clamped to these.
+  /// The bounds to which the result of a convolution or a clamp layer is limited.
   float least = -std::numeric_limits<float>::infinity();
   float most = std::numeric_limits<float>::infinity();
 
@@ -41,6 +45,8 @@ struct Layer {
   }
 };
 
+/// A piece in the module's terms. The layers are in the order in which they run. `inputs` and
+/// `outputs` are positions in `images`.
 struct Network {
   std::vector<ImageShape> images;
   std::vector<Layer> layers;
@@ -48,28 +54,31 @@ struct Network {
   std::vector<int> outputs;
 };
 
-/// An image on the host, with its channels first, or else one on the GPU.
+/// An input or output of one run. If `host` is set, the image is there, in NCHW order. Otherwise it
+/// is on the GPU, and `device` is a handle that only the module can use.
 struct Port {
   float* host = nullptr;
   std::shared_ptr<void> device;
 };
 
-/// The module's methods throw std::exception.
+/// A compiled network. Its methods, like those of Module, report errors by throwing std::exception.
 class Program {
  public:
   virtual ~Program() = default;
-  /// Fills each output that has host memory, and leaves the others on the device. It returns once
-  /// the device has finished.
+  /// Runs the network, and returns when the device has finished. An output that has `host` memory
+  /// is written there. Any other stays on the GPU, and gets its `device` handle set.
   virtual void run(std::span<const Port> inputs, std::span<Port> outputs) = 0;
 };
 
+/// The entry points of the module.
 class Module {
  public:
   virtual ~Module() = default;
   virtual std::string version() const = 0;
-  /// Whether OpenCL finds a device, and that is a GPU.
+  /// Returns whether OpenCL finds a device, and whether that device is a GPU.
   virtual bool has_gpu() = 0;
-  /// The caller computes on the first CPU, and the others have a pinned thread each.
+  /// Compiles a network for a team of CPUs. The thread that calls Program::run() should be on the
+  /// first of them, and computes too. Each other CPU gets a pinned thread.
   virtual std::unique_ptr<Program> compile_neon(const Network& network,
                                                 const std::vector<int>& cpus) = 0;
   virtual std::unique_ptr<Program> compile_opencl(const Network& network) = 0;
@@ -77,5 +86,5 @@ class Module {
 
 }  // namespace parapipe::acl
 
-/// The module's one export.
+/// The only symbol that the module exports. It returns an object that lives as long as the module.
 extern "C" parapipe::acl::Module* parapipe_acl_module();

@@ -13,16 +13,22 @@ namespace {
 
 using Kind = Layer::Kind;
 
+/// Translates the nodes in order, and leaves the result in `network`. The helpers all work on the
+/// current node, `node_`, and an `int input` is a position among that node's inputs.
 class Translator {
  public:
   explicit Translator(const OnnxModel& piece)
       : graph_(piece.proto.graph()), index_(graph_), constants_(piece.weights) {
     for (const onnx::TensorProto& tensor : graph_.initializer()) {
-      if (!constants_.contains(tensor.name()))
+      if (!constants_.contains(tensor.name())) {
         constants_[tensor.name()] = tensor_from_proto(tensor);
+      }
     }
     for (const auto& input : graph_.input()) network.inputs.push_back(add_input(input));
-    for (const onnx::NodeProto& node : graph_.node()) add(*(node_ = &node));
+    for (const onnx::NodeProto& node : graph_.node()) {
+      node_ = &node;
+      translate_node(node);
+    }
     for (const auto& output : graph_.output()) {
       require(tensor_type_of(output.type())->shape.size() > 1,
               "the size of an output is not fixed");
@@ -33,11 +39,14 @@ class Translator {
   Network network;
 
  private:
+  /// A variable tensor of the piece. A matrix is stored as an image of one pixel.
   struct Image {
+    /// Its position in Network::images.
     int index;
     bool is_matrix = false;
   };
 
+  /// Throws a RunError that names the current node unless `holds` is true.
   void require(bool holds, std::string_view problem) const {
     if (holds) return;
     if (node_ == nullptr) fail("{}", problem);
@@ -52,7 +61,9 @@ class Translator {
     ImageShape sizes{1, 1, 1, 1};
     std::ranges::copy(shape, sizes.begin());
     network.images.push_back(sizes);
-    return (images_[input.name()] = {isize(network.images) - 1, shape.size() == 2}).index;
+    const int index = isize(network.images) - 1;
+    images_[input.name()] = {index, shape.size() == 2};
+    return index;
   }
 
   Image image(const std::string& tensor) const {
@@ -71,8 +82,8 @@ class Translator {
     return found->second;
   }
 
-  /// One value for each channel, from as many or from one.
-  std::vector<float> by_channel(int input, int64_t channels) const {
+  /// Returns a constant input as one value for each channel. A single value is repeated.
+  std::vector<float> per_channel_values(int input, int64_t channels) const {
     const Tensor& values = constant(input);
     require(values.size() == 1 || std::cmp_equal(values.size(), channels),
             "a constant is not by channel");
@@ -81,6 +92,8 @@ class Translator {
     return all;
   }
 
+  /// Appends a layer that reads the node's first `inputs` inputs and produces an image of the shape
+  /// `result`.
   void emit(Layer layer, const ImageShape& result, int inputs = 1) {
     for (int i = 0; i < inputs; ++i) layer.inputs.push_back(image(node_->input(i)).index);
     layer.output = isize(network.images);
@@ -89,35 +102,38 @@ class Translator {
     network.layers.push_back(std::move(layer));
   }
 
-  /// The layer that makes this tensor, if it can take in the present node: nothing else reads it.
-  Layer* foldable(const std::string& tensor) {
+  /// Returns the layer that produces `tensor` if the current node may be folded into it, or else
+  /// null. Folding changes the layer's result, so nothing else may read it. A layer that already
+  /// clamps is refused, because the clamp must stay its last step.
+  Layer* foldable_producer(const std::string& tensor) {
     const auto is_tensor = [&](const auto& output) { return output.name() == tensor; };
-    const auto maker = std::ranges::find(network.layers, image(tensor).index, &Layer::output);
-    if (maker == network.layers.end() || maker->clamps() || index_.readers(tensor).size() != 1 ||
-        std::ranges::any_of(graph_.output(), is_tensor) || aliased_.contains(tensor)) {
+    const auto producer = std::ranges::find(network.layers, image(tensor).index, &Layer::output);
+    if (producer == network.layers.end() || producer->clamps() ||
+        index_.readers(tensor).size() != 1 || std::ranges::any_of(graph_.output(), is_tensor) ||
+        aliased_.contains(tensor)) {
       return nullptr;
     }
-    return &*maker;
+    return &*producer;
   }
 
-  void add(const onnx::NodeProto& node) {
+  void translate_node(const onnx::NodeProto& node) {
     const std::string& type = node.op_type();
     require(is_standard(node, type) && node.output_size() == 1 && node.input_size() > 0,
             "it is not covered");
     if (type == "Identity" && constants_.contains(node.input(0))) {
       constants_[node.output(0)] = constants_.at(node.input(0));
     } else if (type == "Identity" || type == "Flatten") {
-      alias(type == "Flatten");
+      add_alias(type == "Flatten");
     } else if (type == "Conv") {
-      convolution();
+      add_convolution();
     } else if (type == "Gemm") {
-      gemm();
+      add_gemm();
     } else if (type == "MaxPool" || type == "AveragePool" || type == "GlobalAveragePool") {
-      pool();
+      add_pool();
     } else if (type == "Concat") {
-      concat();
+      add_concat();
     } else if (type == "Relu" || type == "Clip") {
-      clamp();
+      add_clamp();
     } else if (type == "Add" && images_.contains(node.input(0)) &&
                images_.contains(node.input(1))) {
       require(
@@ -126,11 +142,13 @@ class Translator {
       emit({Kind::kAdd}, shape(0), 2);
     } else {
       require(type == "BatchNormalization" || type == "Mul" || type == "Add", "it is not covered");
-      affine();
+      fold_affine();
     }
   }
 
-  void alias(bool flattens) {
+  /// Makes the node's output another name for its input image, with no layer. The module stores
+  /// channels last, so Flatten keeps the order of the elements only for an image of one pixel.
+  void add_alias(bool flattens) {
     require(
         !flattens || (shape(0)[2] * shape(0)[3] == 1 && integer_attribute(*node_, "axis", 1) == 1),
         "only an image of one pixel is flattened");
@@ -140,7 +158,7 @@ class Translator {
   }
 
   /// Sets the layer's windows, and returns the shape of its result.
-  ImageShape slide(Layer& layer, const Shape& kernel) const {
+  ImageShape set_windows(Layer& layer, const Shape& kernel) const {
     ImageShape result = shape(0);
     const Windows windows = windows_of(*node_, {result.begin(), result.end()}, kernel);
     require(windows.kernel.size() == 2 && has_sure_size(*node_), "its windows are not covered");
@@ -149,57 +167,67 @@ class Translator {
     std::ranges::copy(windows.dilations, layer.dilations.begin());
     std::ranges::copy(windows.pads, layer.pads.begin());
     layer.rounds_up = integer_attribute(*node_, "ceil_mode", 0) != 0;
+
     for (int axis = 0; axis < 2; ++axis) {
       const int64_t room =
           result[axis + 2] + layer.pads[axis] + layer.pads[axis + 2] - windows.extent(axis);
       require(room >= 0, "a window is larger than the image");
-      result[axis + 2] =
-          (room + (layer.rounds_up ? layer.strides[axis] - 1 : 0)) / layer.strides[axis] + 1;
+      const int64_t rounding = layer.rounds_up ? layer.strides[axis] - 1 : 0;
+      result[axis + 2] = (room + rounding) / layer.strides[axis] + 1;
     }
     return result;
   }
 
-  void convolution() {
+  void add_convolution() {
     const Tensor& weights = constant(1);
     const Shape& sizes = weights.shape();
     require(sizes.size() == 4 && sizes[1] == shape(0)[1], "only plain 2D convolutions are covered");
     Layer layer{Kind::kConvolution};
-    ImageShape result = slide(layer, {sizes[2], sizes[3]});
+    ImageShape result = set_windows(layer, {sizes[2], sizes[3]});
     result[1] = sizes[0];
+
+    // ONNX orders each filter by channel and then pixel. The library wants the channel last.
     const int64_t channels = sizes[1];
     const int64_t area = sizes[2] * sizes[3];
     layer.weights.resize(weights.size());
     for (int64_t i = 0; i < std::ssize(layer.weights); ++i) {
-      const int64_t filter = i - i % (channels * area);
-      layer.weights[filter + i % area * channels + i / area % channels] = weights.data<float>()[i];
+      const int64_t filter_start = i - i % (channels * area);
+      const int64_t channel = i / area % channels;
+      const int64_t pixel = i % area;
+      layer.weights[filter_start + pixel * channels + channel] = weights.data<float>()[i];
     }
-    layer.bias = has_input(2) ? by_channel(2, sizes[0]) : std::vector<float>(sizes[0], 0);
+    layer.bias = has_input(2) ? per_channel_values(2, sizes[0]) : std::vector<float>(sizes[0], 0);
     emit(std::move(layer), result);
   }
 
-  /// As a convolution of one pixel.
-  void gemm() {
+  /// Translates a Gemm as a 1x1 convolution of an image of one pixel.
+  void add_gemm() {
     const Tensor& weights = constant(1);
     require(integer_attribute(*node_, "transA", 0) == 0 &&
                 real_attribute(*node_, "alpha", 1) == 1 && real_attribute(*node_, "beta", 1) == 1,
             "only a plain product is covered");
+
+    // A convolution's weights are ordered by output first, as a Gemm's are only with transB.
     const bool is_by_output = integer_attribute(*node_, "transB", 0) != 0;
-    const int64_t before = shape(0)[1];
-    const int64_t after = weights.shape().at(is_by_output ? 0 : 1);
+    const int64_t in_channels = shape(0)[1];
+    const int64_t out_channels = weights.shape().at(is_by_output ? 0 : 1);
     Layer layer{Kind::kConvolution};
     layer.weights.resize(weights.size());
     for (int64_t i = 0; i < std::ssize(layer.weights); ++i) {
-      layer.weights[is_by_output ? i : i % after * before + i / after] = weights.data<float>()[i];
+      const int64_t target = is_by_output ? i : i % out_channels * in_channels + i / out_channels;
+      layer.weights[target] = weights.data<float>()[i];
     }
-    require(!has_input(2) || constant(2).size() == 1 || constant(2).shape().back() == after,
+
+    require(!has_input(2) || constant(2).size() == 1 || constant(2).shape().back() == out_channels,
             "its bias is not by column");
-    layer.bias = has_input(2) ? by_channel(2, after) : std::vector<float>(after, 0);
-    emit(std::move(layer), {shape(0)[0], after, 1, 1});
+    layer.bias =
+        has_input(2) ? per_channel_values(2, out_channels) : std::vector<float>(out_channels, 0);
+    emit(std::move(layer), {shape(0)[0], out_channels, 1, 1});
   }
 
-  void pool() {
+  void add_pool() {
     Layer layer{node_->op_type() == "MaxPool" ? Kind::kMaxPool : Kind::kAveragePool};
-    const ImageShape result = slide(layer, {shape(0)[2], shape(0)[3]});
+    const ImageShape result = set_windows(layer, {shape(0)[2], shape(0)[3]});
     layer.counts_pads = integer_attribute(*node_, "count_include_pad", 0) != 0;
     require(
         layer.dilations == std::array<int64_t, 2>{1, 1} && !(layer.counts_pads && layer.rounds_up),
@@ -207,58 +235,87 @@ class Translator {
     emit(std::move(layer), result);
   }
 
-  void concat() {
+  void add_concat() {
     const int rank = image(node_->input(0)).is_matrix ? 2 : 4;
     require((integer_attribute(*node_, "axis", 1) + rank) % rank == 1, "only channels are joined");
-    if (node_->input_size() == 1) return alias(false);
+    if (node_->input_size() == 1) {
+      add_alias(false);
+      return;
+    }
     ImageShape result = shape(0);
     for (int i = 1; i < node_->input_size(); ++i) result[1] += shape(i)[1];
     emit({Kind::kConcat}, result, node_->input_size());
   }
 
-  void clamp() {
+  /// Translates a Relu or a Clip. It is folded into a convolution before it where possible.
+  void add_clamp() {
     Layer bounds{Kind::kClamp};
-    bounds.least = node_->op_type() == "Relu" ? 0
-                   : has_input(1)             ? by_channel(1, 1)[0]
-                                              : real_attribute(*node_, "min", bounds.least);
-    bounds.most = has_input(2) ? by_channel(2, 1)[0] : real_attribute(*node_, "max", bounds.most);
+    // Clip has its bounds as inputs in newer opsets, and as attributes in older ones.
+    if (node_->op_type() == "Relu") {
+      bounds.least = 0;
+    } else if (has_input(1)) {
+      bounds.least = per_channel_values(1, 1)[0];
+    } else {
+      bounds.least = real_attribute(*node_, "min", bounds.least);
+    }
+    bounds.most =
+        has_input(2) ? per_channel_values(2, 1)[0] : real_attribute(*node_, "max", bounds.most);
     require(bounds.least <= bounds.most && bounds.clamps(), "its bounds are not covered");
-    Layer* before = foldable(node_->input(0));
-    if (before == nullptr || before->kind != Kind::kConvolution)
-      return emit(std::move(bounds), shape(0));
+
+    Layer* before = foldable_producer(node_->input(0));
+    if (before == nullptr || before->kind != Kind::kConvolution) {
+      emit(std::move(bounds), shape(0));
+      return;
+    }
     before->least = bounds.least;
     before->most = bounds.most;
     images_[node_->output(0)] = image(node_->input(0));
   }
 
-  void affine() {
+  /// Folds a BatchNormalization, or a Mul or Add by a constant, into the convolution before it.
+  /// Each of them computes x * scale + shift for each channel, which can be applied to the
+  /// convolution's weights and bias once, at no cost for a frame. Anywhere else these nodes are not
+  /// supported.
+  void fold_affine() {
     const int source = images_.contains(node_->input(0)) ? 0 : 1;
-    Layer* before = foldable(node_->input(source));
+    Layer* before = foldable_producer(node_->input(source));
     require(before != nullptr && before->kind == Kind::kConvolution,
             "it does not follow a convolution");
+
     const int64_t channels = isize(before->bias);
     std::vector<float> scale(channels, 1);
     std::vector<float> shift(channels, 0);
     if (node_->op_type() == "BatchNormalization") {
-      const std::vector<float> mean = by_channel(3, channels);
-      const std::vector<float> variance = by_channel(4, channels);
-      scale = by_channel(1, channels);
-      shift = by_channel(2, channels);
+      const std::vector<float> mean = per_channel_values(3, channels);
+      const std::vector<float> variance = per_channel_values(4, channels);
+      scale = per_channel_values(1, channels);
+      shift = per_channel_values(2, channels);
       for (int c = 0; c < channels; ++c) {
         scale[c] /= std::sqrt(variance[c] + real_attribute(*node_, "epsilon", 1e-5F));
         shift[c] -= mean[c] * scale[c];
       }
     } else {
-      const Shape& sizes = constant(1 - source).shape();
+      // Broadcasting aligns shapes at their ends, so the channel axis is counted from the end.
+      const int operand = 1 - source;
+      const Shape& sizes = constant(operand).shape();
       const int from_end = image(node_->input(source)).is_matrix ? 1 : 3;
-      require(constant(1 - source).size() == 1
-                  ? isize(sizes) <= from_end + 1
-                  : isize(sizes) >= from_end && *(sizes.end() - from_end) == channels,
-              "a constant is not by channel");
-      (node_->op_type() == "Mul" ? scale : shift) = by_channel(1 - source, channels);
+      const bool is_per_channel =
+          constant(operand).size() == 1
+              ? isize(sizes) <= from_end + 1
+              : isize(sizes) >= from_end && *(sizes.end() - from_end) == channels;
+      require(is_per_channel, "a constant is not by channel");
+
+      if (node_->op_type() == "Mul") {
+        scale = per_channel_values(operand, channels);
+      } else {
+        shift = per_channel_values(operand, channels);
+      }
     }
-    const size_t each = before->weights.size() / channels;
-    for (size_t i = 0; i < before->weights.size(); ++i) before->weights[i] *= scale[i / each];
+
+    const size_t filter_size = before->weights.size() / channels;
+    for (size_t i = 0; i < before->weights.size(); ++i) {
+      before->weights[i] *= scale[i / filter_size];
+    }
     for (int c = 0; c < channels; ++c) before->bias[c] = before->bias[c] * scale[c] + shift[c];
     images_[node_->output(0)] = image(node_->input(source));
   }
@@ -267,7 +324,8 @@ class Translator {
   GraphIndex index_;
   std::map<std::string, Tensor> constants_;
   std::map<std::string, Image> images_;
-  /// Other names of an image, which may have other readers under its first.
+  /// The tensors that are a second name for an image. Nothing is folded into their producer,
+  /// because the image may have other readers under its first name.
   std::set<std::string> aliased_;
   const onnx::NodeProto* node_ = nullptr;
 };

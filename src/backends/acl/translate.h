@@ -1,3 +1,5 @@
+// Translates an ONNX piece into the simple list of layers that the Arm Compute Library module runs.
+// The translation itself does not use the library.
 #pragma once
 
 #include "backends/acl/network.h"
@@ -5,8 +7,9 @@
 
 namespace parapipe::acl {
 
-/// A piece as layers, with batch norms, scales and rectifiers folded into those before them.
-/// Throws RunError, naming the node, for what it does not cover.
+/// Returns the piece as a list of layers. Batch normalisation, constant scales and offsets, Relu
+/// and Clip are folded into the convolution before them. Throws a RunError that names the node if
+/// the piece has one that is not supported.
 Network translate(const OnnxModel& piece);
 
 }  // namespace parapipe::acl

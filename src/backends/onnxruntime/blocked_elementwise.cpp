@@ -12,7 +12,9 @@
 namespace parapipe::ort {
 namespace {
 
-/// These keep the padding of the channels finite, so that zero weights still cancel it.
+/// Returns whether the node is an activation that is safe on a blocked tensor. The padding channels
+/// go through it too. The next convolution multiplies them by zero weights, which cancels them only
+/// if they are still finite, so nodes such as Log and Reciprocal are not listed.
 bool is_activation(const onnx::NodeProto& node) {
   constexpr auto kStandard =
       std::to_array<std::string_view>({"Clip", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish",
@@ -27,22 +29,25 @@ bool is_arithmetic(const onnx::NodeProto& node) {
   return is_standard(node, "Add") || is_standard(node, "Sub") || is_standard(node, "Mul");
 }
 
-bool is_candidate(const onnx::NodeProto& node) {
+bool may_run_blocked(const onnx::NodeProto& node) {
   return is_activation(node) || is_arithmetic(node) || is_standard(node, "ReduceMean") ||
          is_standard(node, "Concat") || is_standard(node, "Split");
 }
 
-/// The sizes of the tensors that may become blocked. Empty if none would.
-FixedTypes ask_sizes(const Library& library, OnnxModel model) {
+/// Asks ONNX Runtime for the types of the tensors that may become blocked: the results of
+/// ReorderOutput nodes, and of the suitable nodes that follow them. It reports types only for a
+/// model's outputs, so they are made outputs of a copy. Returns nothing if no node could be
+/// rewritten, which saves creating the session.
+FixedTypes infer_candidate_types(const Library& library, OnnxModel model) {
   onnx::GraphProto& graph = *model.proto.mutable_graph();
   forget_stated_sizes(graph);
   std::set<std::string> asked;
   bool is_worthwhile = false;
   for (const onnx::NodeProto& node : graph.node()) {
     const bool is_reorder = is_blocked(node, "ReorderOutput");
-    const bool follows = is_candidate(node) && std::ranges::any_of(node.input(), [&](auto& tensor) {
-                           return asked.contains(tensor);
-                         });
+    const bool follows =
+        may_run_blocked(node) &&
+        std::ranges::any_of(node.input(), [&](auto& tensor) { return asked.contains(tensor); });
     is_worthwhile = is_worthwhile || follows;
     if (is_reorder || follows) asked.insert(node.output().begin(), node.output().end());
   }
@@ -52,9 +57,16 @@ FixedTypes ask_sizes(const Library& library, OnnxModel model) {
   return Session(library, model, {.for_speed = false}).output_types();
 }
 
-class Sinker {
+/// Moves ReorderOutput nodes down the graph, past every node that can work on blocked tensors. The
+/// constructor does all the work.
+///
+/// It visits the nodes in order, and remembers the NCHW tensors that also exist in blocked form. A
+/// suitable node is changed to read and write the blocked forms, and a new ReorderOutput restores
+/// its original result for any reader that needs it. A ReorderInput of such a tensor is bypassed.
+/// Reorder nodes that end up with no readers are left for the caller to remove.
+class ElementwiseRewriter {
  public:
-  Sinker(onnx::GraphProto& graph, FixedTypes types, int64_t block)
+  ElementwiseRewriter(onnx::GraphProto& graph, FixedTypes types, int64_t block)
       : graph_(graph),
         types_(std::move(types)),
         block_(block),
@@ -66,10 +78,12 @@ class Sinker {
   }
 
  private:
-  struct Image {
+  struct BlockedImage {
+    /// The name of the tensor in the blocked layout.
     std::string blocked;
-    /// Images of one family have one shape, even where that is not known.
-    std::string family;
+    /// Images of the same group have the same shape, even if its sizes are open. A group is named
+    /// after its first tensor.
+    std::string shape_group;
   };
 
   void visit(onnx::NodeProto& node) {
@@ -77,15 +91,16 @@ class Sinker {
       if (const auto other = renamed_.find(tensor); other != renamed_.end()) tensor = other->second;
     }
     if (is_blocked(node, "ReorderOutput") && is_image(node.output(0))) {
-      images_[node.output(0)] = {node.input(0), node.output(0)};
-    } else if (is_blocked(node, "ReorderInput") && images_.contains(node.input(0))) {
-      renamed_[node.output(0)] = images_[node.input(0)].blocked;
-    } else if (is_candidate(node) &&
+      blocked_images_[node.output(0)] = {node.input(0), node.output(0)};
+    } else if (is_blocked(node, "ReorderInput") && blocked_images_.contains(node.input(0))) {
+      renamed_[node.output(0)] = blocked_images_[node.input(0)].blocked;
+    } else if (may_run_blocked(node) &&
                std::ranges::all_of(node.output(), [&](auto& out) { return is_image(out); })) {
-      sink(node);
+      try_to_block(node);
     }
   }
 
+  /// Returns whether the tensor is float32 NCHW with a known number of channels.
   bool is_image(const std::string& tensor) const {
     const auto found = types_.find(tensor);
     return found != types_.end() && found->second.type == DType::kFloat32 &&
@@ -99,11 +114,12 @@ class Sinker {
            std::ranges::all_of(found->second->dims(), [](int64_t size) { return size == 1; });
   }
 
-  bool are_alike(const std::string& a, const std::string& b) const {
-    return images_.at(a).family == images_.at(b).family ||
+  bool have_same_shape(const std::string& a, const std::string& b) const {
+    return blocked_images_.at(a).shape_group == blocked_images_.at(b).shape_group ||
            (shape(a) == shape(b) && shape(a)[2] > 0 && shape(a)[3] > 0);
   }
 
+  /// Returns whether a ReduceMean is over rows and columns, which makes it a global average pool.
   bool averages_each_channel(const onnx::NodeProto& node) const {
     Shape axes = integers_attribute(node, "axes");
     if (node.input_size() > 1 && constants_.contains(node.input(1))) {
@@ -115,67 +131,95 @@ class Sinker {
     return axes == Shape{2, 3};
   }
 
-  void sink(onnx::NodeProto& node) {
-    const auto is_ours = [&](const std::string& tensor) { return images_.contains(tensor); };
-    const auto is_whole = [&](const std::string& tensor) { return shape(tensor)[1] % block_ == 0; };
-    const std::string first = node.input(0);
-    if (is_arithmetic(node)) return sink_arithmetic(node);
-    if (!is_ours(first)) return;
-    if (is_activation(node)) return rewire(node, images_[first].family);
-    if (is_standard(node, "ReduceMean")) {
-      if (!averages_each_channel(node)) return;
-      retype(node, "GlobalAveragePool");
-      node.mutable_input()->DeleteSubrange(1, node.input_size() - 1);
-      return rewire(node, "");
-    }
-    const bool is_concat = is_standard(node, "Concat");
-    if ((integer_attribute(node, "axis", 0) + 4) % 4 != 1 ||
-        (is_concat && !std::ranges::all_of(node.input(), is_ours)) ||
-        !std::ranges::all_of(is_concat ? node.input() : node.output(), is_whole)) {
+  /// Changes the node to work on blocked tensors, if its inputs have a blocked form and the result
+  /// would be the same.
+  void try_to_block(onnx::NodeProto& node) {
+    if (is_arithmetic(node)) {
+      try_to_block_arithmetic(node);
       return;
     }
-    rewire(node, "");
+
+    const std::string first = node.input(0);
+    if (!blocked_images_.contains(first)) return;
+
+    if (is_activation(node)) {
+      use_blocked_tensors(node, blocked_images_[first].shape_group);
+    } else if (is_standard(node, "ReduceMean")) {
+      if (!averages_each_channel(node)) return;
+      change_to_blocked_type(node, "GlobalAveragePool");
+      node.mutable_input()->DeleteSubrange(1, node.input_size() - 1);
+      use_blocked_tensors(node, "");
+    } else if (moves_whole_blocks(node)) {
+      use_blocked_tensors(node, "");
+    }
   }
 
-  void sink_arithmetic(onnx::NodeProto& node) {
+  /// Returns whether a Concat or a Split works along the channels and only at the borders of
+  /// blocks. It then moves the same runs of memory in both layouts.
+  bool moves_whole_blocks(const onnx::NodeProto& node) const {
+    const auto has_blocked_form = [&](const std::string& tensor) {
+      return blocked_images_.contains(tensor);
+    };
+    const auto has_whole_blocks = [&](const std::string& tensor) {
+      return shape(tensor)[1] % block_ == 0;
+    };
+
+    const int64_t axis = (integer_attribute(node, "axis", 0) + 4) % 4;
+    if (axis != 1) return false;
+    if (!is_standard(node, "Concat")) return std::ranges::all_of(node.output(), has_whole_blocks);
+    return std::ranges::all_of(node.input(), has_blocked_form) &&
+           std::ranges::all_of(node.input(), has_whole_blocks);
+  }
+
+  /// Handles an Add, Sub or Mul with a blocked image on either side. Broadcasting would pair the
+  /// wrong elements in the blocked layout, so the other side must be a scalar or an image of the
+  /// same shape. The one exception is a Mul by a factor for each channel, as in
+  /// squeeze-and-excitation.
+  void try_to_block_arithmetic(onnx::NodeProto& node) {
     for (int side = 0; side < 2; ++side) {
       const std::string image = node.input(side);
       const std::string other = node.input(1 - side);
-      if (!images_.contains(image)) continue;
-      if (is_scalar(other) || (images_.contains(other) && are_alike(image, other))) {
-        return rewire(node, images_[image].family);
+      if (!blocked_images_.contains(image)) continue;
+      if (is_scalar(other) || (blocked_images_.contains(other) && have_same_shape(image, other))) {
+        use_blocked_tensors(node, blocked_images_[image].shape_group);
+        return;
       }
+
       const int64_t channels = shape(image)[1];
-      if (!is_standard(node, "Mul") || !images_.contains(other) ||
+      if (!is_standard(node, "Mul") || !blocked_images_.contains(other) ||
           shape(other) != Shape{1, channels, 1, 1}) {
         continue;
       }
-      // A factor for each channel is the weight of a depthwise convolution.
-      retype(node, "Conv");
+
+      // That equals a 1x1 depthwise convolution with the factors as its weights, for which there is
+      // a blocked kernel.
+      change_to_blocked_type(node, "Conv");
       set_integer(node, "group", (channels + block_ - 1) / block_ * block_);
       node.set_input(0, image);
-      node.set_input(1, added_.reshaped(images_[other].blocked, {-1, 1, 1, 1}));
-      return rewire(node, images_[image].family);
+      node.set_input(1, added_.reshaped(blocked_images_[other].blocked, {-1, 1, 1, 1}));
+      use_blocked_tensors(node, blocked_images_[image].shape_group);
+      return;
     }
   }
 
-  static void retype(onnx::NodeProto& node, const char* type) {
+  static void change_to_blocked_type(onnx::NodeProto& node, const char* type) {
     node.set_domain(kBlockedDomain);
     node.set_op_type(type);
     node.clear_attribute();
   }
 
-  /// An empty `family` gives each output one of its own.
-  void rewire(onnx::NodeProto& node, const std::string& family) {
+  /// Makes the node read and write blocked tensors, and adds a ReorderOutput that restores each
+  /// original output. The outputs join `shape_group`. If that is empty, each starts a new group.
+  void use_blocked_tensors(onnx::NodeProto& node, const std::string& shape_group) {
     for (std::string& tensor : *node.mutable_input()) {
-      if (images_.contains(tensor)) tensor = images_[tensor].blocked;
+      if (blocked_images_.contains(tensor)) tensor = blocked_images_[tensor].blocked;
     }
     for (std::string& tensor : *node.mutable_output()) {
-      const std::string plain = std::exchange(tensor, added_.name());
-      images_[plain] = {tensor, family.empty() ? plain : family};
-      onnx::NodeProto& reorder = add_node(graph_, "ReorderOutput", {tensor}, plain);
+      const std::string nchw = std::exchange(tensor, added_.name());
+      blocked_images_[nchw] = {tensor, shape_group.empty() ? nchw : shape_group};
+      onnx::NodeProto& reorder = add_node(graph_, "ReorderOutput", {tensor}, nchw);
       reorder.set_domain(kBlockedDomain);
-      set_integer(reorder, "channels", shape(plain)[1]);
+      set_integer(reorder, "channels", shape(nchw)[1]);
     }
   }
 
@@ -184,17 +228,19 @@ class Sinker {
   int64_t block_;
   Additions added_;
   std::unordered_map<std::string, const onnx::TensorProto*> constants_;
-  /// By the name of its plain form.
-  std::unordered_map<std::string, Image> images_;
+  /// The tensors that also exist in the blocked layout, by the name of their NCHW form.
+  std::unordered_map<std::string, BlockedImage> blocked_images_;
+  /// For the result of each bypassed ReorderInput, the blocked tensor that its readers use instead.
   std::unordered_map<std::string, std::string> renamed_;
 };
 
 }  // namespace
 
 void keep_elementwise_blocked(const Library& library, OnnxModel& model) {
-  FixedTypes types = ask_sizes(library, model);
+  FixedTypes types = infer_candidate_types(library, model);
   if (types.empty()) return;
-  const Sinker done(*model.proto.mutable_graph(), std::move(types), block_size(library));
+  const ElementwiseRewriter done(*model.proto.mutable_graph(), std::move(types),
+                                 block_size(library));
 }
 
 }  // namespace parapipe::ort

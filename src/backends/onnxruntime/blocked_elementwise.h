@@ -1,6 +1,9 @@
-// ONNX Runtime leaves its blocked layout for each activation that it cannot fuse, such as SiLU, and
-// for squeeze-and-excitation. In mobile networks those copies take up to a quarter of the time. But
-// an elementwise node does not mind the layout, so here it is given the blocked tensors.
+// Keeps tensors in ONNX Runtime's blocked layout (see blocked_graph.h) across elementwise nodes.
+//
+// The optimiser converts a tensor back to NCHW for every activation that it cannot fuse, such as
+// SiLU, and for squeeze-and-excitation blocks. In mobile networks those copies take up to a quarter
+// of the time. An elementwise node works equally well in any layout, so this rewrite gives it the
+// blocked tensors directly.
 #pragma once
 
 #include "backends/onnxruntime/library.h"
@@ -8,8 +11,9 @@
 
 namespace parapipe::ort {
 
-/// For an optimised model. Every tensor that is not blocked keeps its name and its values. It
-/// leaves dead nodes behind, and the nodes out of order.
+/// Rewrites a model that ONNX Runtime has optimised. Every tensor that is not blocked keeps its
+/// name and its values. The graph is left unsorted and with dead nodes, so normalise() it
+/// afterwards.
 void keep_elementwise_blocked(const Library& library, OnnxModel& model);
 
 }  // namespace parapipe::ort

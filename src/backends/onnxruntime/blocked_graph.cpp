@@ -10,6 +10,8 @@ bool is_blocked(const onnx::NodeProto& node, std::string_view type) {
          integer_attribute(node, "channels_last", 0) == 0;
 }
 
+// ONNX Runtime has no call that gives the block size. But it pads the channels of a small image to
+// one whole block, so the inferred shape of a ReorderInput reveals it.
 int64_t block_size(const Library& library) {
   OnnxModel model;
   model.proto.set_ir_version(onnx::IR_VERSION_2019_1_22);

@@ -1,5 +1,9 @@
-// ONNX Runtime keeps images in a blocked layout (NCHWc), between ReorderInput and ReorderOutput
-// nodes. This is what the rewrites of such a graph share.
+// Helpers for rewriting a graph that ONNX Runtime has optimised.
+//
+// On x86-64, ONNX Runtime's fast kernels keep images in a blocked layout, NCHWc, where a block of
+// channels is the innermost axis. The optimiser inserts a ReorderInput node where a tensor enters
+// that layout, and a ReorderOutput node where it returns to ordinary NCHW. Each is a copy of the
+// whole tensor. The rewrites in blocked_elementwise.h and blocked_rows.h remove many of them.
 #pragma once
 
 #include <string>
@@ -11,20 +15,25 @@ namespace parapipe::ort {
 
 inline constexpr const char* kBlockedDomain = "com.microsoft.nchwc";
 
-/// Whether it is this node of the blocked domain, with the channels first outside it.
+/// Returns whether the node has this type in the blocked domain. Reorder nodes that convert from or
+/// to channels-last tensors do not count.
 bool is_blocked(const onnx::NodeProto& node, std::string_view type);
 
-/// How many channels make a block on this CPU. They are padded to whole blocks.
+/// Returns the number of channels in a block on this CPU. A blocked tensor's channels are padded to
+/// a multiple of it. Finding it out creates a small session, so keep the result.
 int64_t block_size(const Library& library);
 
-/// Adds tensors to a graph under names that start with `prefix`.
+/// Adds tensors to a graph, under unique names that start with `prefix`.
 class Additions {
  public:
   Additions(onnx::GraphProto& graph, std::string prefix)
       : graph_(graph), prefix_(std::move(prefix)) {}
 
+  /// Returns a name that has not been used yet.
   std::string name() { return prefix_ + std::to_string(count_++); }
+  /// Adds a list of integers as an initializer, and returns its name.
   std::string constant(const Shape& values);
+  /// Adds a Reshape of `tensor`, and returns the name of its result.
   std::string reshaped(const std::string& tensor, const Shape& shape);
 
  private:

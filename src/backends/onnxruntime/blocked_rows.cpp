@@ -8,16 +8,19 @@
 namespace parapipe::ort {
 namespace {
 
-/// Every size of block divides this.
+/// The block size on every CPU divides this number.
 constexpr int64_t kLargestBlock = 16;
 
-bool is_of_rows(const Gather& gather) {
+/// Returns whether this gathers rows of an image with a fixed width and whole blocks of channels.
+bool is_blockable_row_gather(const Gather& gather) {
   const Shape& shape = gather.whole_shape;
   return gather.axis == 2 && shape.size() == 4 && shape[1] > 0 && shape[1] % kLargestBlock == 0 &&
          shape[3] > 0;
 }
 
-std::string unmarked(const Gather& gather) { return "parapipe: plain " + gather.tensor; }
+/// Returns the name that the gathered tensor has before its marker. The marker's output takes over
+/// the original name.
+std::string marker_input_name(const Gather& gather) { return "parapipe: plain " + gather.tensor; }
 
 void make_identity(onnx::NodeProto& node, const std::string& input) {
   node.set_op_type("Identity");
@@ -26,45 +29,61 @@ void make_identity(onnx::NodeProto& node, const std::string& input) {
   node.set_input(0, input);
 }
 
-class Blocker {
+class RowGatherRewriter {
  public:
-  Blocker(const Library& library, onnx::ModelProto& proto)
+  RowGatherRewriter(const Library& library, onnx::ModelProto& proto)
       : library_(library),
         graph_(*proto.mutable_graph()),
         opset_(default_opset(proto)),
         index_(graph_),
         added_(graph_, "parapipe: rows ") {}
 
-  void mend(const Gather& gather) {
-    const std::string plain = unmarked(gather);
-    for (const int reader : index_.readers(plain)) {
+  /// Removes the marker of one gather. If the optimiser left it as an ordinary MaxPool, it just
+  /// becomes an Identity. Otherwise it is now a blocked MaxPool behind a ReorderInput.
+  void replace_marker(const Gather& gather) {
+    const std::string gathered = marker_input_name(gather);
+    for (const int reader : index_.readers(gathered)) {
       if (is_standard(graph_.node(reader), "MaxPool")) {
-        make_identity(*graph_.mutable_node(reader), plain);
+        make_identity(*graph_.mutable_node(reader), gathered);
       } else if (is_blocked(graph_.node(reader), "ReorderInput")) {
         const std::string blocked = graph_.node(reader).output(0);
-        for (const int pool : index_.readers(blocked)) replace_pool(pool, blocked, gather);
+        for (const int pool : index_.readers(blocked)) {
+          replace_blocked_marker(pool, blocked, gather);
+        }
       }
     }
   }
 
  private:
-  void replace_pool(int position, const std::string& input, const Gather& gather) {
+  /// Replaces the node at `position`, if it is a blocked marker. `input` is the tensor that it
+  /// reads.
+  void replace_blocked_marker(int position, const std::string& input, const Gather& gather) {
     onnx::NodeProto& pool = *graph_.mutable_node(position);
     if (!is_blocked(pool, "MaxPool")) return;
-    const auto is_reordered = [&](const Gather::Source& source) {
-      const int maker = index_.producer(source.tensor);
-      return maker != kNone && is_blocked(graph_.node(maker), "ReorderOutput");
+    const auto has_blocked_form = [&](const Gather::Source& source) {
+      const int producer = index_.producer(source.tensor);
+      return producer != kNone && is_blocked(graph_.node(producer), "ReorderOutput");
     };
-    if (std::ranges::all_of(gather.sources, is_reordered)) return gather_into(pool, gather);
+    if (std::ranges::all_of(gather.sources, has_blocked_form)) {
+      gather_in_blocked_layout(pool, gather);
+      return;
+    }
+
+    // Some source exists only as NCHW, so the ordinary gather stays. Readers that want NCHW take
+    // its result directly, instead of converting it twice.
     make_identity(pool, input);
     for (const int reader : index_.readers(pool.output(0))) {
       if (!is_blocked(graph_.node(reader), "ReorderOutput")) continue;
-      make_identity(*graph_.mutable_node(reader), unmarked(gather));
+      make_identity(*graph_.mutable_node(reader), marker_input_name(gather));
     }
   }
 
-  /// A blocked image lies in memory as [blocks, rows, columns * block].
-  void gather_into(onnx::NodeProto& pool, const Gather& gather) {
+  /// Makes the marker `pool` produce the gathered rows from the blocked forms of the sources.
+  ///
+  /// A blocked image is declared as NCHW, but lies in memory as [blocks, rows, columns * block].
+  /// Each source is reshaped to that, which copies nothing, so that an ordinary Slice and Concat
+  /// along axis 1 move whole rows. The marker becomes the Reshape back to the declared shape.
+  void gather_in_blocked_layout(onnx::NodeProto& pool, const Gather& gather) {
     if (block_ == 0) block_ = block_size(library_);
     const Shape& shape = gather.whole_shape;
     Gather blocked{added_.name(), 1, gather.sources};
@@ -75,6 +94,7 @@ class Blocker {
       rows += source.span.length();
     }
     add_gather_nodes(graph_, opset_, blocked, [this](auto&) { return added_.name(); });
+
     make_identity(pool, blocked.tensor);
     pool.set_op_type("Reshape");
     pool.add_input(added_.constant({-1, shape[1], rows, shape[3]}));
@@ -94,17 +114,17 @@ void mark_row_gathers(onnx::ModelProto& proto, const Model& model) {
   onnx::GraphProto& graph = *proto.mutable_graph();
   const GraphIndex index(graph);
   for (const Gather& gather : model.gathers) {
-    if (!is_of_rows(gather)) continue;
-    graph.mutable_node(index.producer(gather.tensor))->set_output(0, unmarked(gather));
-    set_integers(add_node(graph, "MaxPool", {unmarked(gather)}, gather.tensor), "kernel_shape",
-                 {1, 1});
+    if (!is_blockable_row_gather(gather)) continue;
+    graph.mutable_node(index.producer(gather.tensor))->set_output(0, marker_input_name(gather));
+    set_integers(add_node(graph, "MaxPool", {marker_input_name(gather)}, gather.tensor),
+                 "kernel_shape", {1, 1});
   }
 }
 
 void gather_blocked_rows(const Library& library, onnx::ModelProto& proto, const Model& model) {
-  Blocker blocker(library, proto);
+  RowGatherRewriter rewriter(library, proto);
   for (const Gather& gather : model.gathers) {
-    if (is_of_rows(gather)) blocker.mend(gather);
+    if (is_blockable_row_gather(gather)) rewriter.replace_marker(gather);
   }
 }
 

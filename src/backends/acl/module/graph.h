@@ -1,5 +1,6 @@
-// A network as the library's functions. NEON and OpenCL have the same ones under other names, which
-// `Device` gives. Images have their channels last inside, where the library's fast kernels are.
+// Builds and runs a Network with Arm Compute Library's functions. Inside, images are stored with
+// their channels last (NHWC), because the library's fastest kernels need that. Inputs and outputs
+// on the host are converted from and to NCHW.
 #pragma once
 
 #include <arm_compute/core/Helpers.h>
@@ -23,7 +24,8 @@ inline void check(const arm::Status& status) {
   if (!status) throw std::runtime_error(status.error_description());
 }
 
-/// Calls `visit(start, elements before it, bytes)` for each row. Rows may be padded.
+/// Calls `visit(address, elements before it, bytes)` for each contiguous run of the tensor. The
+/// library may pad its rows, in which case each row is a run. Otherwise the whole tensor is one.
 template <typename Visit>
 void for_each_row(const arm::ITensor& tensor, Visit visit) {
   const arm::TensorShape& shape = tensor.info()->tensor_shape();
@@ -45,6 +47,11 @@ inline void read_rows(const arm::ITensor& tensor, float* values) {
   });
 }
 
+/// A network whose tensors are allocated and whose functions are configured.
+///
+/// The library has the same functions for NEON and OpenCL under different names. `Device` supplies
+/// those types, and the operations that differ: write() and read() copy from and to the host,
+/// keep() and restore() pass an image between tasks on the GPU, and finish() waits for the device.
 template <typename Device>
 class Graph {
  public:
@@ -63,6 +70,7 @@ class Graph {
       Gate& gate = add_gate(outputs_, image, network);
       gate.permute = permute(gate.image, gate.plain, {1U, 2U, 0U});
     }
+    // Configuring a function may add padding to its tensors, so they are allocated only now.
     for (Tensor& tensor : tensors_) tensor.allocator()->allocate();
     for (const auto& [tensor, values] : constants_) Device::write(*tensor, values);
     for (const auto& function : functions_) function->prepare();
@@ -95,14 +103,15 @@ class Graph {
   }
 
  private:
-  /// Between an image and its form with the channels first.
+  /// An input or output of the network. `permute` converts between `image`, which the layers use,
+  /// and `plain`, which has the host's NCHW order.
   struct Gate {
     Tensor* image;
     Tensor* plain;
     std::unique_ptr<arm::IFunction> permute;
   };
 
-  /// The sizes are listed from the innermost.
+  /// Adds a tensor without allocating it. The library lists sizes from the innermost axis outwards.
   Tensor& add_tensor(const std::vector<int64_t>& sizes,
                      arm::DataLayout layout = arm::DataLayout::NHWC) {
     arm::TensorShape shape;

@@ -1,3 +1,4 @@
+// The entry point of the Arm Compute Library module. network.h describes its interface.
 #include <arm_compute/core/Version.h>
 
 #include "backends/acl/module/graph.h"

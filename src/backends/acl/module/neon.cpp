@@ -1,4 +1,4 @@
-
+// Runs networks on CPU cores, with Arm Compute Library's NEON kernels.
 #include <arm_compute/runtime/CPP/CPPScheduler.h>
 #include <arm_compute/runtime/NEON/NEFunctions.h>
 #include <arm_compute/runtime/Scheduler.h>
@@ -14,8 +14,9 @@
 namespace parapipe::acl {
 namespace {
 
-/// The library has one scheduler for the whole process. This one passes each thread's work on to
-/// the pool of the cluster that the thread serves.
+/// Lets several teams run at once, each on its own cores. The library has a single scheduler for
+/// the whole process, so they would otherwise share one pool of threads. This scheduler takes its
+/// place, and forwards each call to the pool that the calling thread has put in `current`.
 class ByCluster final : public arm::IScheduler {
  public:
   static inline thread_local arm::IScheduler* current = nullptr;
@@ -36,6 +37,8 @@ class ByCluster final : public arm::IScheduler {
   }
 };
 
+/// Returns the pool of pinned threads for these CPUs. All programs on the same CPUs share it, and
+/// it ends with the last of them.
 std::shared_ptr<arm::IScheduler> pool_for(const std::vector<int>& cpus) {
   static std::mutex mutex;
   static std::map<std::vector<int>, std::weak_ptr<arm::IScheduler>> pools;
@@ -44,7 +47,7 @@ std::shared_ptr<arm::IScheduler> pool_for(const std::vector<int>& cpus) {
   std::shared_ptr<arm::IScheduler> pool = pools[cpus].lock();
   if (pool) return pool;
   pool = std::make_shared<arm::CPPScheduler>();
-  // This also pins the thread that calls it.
+  // Setting the affinities also pins the calling thread, so it is done on a temporary one.
   std::thread([&] {
     pool->set_num_threads_with_affinity(cpus.size(), [&](int thread, int) { return cpus[thread]; });
   }).join();
@@ -52,6 +55,7 @@ std::shared_ptr<arm::IScheduler> pool_for(const std::vector<int>& cpus) {
   return pool;
 }
 
+/// The `Device` for Graph on the CPU.
 struct Neon {
   using Tensor = arm::Tensor;
   using AnyTensor = arm::ITensor;

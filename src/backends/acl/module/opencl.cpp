@@ -1,3 +1,4 @@
+// Runs networks on a GPU, with Arm Compute Library's OpenCL kernels.
 #include <arm_compute/runtime/CL/CLFunctions.h>
 #include <arm_compute/runtime/CL/CLScheduler.h>
 #include <arm_compute/runtime/CL/CLTensor.h>
@@ -10,7 +11,8 @@
 namespace parapipe::acl {
 namespace {
 
-/// The library has one queue, and one cache of kernels, for the whole process.
+/// Takes the lock that every use of OpenCL needs, and initialises OpenCL the first time. The
+/// library has one command queue and one cache of kernels for the whole process.
 std::unique_lock<std::mutex> hold_the_gpu() {
   static std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -19,6 +21,7 @@ std::unique_lock<std::mutex> hold_the_gpu() {
   return lock;
 }
 
+/// The `Device` for Graph on the GPU.
 class OpenCl {
  public:
   using Tensor = arm::CLTensor;
@@ -42,11 +45,13 @@ class OpenCl {
   }
   static void finish() { arm::CLScheduler::get().sync(); }
 
+  /// Copies an image that an earlier task's keep() returned into `tensor`.
   void restore(Tensor& tensor, const std::shared_ptr<void>& kept) {
     copy(tensor, *static_cast<cl::Buffer*>(kept.get()), /*inwards=*/true);
   }
 
-  /// A copy on the device, since the next frame overwrites the tensor.
+  /// Returns a copy of `tensor` on the GPU, for a later task to read. The tensor itself cannot be
+  /// passed on, because the next frame overwrites it. A buffer is reused once no task holds it.
   std::shared_ptr<void> keep(Tensor& tensor) {
     std::vector<std::shared_ptr<cl::Buffer>>& buffers = copiers_[{&tensor, false}].buffers;
     auto spare =
@@ -62,8 +67,9 @@ class OpenCl {
   }
 
  private:
+  /// Copies between one tensor and any buffer, in one direction.
   struct Copier {
-    /// Takes on each buffer in turn.
+    /// A tensor with no memory of its own, which is pointed at the buffer for each copy.
     Tensor outside;
     std::optional<arm::CLCopy> function;
     std::vector<std::shared_ptr<cl::Buffer>> buffers;
