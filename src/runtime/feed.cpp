@@ -5,8 +5,9 @@
 namespace parapipe {
 namespace {
 
-constexpr std::chrono::milliseconds kPoll{50};
+constexpr std::chrono::milliseconds kFeedPollPeriod{50};
 
+/// Calls `poll` without the lock, because it may block or throw.
 void poll_unlocked(const Feed::Poll& poll, std::unique_lock<std::mutex>& lock) {
   if (!poll) return;
   lock.unlock();
@@ -20,17 +21,22 @@ void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
   const bool blocks = when_full_ == WhenFull::kBlock;
   std::unique_lock lock(mutex_);
   const auto is_backed_up = [&] { return entries_.size() >= kMostUntaken; };
+
+  // There are two reasons to wait. Too many outcomes may be untaken, which take() signals, or the
+  // pipeline may be full, which only the pipeline signals.
   while (blocks && !finished_ && (is_backed_up() || !pipeline_.has_room())) {
     if (is_backed_up()) {
-      changed_.wait_for(lock, kPoll);
+      changed_.wait_for(lock, kFeedPollPeriod);
     } else {
       lock.unlock();
-      pipeline_.wait(nullptr, /*or_room=*/true, kPoll.count());
+      pipeline_.wait(nullptr, /*or_room=*/true, kFeedPollPeriod.count());
       lock.lock();
     }
     poll_unlocked(poll, lock);
   }
   if (finished_) refuse("the runner is closed, or was told that no more frames will come");
+
+  // A frame that finds the feed backed up is dropped, but still gets an entry and so an outcome.
   Pipeline::Ticket ticket;
   if (!is_backed_up()) {
     ticket = blocks ? pipeline_.submit(std::move(frame), std::move(into))
@@ -45,19 +51,24 @@ std::optional<Feed::Tagged> Feed::take(const Poll& poll) {
   while (entries_.empty() ||
          (entries_.front().ticket && !pipeline_.is_available(entries_.front().ticket))) {
     if (entries_.empty() && finished_) return std::nullopt;
-    if (entries_.empty()) {
-      poll ? static_cast<void>(changed_.wait_for(lock, kPoll)) : changed_.wait(lock);
+    if (entries_.empty() && poll) {
+      changed_.wait_for(lock, kFeedPollPeriod);
+    } else if (entries_.empty()) {
+      changed_.wait(lock);
     } else {
+      // Another thread may take this outcome meanwhile, so the loop looks at the front again.
       const Pipeline::Ticket oldest = entries_.front().ticket;
       lock.unlock();
-      pipeline_.wait(oldest, /*or_room=*/false, kPoll.count());
+      pipeline_.wait(oldest, /*or_room=*/false, kFeedPollPeriod.count());
       lock.lock();
     }
     poll_unlocked(poll, lock);
   }
+
   const Entry entry = std::move(entries_.front());
   entries_.pop_front();
   changed_.notify_all();
+
   Tagged taken{entry.tag,
                {.error = "it was dropped, since results are not being taken", .is_dropped = true}};
   if (entry.ticket) taken.outcome = pipeline_.take(entry.ticket);

@@ -1,3 +1,5 @@
+// The queue behind the public runner: some threads submit frames, while others take the outcomes.
+// For a single thread that does both, see stream.h.
 #pragma once
 
 #include <parapipe/runner.h>
@@ -13,40 +15,47 @@
 
 namespace parapipe {
 
-/// Frames in from any threads, and their outcomes out in order, each with its caller's tag. Every
-/// frame gets one, even if it is dropped. A `poll` is called every so often while a call waits, and
-/// may throw to give that call up; nothing is lost by that.
+/// Accepts frames from any thread, and hands out their outcomes in the order of submission, each
+/// with the tag that it was submitted with. Every frame gets an outcome, even if it was dropped.
 class Feed {
  public:
+  /// A function that is called regularly while a call waits, for example to check for Ctrl-C. It
+  /// may throw to abandon that call, which loses no outcome.
   using Poll = std::function<void()>;
   struct Tagged {
     uint64_t tag;
     Outcome outcome;
   };
-  /// The outcomes that may wait to be taken.
+  /// The limit on frames that were submitted and whose outcomes have not been taken. It bounds the
+  /// memory in use when the caller stops taking them.
   static constexpr size_t kMostUntaken = 1024;
 
   Feed(Pipeline& pipeline, WhenFull when_full) : pipeline_(pipeline), when_full_(when_full) {}
 
+  /// Submits a frame. Outputs that `into` has are written there. If there is no room, it either
+  /// waits or drops a frame, as `when_full` says. Throws InputError if the frame does not fit the
+  /// model, or after finish().
   void submit(Frame frame, uint64_t tag, Frame into = {}, const Poll& poll = {});
-  /// Nothing once it is finished and empty.
+  /// Waits for the oldest outcome and returns it. Returns nothing once finish() has been called and
+  /// all outcomes have been taken.
   std::optional<Tagged> take(const Poll& poll = {});
+  /// Declares that no more frames will come. Those already submitted still run.
   void finish();
-  /// Closes the pipeline too.
+  /// Does the same, and also closes the pipeline, which cancels the unfinished frames.
   void close();
-  /// Among the outcomes that have been taken.
+  /// Returns how many of the outcomes taken so far were of dropped frames.
   uint64_t dropped() const { return dropped_; }
 
  private:
   struct Entry {
     uint64_t tag;
-    /// Null for a frame that was dropped at once.
+    /// This is null if the frame was dropped without ever entering the pipeline.
     Pipeline::Ticket ticket;
   };
 
   Pipeline& pipeline_;
   WhenFull when_full_;
-  /// Is held while a frame is submitted, so the entries are in the order of the pipeline's frames.
+  /// It is held while a frame is submitted, which keeps `entries_` in the pipeline's order.
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Entry> entries_;

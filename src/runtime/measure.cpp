@@ -9,15 +9,23 @@
 namespace parapipe {
 namespace {
 
-/// With fewer frames than this, counting those in a window is too coarse a frame rate.
+/// A pipeline may deliver frames in bursts, so frames divided by time is a coarse estimate of its
+/// rate until there are this many. Shorter trials use lane_fps() instead.
 constexpr int kEnoughToCount = 200;
 
-/// A lane's rate from the times at which its frames ended: each of its places takes a frame as
-/// often as the frames stay in it. Zero until some place has been used twice.
-double lane_fps(const std::vector<double>& ends_ms, int places) {
+/// Estimates a lane's frame rate from the times at which its frames ended.
+///
+/// A full lane with N frames in flight takes frame i when frame i - N ends. The interval between
+/// those two ends is therefore the time that frame i spent in the lane, and the rate is N divided
+/// by the mean interval (Little's law). Bursts do not distort this. Returns 0 until more than N
+/// frames have ended.
+double lane_fps(const std::vector<double>& ends_ms, int frames_in_flight) {
   double total_ms = 0;
-  for (int i = places; i < isize(ends_ms); ++i) total_ms += ends_ms[i] - ends_ms[i - places];
-  return total_ms > 0 ? 1000.0 * places * (isize(ends_ms) - places) / total_ms : 0;
+  for (int i = frames_in_flight; i < isize(ends_ms); ++i) {
+    total_ms += ends_ms[i] - ends_ms[i - frames_in_flight];
+  }
+  const int intervals = isize(ends_ms) - frames_in_flight;
+  return total_ms > 0 ? 1000.0 * frames_in_flight * intervals / total_ms : 0;
 }
 
 Trial empty_trial(const PlanScope& scope) {
@@ -25,6 +33,7 @@ Trial empty_trial(const PlanScope& scope) {
           .busy_ms = std::vector<double>(scope.processor_count(), 0)};
 }
 
+/// Adds one task run to the trial's busy times, as far as it lies between `start_ms` and `end_ms`.
 void add_unit_time(const Pipeline& pipeline, const TaskRun& run, double start_ms, double end_ms,
                    Trial& trial) {
   const auto inside = [&](double ms) { return std::clamp(ms, start_ms, end_ms); };
@@ -38,28 +47,35 @@ void add_unit_time(const Pipeline& pipeline, const TaskRun& run, double start_ms
 
 }  // namespace
 
+// A trial has three phases. The first frames fill the lanes, and the window of measurement opens
+// when the last of them is delivered. Frames are then counted until the trial is long enough, which
+// closes the window. Finally the lanes drain. Those last frames are not counted, but the work that
+// they did inside the window is, or the units would seem idle towards its end.
 Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialLength length,
                     std::vector<TaskRun>* runs) {
   const std::vector<Lane>& lanes = pipeline.plan().lanes;
   std::vector<std::vector<double>> ends_ms(lanes.size());
   Trial trial = empty_trial(pipeline.scope());
   double start_ms = 0;
-  double end_ms = kInfinity;  // finite once there is enough, while the lanes drain
+  double end_ms = kInfinity;  // until the window closes
   size_t fed = 0;
   Stream stream(pipeline, [&]() -> std::optional<Frame> {
     if (end_ms < kInfinity) return std::nullopt;
     return frames[fed++ % frames.size()];
   });
+
   for (int seen = 0; std::optional<Outcome> outcome = stream.next(); ++seen) {
     if (!outcome->error.empty()) outputs_or_throw(*outcome);
     if (end_ms == kInfinity) {
       ends_ms[outcome->lane].push_back(
           std::ranges::max(outcome->runs, {}, &TaskRun::end_ms).end_ms);
     }
+
     if (seen < pipeline.capacity()) {
       start_ms = outcome->delivered_ms;
       continue;
     }
+
     for (const TaskRun& run : outcome->runs) add_unit_time(pipeline, run, start_ms, end_ms, trial);
     if (end_ms < kInfinity) continue;
 
@@ -67,6 +83,7 @@ Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialL
     trial.lanes.push_back(outcome->lane);
     if (runs != nullptr) runs->insert(runs->end(), outcome->runs.begin(), outcome->runs.end());
     trial.elapsed_ms = outcome->delivered_ms - start_ms;
+
     const int counted = isize(trial.latencies_ms);
     if (counted < length.frames || trial.elapsed_ms <= length.ms) continue;
     if (counted >= kEnoughToCount) {
@@ -104,11 +121,14 @@ Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vec
 
 Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
                       const Arrivals& arrivals, std::vector<TaskRun>* runs) {
-  constexpr double kLongestNapMs = 50;
+  constexpr double kLongestWaitMs = 50;
   Trial trial = empty_trial(pipeline.scope());
   const double start_ms = now_ms();
   const auto due_ms = [&](int frame) { return start_ms + 1000 * (frame / arrivals.fps); };
   std::deque<Pipeline::Ticket> tickets;
+
+  // One thread both feeds and collects. Each pass submits a frame if one is due, and then waits for
+  // the oldest outcome, for the next frame to be due or, if a due frame is held up, for room.
   for (int fed = 0, taken = 0; taken < arrivals.frames;) {
     throw_if_interrupted();
     const double until_ms = fed < arrivals.frames ? due_ms(fed) - now_ms() : kInfinity;
@@ -117,11 +137,13 @@ Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
       tickets.push_back(arrivals.drops ? pipeline.submit_live(frame, {}, 1)
                                        : pipeline.submit(frame));
     }
+
     const Pipeline::Ticket oldest = tickets.empty() ? nullptr : tickets.front();
     const bool is_held_up = until_ms <= 0 && !arrivals.drops;
     pipeline.wait(oldest, is_held_up,
-                  is_held_up ? kLongestNapMs : std::min(until_ms, kLongestNapMs));
+                  is_held_up ? kLongestWaitMs : std::min(until_ms, kLongestWaitMs));
     if (!oldest || !pipeline.is_available(oldest)) continue;
+
     tickets.pop_front();
     const Outcome outcome = pipeline.take(oldest);
     const double from_ms = due_ms(taken++);
@@ -133,10 +155,13 @@ Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
     outputs_or_throw(outcome);
     trial.latencies_ms.push_back(outcome.delivered_ms - from_ms);
     trial.lanes.push_back(outcome.lane);
-    for (const TaskRun& run : outcome.runs)
+    for (const TaskRun& run : outcome.runs) {
       add_unit_time(pipeline, run, start_ms, kInfinity, trial);
+    }
     if (runs != nullptr) runs->insert(runs->end(), outcome.runs.begin(), outcome.runs.end());
   }
+
+  // The last frame's period counts in full, so that the rate cannot exceed that of the source.
   trial.elapsed_ms = std::max(trial.elapsed_ms, due_ms(arrivals.frames) - start_ms);
   trial.fps = 1000 * isize(trial.latencies_ms) / trial.elapsed_ms;
   return trial;
@@ -153,13 +178,15 @@ Measurement summarise(const std::vector<Trial>& trials) {
     }
     rates.push_back(trial.fps);
   }
+
   Measurement result{.p50_ms = median(latencies_ms),
                      .p99_ms = quantile(latencies_ms, 0.99),
                      .fps = median(rates),
                      .spread = (quantile(rates, 0.75) - quantile(rates, 0.25)) / median(rates),
                      .frames = isize(latencies_ms)};
-  for (const auto& [lane, ms] : by_lane)
+  for (const auto& [lane, ms] : by_lane) {
     result.latency_ms = std::max(result.latency_ms, median(ms));
+  }
   return result;
 }
 

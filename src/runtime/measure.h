@@ -1,4 +1,5 @@
-// Timing a plan in its steady state, with frames always waiting.
+// Measures a plan's latency and frame rate, either in its steady state with frames always waiting,
+// or with frames that arrive at a set rate.
 #pragma once
 
 #include <functional>
@@ -8,53 +9,60 @@
 
 namespace parapipe {
 
-/// How one unit spent a measurement. The rest of the time it waited.
+/// How one unit spent its time during a trial. For the rest of the trial it had nothing to do.
 struct UnitTime {
   double computing_ms = 0;
-  /// From the moment that a task could start until it did.
+  /// The dispatch overhead: the total time from when each task could start until it did.
   double dispatch_ms = 0;
 };
 
-/// One unbroken stretch of measuring.
+/// The result of one uninterrupted period of measuring.
 struct Trial {
-  /// From admission to delivery.
+  /// The latency of each counted frame, from when a lane took it until its result was delivered.
   std::vector<double> latencies_ms;
-  /// The lane of each of those frames.
+  /// The lane that ran each of those frames.
   std::vector<int> lanes;
   double fps = 0;
   double elapsed_ms = 0;
+  /// The times of each unit of the plan's scope.
   std::vector<UnitTime> units;
-  /// By processor.
+  /// The time that each processor spent computing.
   std::vector<double> busy_ms;
+  /// The number of frames that were dropped, which only measure_at_rate() does.
   int dropped = 0;
 };
 
+/// A trial lasts until it has counted at least `frames` frames and has run for more than `ms`.
 struct TrialLength {
-  /// The trial lasts until it has both this many frames and this much time.
   int frames = 1;
   double ms = 0;
 };
 
-/// Streams `frames` round and round. Each lane's first frames fill it and are not counted. If
-/// `runs` is given, the runs of the counted frames are appended. Throws RunError if a frame fails.
+/// Measures the steady state by feeding `frames` over and over, as fast as the pipeline takes them.
+/// The first frames only fill the lanes, and are not counted. If `runs` is given, the task runs of
+/// the counted frames are appended to it. Throws RunError if a frame fails.
 Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialLength length,
                     std::vector<TaskRun>* runs = nullptr);
 
-/// The same for something that takes one frame at a time.
+/// Measures a function that processes one frame at a time, such as an engine running the uncut
+/// model. Its first call is a warm-up, and is not counted.
 Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
                     TrialLength length);
 
+/// Describes a source that delivers `frames` frames at a steady rate, like a camera.
 struct Arrivals {
   double fps;
   int frames;
-  /// Whether a frame that still waits is dropped when the next comes.
+  /// Whether a frame that is still waiting for a lane is dropped when the next one arrives.
   bool drops;
 };
 
-/// As a camera would feed it. Latencies count from when each frame was due, so queueing shows.
+/// Measures the pipeline with frames that arrive at a set rate. Each latency counts from when its
+/// frame was due, so a plan that cannot keep up shows its growing queue.
 Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
                       const Arrivals& arrivals, std::vector<TaskRun>* runs);
 
+/// Combines several trials of one plan. They must have at least one frame between them.
 Measurement summarise(const std::vector<Trial>& trials);
 
 }  // namespace parapipe

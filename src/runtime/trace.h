@@ -1,3 +1,4 @@
+// Writes the timeline of a run as a trace that Perfetto or chrome://tracing can show.
 #pragma once
 
 #include <string>
@@ -7,9 +8,10 @@
 
 namespace parapipe {
 
-/// Chrome's trace format: a track for each unit, and one complete event for each run, on the track
-/// of its first unit. A team's other units show it too, and arrows join a frame's tasks. Frames and
-/// times count from the earliest run.
+/// Returns the task runs in Chrome's JSON trace format. Each unit has a track. Each run is one
+/// complete event on the track of its processor's first unit, and also appears on the tracks of a
+/// team's other units. Arrows join the tasks of a frame that depend on each other. Frame numbers
+/// and times count from the earliest run.
 std::string trace_text(const std::vector<TaskRun>& runs, const Plan& plan, const PlanScope& scope);
 
 }  // namespace parapipe

@@ -1,4 +1,5 @@
-// Feeding real runs back into a cost table.
+// Corrects a cost table with the times of real runs. Operators are profiled on one processor at a
+// time, and those times do not hold when all units are busy at once.
 #pragma once
 
 #include <vector>
@@ -8,16 +9,20 @@
 
 namespace parapipe {
 
-/// When each task runs within a frame: the mean over all but the slowest third of the frames.
-/// `runs` holds whole frames of this lane, one after another.
+/// Returns the lane with the measured start and end of each task, counted from the start of a
+/// frame. The times are means over the frames, without the slowest third. `runs` must hold complete
+/// frames of this lane, one frame after another.
 TimedLane with_measured_times(Lane lane, const std::vector<TaskRun>& runs);
 
-/// Rescales each processor's times by how long its tasks really took, and moves each task's own
-/// operators part of the way further.
+/// Rescales the table's times and energies to match the measured lanes. Each processor gets a
+/// common factor, from the measured and predicted times of all its tasks. An operator that ran
+/// there gets the geometric mean of that factor and the factor of its own tasks, because a single
+/// task's time is partly noise.
 void correct_by_runs(CostTable& table, const std::vector<TimedLane>& lanes);
 
-/// The table with every single unit but the fastest a little slower. A plan made from it leaves the
-/// helpers some slack, which pays where their times scatter: the fastest never waits for them.
+/// Returns the table with every single-unit processor except the fastest made 25% slower. A plan
+/// made from it gives those processors less work than they could do. That pays off when their times
+/// vary, because the fastest processor then seldom waits for them.
 CostTable with_cautious_helpers(CostTable table);
 
 }  // namespace parapipe
