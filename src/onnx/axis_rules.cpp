@@ -161,7 +161,7 @@ MaybeRule window_rows_rule(const AxisQuery& query, const Shape& kernel) {
 
   AxisRule rule = query.rule_reading_all_inputs("rows");
   rule.inputs[0] = Reach{2, input_rows, stride, top_pad, read_after};
-  rule.mend = [=](onnx::NodeProto& node, Span span, const AddIntegers&) {
+  rule.adjust = [=](onnx::NodeProto& node, Span span, const AddIntegers&) {
     const int64_t rows_above_image = top_pad - span.from * stride;
     const int64_t rows_below_image = span.to * stride + needed_after - input_rows;
     Shape pads = windows.pads;
@@ -206,7 +206,7 @@ MaybeRule convolution_rule(const AxisQuery& query) {
   const int64_t inputs_per_group = (*weight)[1];
   const int64_t groups_per_step = rule.step / smallest_step;
   rule.inputs[0] = Reach{1, groups * inputs_per_group, groups_per_step * inputs_per_group};
-  rule.mend = [smallest_step](onnx::NodeProto& node, Span span, const AddIntegers&) {
+  rule.adjust = [smallest_step](onnx::NodeProto& node, Span span, const AddIntegers&) {
     set_integer(node, "group", span.length() / smallest_step);
   };
   return rule;
@@ -279,7 +279,7 @@ MaybeRule reshape_rule(const AxisQuery& query) {
     const int64_t elements_per_step = std::lcm(output_stride, input_stride);
     rule.step = elements_per_step / output_stride;
     rule.inputs[0] = Reach{axis, query.in[axis], elements_per_step / input_stride};
-    rule.mend = [out = query.out, at = query.axis](onnx::NodeProto& node, Span span,
+    rule.adjust = [out = query.out, at = query.axis](onnx::NodeProto& node, Span span,
                                                    const AddIntegers& add) {
       Shape shape = out;
       shape[at] = span.length();

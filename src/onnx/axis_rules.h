@@ -30,7 +30,7 @@ struct AxisRule {
   /// Adjusts a copy of the node so that it computes only the given span, for example by changing a
   /// convolution's padding. The copy's inputs have already been narrowed. This is empty if
   /// narrowing them is enough.
-  std::function<void(onnx::NodeProto&, Span, const AddIntegers&)> mend;
+  std::function<void(onnx::NodeProto&, Span, const AddIntegers&)> adjust;
 };
 
 /// Returns the rule for splitting `node` along `axis` of its result. Returns nothing unless all of

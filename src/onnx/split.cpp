@@ -110,7 +110,7 @@ class ModelSplitter {
       for (std::string& tensor : *node.mutable_output()) {
         tensor = parts_of_tensor_.at(tensor).tensors[part];
       }
-      if (rule.mend) rule.mend(node, span, add_integers);
+      if (rule.adjust) rule.adjust(node, span, add_integers);
       node.set_name(node.output(0));
       add_tagged_node(std::move(node), isize(operators_));
     }

@@ -39,7 +39,7 @@ void bind_this_thread(const std::vector<int>& cpus) {
 
 }  // namespace
 
-Processor cpu_processor(const std::vector<int>& cpus, int parts) {
+Processor cpu_processor(const std::vector<int>& cpus, int chunks) {
   Processor processor{std::string(kCpuNamePrefix), "cpu", {}};
   const auto follows_previous = [&](int i) {
     return i > 0 && i < isize(cpus) && cpus[i] == cpus[i - 1] + 1;
@@ -54,7 +54,7 @@ Processor cpu_processor(const std::vector<int>& cpus, int parts) {
     }
     processor.units.push_back(fmt::format("{}{}", kCpuNamePrefix, cpus[i]));
   }
-  if (parts > 0) processor.name += fmt::format("/{}", parts);
+  if (chunks > 0) processor.name += fmt::format("/{}", chunks);
   return processor;
 }
 

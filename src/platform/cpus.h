@@ -13,9 +13,9 @@ namespace parapipe {
 
 /// Returns the processor that consists of these CPUs. It is named after them, as in "cpu2",
 /// "cpu0-3" or "cpu4-5,0", so the name means the same in every cost table and plan. In a team, the
-/// first CPU is the leader, and runs the work that cannot be divided. If `parts` is positive, it is
+/// first CPU is the leader, and runs the work that cannot be divided. If `chunks` is positive, it is
 /// the team's number of chunks, and the name ends like "/7". See chunks_of().
-Processor cpu_processor(const std::vector<int>& cpus, int parts = 0);
+Processor cpu_processor(const std::vector<int>& cpus, int chunks = 0);
 
 /// Returns the CPUs that a name such as "cpu0-3" stands for, or nothing if it is not such a name.
 std::optional<std::vector<int>> parse_cpu_name(std::string_view name);

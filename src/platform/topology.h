@@ -34,7 +34,8 @@ struct Topology {
 };
 
 /// Reads the topology from the system files under `root`, with `allowed` as the affinity mask.
-/// Tests use this to describe made-up boards.
+/// Tests use this to describe made-up boards. hwloc takes its root only from HWLOC_FSROOT, which
+/// they must set as well.
 Topology read_topology(const Path& root, const std::vector<int>& allowed);
 /// Reads the topology of this machine, with this process's affinity mask.
 Topology read_topology();
