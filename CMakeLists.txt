@@ -22,11 +22,15 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 include(cmake/Dependencies.cmake)
 include(cmake/CompileByFolder.cmake)
 
-add_library(parapipe_options INTERFACE)
-target_compile_options(parapipe_options INTERFACE
+add_library(parapipe_warnings INTERFACE)
+target_compile_options(parapipe_warnings INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+
+# For the code under src/. The command and the Python module lack it, and so cannot include src/.
+add_library(parapipe_options INTERFACE)
 target_include_directories(parapipe_options INTERFACE include src)
-target_link_libraries(parapipe_options INTERFACE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(parapipe_options INTERFACE
+  parapipe_warnings fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 add_subdirectory(src)
 add_subdirectory(cli)

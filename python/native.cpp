@@ -1,16 +1,23 @@
-// The thin native half of the Python package; the files in parapipe/ are the interface.
+// The native half of the Python package, which binds the public C++ API and adds what Python needs:
+// arrays, the GIL and Ctrl-C. The files in parapipe/ are the interface that users see.
+#include <parapipe/error.h>
+
 #include "bindings.h"
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
 NB_MODULE(_native, module) {
   using namespace parapipe;
   namespace nb = nanobind;
-  nb::set_leak_warnings(false);  // a runner may well be open when the interpreter ends
+
+  // A runner may well be open when the interpreter ends, and that is no leak to warn of.
+  nb::set_leak_warnings(false);
+
   const nb::exception<Error> error(module, "Error");
   const nb::exception<InputError> input_error(module, "InputError",
                                               nb::make_tuple(error, nb::handle(PyExc_ValueError)));
   const nb::exception<RunError> run_error(module, "RunError",
                                           nb::make_tuple(error, nb::handle(PyExc_RuntimeError)));
+
   python::bind_running(module);
   python::bind_planning(module);
 }

@@ -1,88 +1,87 @@
-// Each function returns the JSON document that its command prints.
-#include "tuner/planning.h"
-
+// Binds the commands that find plans. Each returns its JSON document, which the Python half parses.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <parapipe/commands.h>
+#include <parapipe/error.h>
+#include <parapipe/interrupt.h>
 
 #include <chrono>
 #include <future>
 
 #include "bindings.h"
-#include "formats/cost_table_file.h"
-#include "report/folder.h"
-#include "tuner/tune.h"
 
 namespace parapipe::python {
 namespace {
 
-using Limit = std::optional<double>;
-using Log = std::optional<std::function<void(const std::string&)>>;
+using commands::Options;
+using commands::Report;
 
-/// Call without the GIL. After Ctrl-C the work still writes the best that it has.
-std::string interruptibly(const std::function<Json()>& work) {
-  constexpr std::chrono::milliseconds kPoll{50};
-  std::future<Json> result = std::async(std::launch::async, work);
+std::string document_or_throw(const Report& report) {
+  if (!report.failure.empty()) throw RunError(report.failure);
+  return report.json;
+}
+
+/// Runs a long command so that Ctrl-C can end it. Call it without the GIL.
+///
+/// Python runs its signal handlers only on its main thread, and only when asked. So the command
+/// gets a thread of its own, while this one keeps asking. After Ctrl-C the command is left to write
+/// the best that it has, and only then is the exception passed on.
+std::string run_interruptibly(const std::function<Report()>& command) {
+  constexpr std::chrono::milliseconds kCheckEvery{50};
+
+  std::future<Report> report = std::async(std::launch::async, command);
   try {
-    while (result.wait_for(kPoll) != std::future_status::ready) check_signals();
+    while (report.wait_for(kCheckEvery) != std::future_status::ready) check_signals();
   } catch (const nb::python_error&) {
     request_interrupt();
-    result.wait();
+    report.wait();
     withdraw_interrupt();
     throw;
   }
-  return to_text(result.get());
+  return document_or_throw(report.get());
 }
 
-Json deliver(const Findings& findings, const Path& folder, bool with_costs) {
-  require_a_plan(findings);
-  write_findings(findings, folder, with_costs);
-  return findings_json(findings, folder);
+std::string plan_costs(const std::filesystem::path& costs, const std::filesystem::path& folder,
+                       const Options& options) {
+  return run_interruptibly([&] { return commands::plan(costs, folder, options); });
 }
 
-SearchOptions with_log(SearchOptions options, const Log& log) {
-  if (log) options.progress = Progress(*log);
-  return options;
+std::string tune_model(const std::filesystem::path& model, const std::filesystem::path& folder,
+                       const Options& options) {
+  return run_interruptibly([&] { return commands::tune(model, folder, options); });
 }
 
-std::string plan_costs(const Path& costs, const Path& folder, const SearchOptions& options,
-                       const Log& log) {
-  return interruptibly([&] {
-    require_writable_folder(folder);
-    return deliver(find_plans(read_cost_table(JsonValue::read(costs)), with_log(options, log)),
-                   folder, false);
-  });
-}
-
-std::string tune_model(const Path& model, const Path& folder, const SearchOptions& options,
-                       const Log& log, const Platform& platform, const Path& input,
-                       const InputShapes& shapes, Limit tolerance) {
-  return interruptibly([&] {
-    require_writable_folder(folder);
-    const Tuning tuning{platform, input, tolerance, with_log(options, log)};
-    return deliver(tune(with_fixed_shapes(load_model(model), shapes), tuning), folder, true);
-  });
-}
-
-std::string estimate_plan(const Path& costs, const Path& plan) {
-  const CostTable table = read_cost_table(JsonValue::read(costs));
-  const Entry entry = entry_for(PlanFile(JsonValue::read(plan)).resolve(table), table);
-  return to_text(estimate_json(entry.plan->predicted, table.origin));
+std::string estimate_plan(const std::filesystem::path& costs, const std::filesystem::path& plan) {
+  return document_or_throw(commands::estimate(costs, plan));
 }
 
 }  // namespace
 
 void bind_planning(nb::module_& module) {
-  using nb::arg;
+  // The setters are named after the keywords of the Python functions. Each returns its own object.
+  constexpr nb::rv_policy kSelf = nb::rv_policy::none;
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def("soc", &Options::soc, kSelf)
+      .def("ort_library", &Options::ort_library, kSelf)
+      .def("power_command", &Options::power_command, kSelf)
+      .def("input", &Options::input, kSelf)
+      .def("shape", &Options::shape, kSelf)
+      .def("time_limit", &Options::time_limit_s, kSelf)
+      .def("mode", &Options::mode, kSelf)
+      .def("mapper", &Options::mapper, kSelf)
+      .def("seed", &Options::seed, kSelf)
+      .def("min_fps", &Options::min_fps, kSelf)
+      .def("max_latency", &Options::max_latency_ms, kSelf)
+      .def("max_power", &Options::max_power_w, kSelf)
+      .def("tolerance", &Options::tolerance, kSelf)
+      .def("progress", &Options::on_progress, kSelf);
+
   const nb::call_guard<nb::gil_scoped_release> without_gil;
-  nb::class_<SearchOptions>(module, "SearchOptions")
-      .def(nb::new_(&search_options), arg(), arg(), arg(), arg().none(), arg().none(),
-           arg().none());
-  nb::class_<Platform>(module, "Platform").def(nb::init<std::string, std::string, std::string>());
-  module.def("plan", &plan_costs, arg(), arg(), arg(), arg().none(), without_gil);
-  module.def("tune", &tune_model, arg(), arg(), arg(), arg().none(), arg(), arg(), arg(),
-             arg().none(), without_gil);
+  module.def("plan", &plan_costs, without_gil);
+  module.def("tune", &tune_model, without_gil);
   module.def("estimate", &estimate_plan, without_gil);
 }
 

@@ -1,109 +1,165 @@
+// Binds Runner. Every wait happens without the GIL, and takes it back only to look for Ctrl-C.
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <parapipe/error.h>
+#include <parapipe/runner.h>
 
-#include "backends/memory_pool.h"
+#include <memory>
+#include <optional>
+
 #include "bindings.h"
-#include "runtime/feed.h"
-#include "runtime/setup.h"
-#include "runtime/stream.h"
 
 namespace parapipe::python {
 namespace {
 
-constexpr double kPollMs = 50;
+/// The Python half packs an array as its name, the name of its type, its shape and its bytes.
+using Input = std::tuple<std::string, std::string, Shape, nb::ndarray<const uint8_t, nb::c_contig>>;
+using Output = std::tuple<std::string, std::string, Shape, nb::ndarray<nb::numpy, uint8_t>>;
 
-/// Callers fill one array again and again while earlier frames are in flight.
+/// Makes tensors that point into the arrays, which must outlive them. Each tensor shares the
+/// ownership of `token`, so the token's use count tells whether any of them still exists.
+Frame borrow_frame(const std::vector<Input>& inputs, const std::shared_ptr<void>& token = {}) {
+  Frame frame;
+  for (const auto& [name, type_name, shape, bytes] : inputs) {
+    const std::optional<DType> type = dtype_from_name(type_name);
+    const std::shared_ptr<void> elements(token, const_cast<uint8_t*>(bytes.data()));
+    if (type) frame[name] = Tensor(*type, shape, elements);
+
+    // The sizes differ for a type that ONNX packs several to a byte and NumPy does not.
+    if (!type || frame[name].byte_size() != bytes.size()) {
+      std::string message = "input '" + name + "' has type ";
+      message.append(type_name).append(", which is not one of ONNX's numbers or booleans");
+      throw InputError(message);
+    }
+  }
+  return frame;
+}
+
+/// For a frame that stays in flight after the call, since callers often refill one array.
 Frame copy_frame(const std::vector<Input>& inputs) {
   Frame frame = borrow_frame(inputs);
-  for (auto& [name, tensor] : frame) tensor = memory_pool::copy(tensor);
+  for (auto& [name, tensor] : frame) tensor = tensor.clone();
   return frame;
+}
+
+/// The arrays share the tensors' memory, and keep it alive.
+std::vector<Output> to_python(const Frame& frame, const std::vector<std::string>& order) {
+  std::vector<Output> outputs;
+  for (const std::string& name : order) {
+    const Tensor& tensor = frame.at(name);
+    const nb::capsule owner(new Tensor(tensor),
+                            [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+    const nb::ndarray<nb::numpy, uint8_t> bytes(tensor.data(), {tensor.byte_size()}, owner);
+    outputs.emplace_back(name, dtype_name(tensor.type()), tensor.shape(), bytes);
+  }
+  return outputs;
 }
 
 class NativeRunner {
  public:
-  NativeRunner(const Path& model, const Path& plan, const std::string& soc,
-               const std::string& ort_library, bool drops)
-      : pipeline(start(bind_plan(model, plan, {soc, ort_library}), {soc, ort_library})),
-        feed(*pipeline, drops ? WhenFull::kDropOldest : WhenFull::kBlock) {}
+  NativeRunner(const std::filesystem::path& model, const std::filesystem::path& plan,
+               const std::string& soc, const std::string& ort_library, bool drops)
+      : runner(model, plan, {soc, ort_library, drops ? WhenFull::kDropOldest : WhenFull::kBlock}),
+        output_names(runner.output_names()) {
+    runner.set_wait_check(check_signals);
+  }
   NativeRunner(const NativeRunner&) = delete;
   NativeRunner& operator=(const NativeRunner&) = delete;
-  ~NativeRunner() { pipeline->close(); }
 
+  /// The workers must end before the arrays of abandoned frames are let go.
+  ~NativeRunner() { runner.close(); }
+
+  /// Reads the arrays in place. If Ctrl-C ends the wait, the frame goes on running, so its arrays
+  /// are kept until the runner has let go of them. The tensors cannot simply own the arrays: a
+  /// worker might then be the one to free them, which needs the GIL.
   std::vector<Output> run(const std::vector<Input>& inputs) {
-    std::erase_if(abandoned_, [&](const auto& held) { return pipeline->is_available(held.first); });
-    Frame frame = borrow_frame(inputs);
-    Pipeline::Ticket ticket;
+    std::erase_if(abandoned_, [](const AbandonedFrame& frame) { return frame.in_use.expired(); });
+
+    const auto token = std::make_shared<char>();
+    Frame frame = borrow_frame(inputs, token);
+    Frame outputs;
     try {
       const nb::gil_scoped_release release;
-      while (!pipeline->wait(nullptr, /*or_room=*/true, kPollMs)) check_signals();
-      ticket = pipeline->submit(std::move(frame));
-      while (!pipeline->wait(ticket, /*or_room=*/false, kPollMs)) check_signals();
+      outputs = runner.run(std::move(frame));
     } catch (const nb::python_error&) {
-      if (ticket) abandoned_.emplace_back(ticket, inputs);
+      abandoned_.push_back({token, inputs});
       throw;
     }
-    return to_python(outputs_or_throw(pipeline->take(ticket)), pipeline->outputs());
+    return to_python(outputs, output_names);
   }
 
   void submit(const std::vector<Input>& inputs, uint64_t tag) {
     const nb::gil_scoped_release release;
-    feed.submit(copy_frame(inputs), tag, {}, check_signals);
+    runner.submit(copy_frame(inputs), tag);
   }
 
-  /// The tag, the outputs, the error and whether the frame was dropped; None at the end.
+  /// Returns the tag, the outputs, the error and whether the frame was dropped, or None at the end.
   nb::object take() {
-    std::optional<Feed::Tagged> taken;
+    std::optional<Result> result;
     {
       const nb::gil_scoped_release release;
-      taken = feed.take(check_signals);
+      result = runner.take();
     }
-    if (!taken) return nb::none();
-    const Outcome& outcome = taken->outcome;
-    return nb::make_tuple(taken->tag,
-                          outcome.error.empty() ? to_python(outcome.outputs, pipeline->outputs())
-                                                : std::vector<Output>{},
-                          outcome.error, outcome.is_dropped);
+    if (!result) return nb::none();
+
+    std::vector<Output> outputs;
+    if (result->status == Result::Status::kDone) outputs = to_python(result->outputs, output_names);
+    const bool is_dropped = result->status == Result::Status::kDropped;
+    return nb::make_tuple(result->tag, outputs, result->error, is_dropped);
   }
 
-  /// Each one's name, type, sizes and the names of its axes.
+  /// Returns each input's name, type, sizes and the names of its axes.
   nb::list inputs() const {
     nb::list all;
-    for (const Port& port : pipeline->inputs()) {
-      std::vector<std::string> symbols;
-      for (const Axis& axis : port.axes.value_or(std::vector<Axis>{}))
-        symbols.push_back(axis.symbol);
-      all.append(
-          nb::make_tuple(port.name, std::string(info(port.type).name), port.sizes(), symbols));
+    for (const TensorInfo& input : runner.inputs()) {
+      const std::string type_name(dtype_name(input.type));
+      all.append(nb::make_tuple(input.name, type_name, input.shape, input.axis_names));
     }
     return all;
   }
 
-  const std::unique_ptr<Pipeline> pipeline;
-  Feed feed;
+  Runner runner;
+  const std::vector<std::string> output_names;
 
  private:
-  /// Frames that Ctrl-C left running, and the arrays that they still read.
-  std::vector<std::pair<Pipeline::Ticket, std::vector<Input>>> abandoned_;
+  struct AbandonedFrame {
+    std::weak_ptr<void> in_use;
+    std::vector<Input> arrays;
+  };
+  std::vector<AbandonedFrame> abandoned_;
 };
 
-/// Waits without the GIL, and takes it back to fetch a frame or to look for Ctrl-C. It holds no
-/// Python object between calls, which the garbage collector could not see.
+/// Runner::map() over a Python function that returns packed frames.
+///
+/// The function is passed to each call of next(), and is not kept in between. The garbage collector
+/// cannot see a reference that is held here, so it could never free a cycle through it.
 class NativeStream {
  public:
-  explicit NativeStream(NativeRunner& runner)
-      : pipeline_(*runner.pipeline),
-        stream_(pipeline_, [this] { return fetch(); }, check_signals) {}
+  explicit NativeStream(NativeRunner& owner)
+      : owner_(owner), outputs_(owner.runner.map([this] { return fetch(); })) {}
+  NativeStream(const NativeStream&) = delete;
+  NativeStream& operator=(const NativeStream&) = delete;
 
+  /// Returns the next frame's outputs, or None at the end.
   nb::object next(const nb::callable& source) {
-    if (source_.is_valid()) refuse("this iterator is already running");
-    std::optional<Outcome> outcome;
-    {
-      const std::unique_ptr<nb::handle, void (*)(nb::handle*)> in_use(
-          &(source_ = source), [](nb::handle* handle) { *handle = {}; });
+    if (source_.is_valid()) throw InputError("this iterator is already running");
+
+    source_ = source;
+    std::optional<Frame> outputs;
+    try {
       const nb::gil_scoped_release release;
-      outcome = stream_.next();
+      outputs = outputs_.next();
+    } catch (...) {
+      source_ = {};
+      throw;
     }
-    if (!outcome) return nb::none();
-    return nb::cast(to_python(outputs_or_throw(std::move(*outcome)), pipeline_.outputs()));
+    source_ = {};
+
+    if (!outputs) return nb::none();
+    return nb::cast(to_python(*outputs, owner_.output_names));
   }
 
  private:
@@ -114,15 +170,18 @@ class NativeStream {
     return copy_frame(nb::cast<std::vector<Input>>(inputs));
   }
 
-  Pipeline& pipeline_;
-  Stream stream_;
+  const NativeRunner& owner_;
+  Runner::OrderedOutputs outputs_;
+  /// Valid only during next().
   nb::handle source_;
 };
 
 }  // namespace
 
 void bind_running(nb::module_& module) {
+  using Path = std::filesystem::path;
   const nb::call_guard<nb::gil_scoped_release> without_gil;
+
   nb::class_<NativeRunner>(module, "Runner")
       .def(nb::init<const Path&, const Path&, const std::string&, const std::string&, bool>(),
            without_gil)
@@ -130,11 +189,12 @@ void bind_running(nb::module_& module) {
       .def("submit", &NativeRunner::submit)
       .def("take", &NativeRunner::take)
       .def("inputs", &NativeRunner::inputs)
-      .def("output_names", [](const NativeRunner& runner) { return runner.pipeline->outputs(); })
-      .def("dropped", [](const NativeRunner& runner) { return runner.feed.dropped(); })
+      .def("output_names", [](const NativeRunner& self) { return self.output_names; })
+      .def("dropped", [](const NativeRunner& self) { return self.runner.dropped(); })
       .def(
-          "finish", [](NativeRunner& runner) { runner.feed.finish(); }, without_gil)
-      .def("close", [](NativeRunner& runner) { runner.feed.close(); }, without_gil);
+          "finish", [](NativeRunner& self) { self.runner.finish(); }, without_gil)
+      .def("close", [](NativeRunner& self) { self.runner.close(); }, without_gil);
+
   nb::class_<NativeStream>(module, "Stream")
       .def(nb::init<NativeRunner&>(), nb::keep_alive<1, 2>())
       .def("next", &NativeStream::next);

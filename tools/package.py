@@ -15,6 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 NAME = f"{PROJECT['name']}-{PROJECT['version']}"
+# parapipe looks for these by name in its own folder, so they keep their names in a wheel.
+OPENED_BY_PATH = ("libonnxruntime.so.1", "libparapipe_acl.so")
 
 
 def run(*command: object) -> str:
@@ -24,7 +26,7 @@ def run(*command: object) -> str:
 
 
 def libraries_of(files: list[Path], prefix: Path) -> dict[str, Path]:
-    """Those from the environment, by the names that they are asked for by."""
+    """The environment's libraries that `files` load, under the names that they are loaded by."""
     found = re.findall(r"(\S+) => (/.+) \(0x", run("ldd", *files))
     return {name: Path(path) for name, path in found if Path(path).resolve().is_relative_to(prefix)}
 
@@ -45,10 +47,13 @@ def copy_licences(libraries: dict[str, Path], prefix: Path, folder: Path) -> Non
     shutil.copy(ROOT / "LICENSE", folder)
 
 
-def hide_cpp_runtime(runtime: Path, files: list[Path]) -> None:
-    """NumPy loads the system's libstdc++, and two that share a symbol corrupt each other."""
-    listed = run("nm", "--dynamic", "--defined-only", "--without-symbol-versions", runtime)
-    symbols = {name for _, kind, name in map(str.split, listed.splitlines()) if kind != "A"}
+def rename_symbols(libraries: list[Path], files: list[Path]) -> None:
+    """Give all that `libraries` export another name, in each of `files`."""
+    symbols: set[str] = set()
+    for library in libraries:
+        listed = run("nm", "--dynamic", "--defined-only", "--without-symbol-versions", library)
+        symbols |= {name for _, kind, name in map(str.split, listed.splitlines()) if kind != "A"}
+
     with tempfile.NamedTemporaryFile("w") as renames:
         renames.writelines(f"{name} {name}.parapipe\n" for name in sorted(symbols))
         renames.flush()
@@ -56,27 +61,47 @@ def hide_cpp_runtime(runtime: Path, files: list[Path]) -> None:
             run("patchelf", "--rename-dynamic-symbols", renames.name, file)
 
 
-def bundle(home: Path, own: list[Path], libraries: dict[str, Path], rename: bool) -> None:
-    """With `rename`, no library can be mistaken for an older one that the process has already."""
-    names = {name: name.replace(".so", "-parapipe.so", 1) if rename else name for name in libraries}
-    names["libonnxruntime.so.1"] = "libonnxruntime.so.1"  # it is opened by its path
-    (home / "lib").mkdir(exist_ok=True)
-    copies = [shutil.copyfile(path, home / "lib" / names[name]) for name, path in libraries.items()]
-    run("strip", "--strip-debug", *own, *copies)
-    if rename:
-        hide_cpp_runtime(libraries["libstdc++.so.6"], [*own, *copies])
-    for file in [*own, *copies]:
-        for old in run("patchelf", "--print-needed", file).split():
-            if names.get(old, old) != old:
-                run("patchelf", "--replace-needed", old, names[old], file)
-        if rename and file in copies:
-            run("patchelf", "--set-soname", file.name, file)
-        place = os.path.relpath(home / "lib", file.parent)
+def bundle(home: Path, programs: list[Path], libraries: dict[str, Path]) -> list[Path]:
+    """Copy `libraries` beside our own, and make everything load from there. Return all of it."""
+    folder = home / "lib"
+    for name, path in libraries.items():
+        shutil.copyfile(path, folder / name)
+
+    files = [*programs, *(path for path in folder.glob("*.so*") if not path.is_symlink())]
+    run("strip", "--strip-debug", *files)
+    for file in files:
+        place = os.path.relpath(folder, file.parent)
         run("patchelf", "--force-rpath", "--set-rpath", f"$ORIGIN/{place}", file)
+    return files
+
+
+def isolate(home: Path, files: list[Path]) -> None:
+    """Keep a wheel's libraries apart from any others that the Python process loads.
+
+    Each library gets a name of its own, so that it cannot be mistaken for an older one that is
+    loaded already. The symbols of the C++ runtime are renamed too: NumPy loads the system's, and
+    two runtimes that share a symbol corrupt each other. So are those of our two libraries, which
+    use the renamed runtime, and so must not mix with a parapipe that an application links.
+    """
+    folder = home / "lib"
+    ours = [folder / "libparapipe_runner.so.0", folder / "libparapipe_tune.so.0"]
+    rename_symbols([folder / "libstdc++.so.6", *ours], files)
+
+    new_names = {
+        file.name: file.name.replace(".so", "-parapipe.so", 1)
+        for file in files
+        if file.parent == folder and file.name not in OPENED_BY_PATH
+    }
+    for file in files:
+        for needed in run("patchelf", "--print-needed", file).split():
+            if needed in new_names:
+                run("patchelf", "--replace-needed", needed, new_names[needed], file)
+    for old_name, new_name in new_names.items():
+        run("patchelf", "--set-soname", new_name, (folder / old_name).rename(folder / new_name))
 
 
 def platform_tag(files: list[Path]) -> str:
-    """Named after the newest glibc that any of them needs."""
+    """The wheel's platform, which is named after the newest glibc that any of `files` needs."""
     needs = re.findall(r"GLIBC_2\.(\d+)", run("readelf", "--version-info", *files))
     return f"manylinux_2_{max(map(int, needs))}_{platform.machine()}"
 
@@ -84,8 +109,7 @@ def platform_tag(files: list[Path]) -> str:
 def make_archive(build: Path, libraries: dict[str, Path], stage: Path, prefix: Path) -> Path:
     home = stage / f"{NAME}-linux-{platform.machine()}"
     run("cmake", "--install", build, "--prefix", home, "--strip")
-    own = [home / "bin/parapipe", *(p for p in (home / "lib").glob("*.so*") if not p.is_symlink())]
-    bundle(home, own, libraries, rename=False)
+    bundle(home, [home / "bin/parapipe"], libraries)
     copy_licences(libraries, prefix, home / "share/doc/parapipe")
     return Path(shutil.make_archive(str(home), "gztar", stage, home.name))
 
@@ -95,12 +119,12 @@ def make_wheel(build: Path, libraries: dict[str, Path], stage: Path, prefix: Pat
     shutil.copytree(ROOT / "python/parapipe", home, ignore=shutil.ignore_patterns("__pycache__"))
     run("cmake", "--install", build, "--prefix", home, "--component", "command", "--strip")
     (built,) = (build / "python/parapipe").glob("_native*.so")
-    own = [Path(shutil.copy(built, home)), home / "bin/parapipe", *home.glob("lib/*.so")]
-    bundle(home, own, libraries, rename=True)
+    files = bundle(home, [Path(shutil.copy(built, home)), home / "bin/parapipe"], libraries)
+    python = "cp" + built.name.split("-")[1]
+    tag = f"{python}-{python}-{platform_tag(files)}"
+    isolate(home, files)
     copy_licences(libraries, prefix, about / "licenses")
 
-    python = "cp" + built.name.split("-")[1]
-    tag = f"{python}-{python}-{platform_tag([*own, *libraries.values()])}"
     fields = {
         "METADATA": [
             "Metadata-Version: 2.4",

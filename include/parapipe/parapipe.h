@@ -1,6 +1,9 @@
+// The whole of the public API.
 #pragma once
 
+#include <parapipe/commands.h>
 #include <parapipe/error.h>
+#include <parapipe/interrupt.h>
 #include <parapipe/runner.h>
 #include <parapipe/tensor.h>
 #include <parapipe/tune.h>

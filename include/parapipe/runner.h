@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,7 +23,7 @@ enum class WhenFull {
 struct RunnerOptions {
   /// A SoC file, for a plan that uses its names, plugins or options.
   std::filesystem::path soc;
-  /// ONNX Runtime's shared library; empty for the default.
+  /// ONNX Runtime's shared library. Leave it empty for the default.
   std::filesystem::path ort_library;
   WhenFull when_full = WhenFull::kBlock;
 };
@@ -31,47 +32,103 @@ struct RunnerOptions {
 struct Result {
   enum class Status { kDone, kFailed, kDropped };
   Status status = Status::kDone;
+  /// The tag that the frame was submitted with.
   uint64_t tag = 0;
-  /// Empty unless it is done.
+  /// Empty unless the status is kDone.
   Frame outputs;
+  /// Says what happened, unless the status is kDone.
   std::string error;
+};
+
+/// What a model declares about one of its tensors.
+struct TensorInfo {
+  std::string name;
+  DType type = DType::kFloat32;
+  /// A size that the model leaves open is -1.
+  Shape shape;
+  /// For each axis, the model's name for its size, such as "batch". It is empty if there is none.
+  std::vector<std::string> axis_names;
 };
 
 /// A model, compiled for a plan, with a pinned worker for each unit. Any thread may call any
 /// method. A bad file or frame throws InputError.
 ///
-/// Inputs are read where they lie, until the frame's result is handed back. An output that `into`
-/// has is written straight there, and must have its type and shape; the others are allocated.
+/// Inputs are not copied, so they must not change until the frame's result has been returned. An
+/// output that `into` has is written straight there, and must have the right type and shape. The
+/// other outputs are allocated.
 class Runner {
  public:
+  class OrderedOutputs;
+
   Runner(const std::filesystem::path& model, const std::filesystem::path& plan,
          const RunnerOptions& options = {});
   Runner(Runner&&) noexcept;
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
 
+  /// The model's inputs, in the model's order.
+  std::vector<TensorInfo> inputs() const;
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
-  /// With -1 for each size that is open.
+  /// A size that the model leaves open is -1.
   Shape input_shape(const std::string& name) const;
 
   /// Runs one frame and waits for it. Throws RunError if it fails.
   Frame run(Frame frame, Frame into = {});
 
-  /// Starts a frame. With 1,024 results that nobody has taken, it blocks, or drops the frame.
+  /// Runs the frames that `source` gives, until it gives nothing, and keeps the pipeline full from
+  /// the calling thread alone. The runner must outlive the returned object.
+  OrderedOutputs map(std::function<std::optional<Frame>()> source);
+
+  /// Starts a frame, whose result take() will return. Once 1,024 results wait to be taken, it
+  /// blocks or drops the frame, as RunnerOptions::when_full says.
   void submit(Frame frame, uint64_t tag = 0, Frame into = {});
-  /// Waits for the result of the oldest submitted frame, or for a frame to be submitted. Nothing
-  /// once finish() or close() has been called and every result is taken.
+
+  /// Waits for the result of the oldest submitted frame, or for a frame to be submitted. Returns
+  /// nothing once finish() or close() has been called and every result has been taken.
   std::optional<Result> take();
+
   /// Says that no more frames will be submitted.
   void finish();
+  /// How many of the results taken so far were those of dropped frames.
   uint64_t dropped() const;
+
+  /// Makes every wait interruptible. A thread that waits in this runner calls `check` about every
+  /// 50 ms, and `check` may throw to give that call up. Set it before threads share the runner.
+  ///
+  /// A submit() that gives up has not submitted its frame, and a take() or next() keeps its result
+  /// for the next call. A run() may have started its frame: the runner then holds the frame's
+  /// tensors until it ends, so borrowed memory must stay valid until close().
+  void set_wait_check(std::function<void()> check);
 
   /// Fails the frames that are not done, and ends the workers. Outputs stay valid.
   void close();
 
  private:
   struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// The outputs of Runner::map(), in the order of the frames. It asks its source for a frame only
+/// when the pipeline has room, so the source may be endless. One thread may use it at a time.
+class Runner::OrderedOutputs {
+ public:
+  OrderedOutputs(OrderedOutputs&&) noexcept;
+  OrderedOutputs& operator=(OrderedOutputs&&) noexcept;
+  ~OrderedOutputs();
+
+  /// Waits for the next frame's outputs, and returns nothing after the last.
+  ///
+  /// A frame that failed throws RunError in its place, and the next call goes on with the frame
+  /// after it. If the source throws, or gives a frame that does not fit the model, the outputs of
+  /// the earlier frames come first, and that exception ends the sequence.
+  std::optional<Frame> next();
+
+ private:
+  friend class Runner;
+  struct Impl;
+  explicit OrderedOutputs(std::unique_ptr<Impl> impl);
+
   std::unique_ptr<Impl> impl_;
 };
 

@@ -1,17 +1,20 @@
+// The arrays that go into a model and come out of it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace parapipe {
 
 /// Element types, numbered as in ONNX. A model may use ONNX's other fixed-size types too, such as
-/// the 8-bit floats; cast their numbers.
+/// the 8-bit floats. To name one of those, cast its ONNX number to DType.
 enum class DType : int {
   kFloat32 = 1,
   kUint8 = 2,
@@ -28,6 +31,12 @@ enum class DType : int {
   kBfloat16 = 16,
 };
 
+/// The name that NumPy gives the type, such as "float32".
+std::string_view dtype_name(DType type);
+
+/// The type of that name, or nothing if there is none.
+std::optional<DType> dtype_from_name(std::string_view name);
+
 using Shape = std::vector<int64_t>;
 
 /// A dense row-major array. Copies share the elements, which live as long as any copy does.
@@ -43,6 +52,10 @@ class Tensor {
   static Tensor borrow(DType type, Shape shape, void* elements) {
     return {type, std::move(shape), {std::shared_ptr<void>(), elements}};
   }
+
+  /// A tensor with its own copy of the elements. The memory comes from a pool, so copying every
+  /// frame of a stream makes no system calls.
+  Tensor clone() const;
 
   DType type() const { return type_; }
   const Shape& shape() const { return shape_; }

@@ -1,4 +1,5 @@
-// Finding plans, as `parapipe tune` does.
+// Finding plans for a model. commands::tune() in commands.h does the same work, takes every option
+// of the command, and returns the command's full report.
 #pragma once
 
 #include <parapipe/tensor.h>
@@ -22,7 +23,7 @@ struct TuneOptions {
   std::optional<double> min_fps;
   std::optional<double> max_latency_ms;
   std::optional<double> max_power_w;
-  /// Is told what is going on, a line at a time.
+  /// Is called with each line that says how the work is going.
   std::function<void(const std::string&)> progress;
 };
 

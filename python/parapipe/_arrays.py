@@ -1,4 +1,8 @@
-"""NumPy arrays to and from the form in which the native module takes them."""
+"""Converts NumPy arrays to and from the packed form in which the native module takes them.
+
+A packed array is its name, the name of its type, its shape and its bytes. Passing bytes lets the
+module take every type of ONNX, including those that its binding library does not know.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cache

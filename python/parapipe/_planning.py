@@ -1,11 +1,11 @@
 """Finding plans. Each function returns what its command prints with --json.
 
-Keywords mean what the command's flags do. `progress` is told what is going on, a line at a time.
-RunError is raised if no plan meets the limits. After Ctrl-C the best plans so far are written.
+The keywords mean what the command's flags do. `progress` is called with each line that says how
+the work is going. RunError is raised if no plan meets the limits. After Ctrl-C, the best plans so
+far are written before KeyboardInterrupt is raised.
 """
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +13,15 @@ from . import _native
 from ._running import PathLike
 
 Document = dict[str, Any]
+
+
+def _options(**keywords: object) -> _native.Options:
+    """Pass each keyword that is not None to the native setter of the same name."""
+    options = _native.Options()
+    for name, value in keywords.items():
+        if value is not None:
+            getattr(options, name)(value)
+    return options
 
 
 def tune(
@@ -28,17 +37,31 @@ def tune(
     tolerance: float | None = None,
     mode: str = "auto",
     mapper: str = "auto",
+    seed: int = 0,
     min_fps: float | None = None,
     max_latency: float | None = None,
     max_power: float | None = None,
     progress: Callable[[str], object] | None = None,
 ) -> Document:
     """Measure a model, and write its plans and report to the folder `output`."""
-    search = _native.SearchOptions(mode, mapper, time_limit, min_fps, max_latency, max_power)
-    platform = _native.Platform(os.fspath(soc or ""), os.fspath(ort_library or ""), power_command)
-    sizes = dict(shapes or {})
-    text = _native.tune(model, output, search, progress, platform, input or "", sizes, tolerance)
-    return dict(json.loads(text))
+    options = _options(
+        time_limit=time_limit,
+        input=input,
+        soc=soc,
+        ort_library=ort_library,
+        power_command=power_command,
+        tolerance=tolerance,
+        mode=mode,
+        mapper=mapper,
+        seed=seed,
+        min_fps=min_fps,
+        max_latency=max_latency,
+        max_power=max_power,
+        progress=progress,
+    )
+    for name, sizes in dict(shapes or {}).items():
+        options.shape(name, sizes)
+    return dict(json.loads(_native.tune(model, output, options)))
 
 
 def plan(
@@ -48,14 +71,24 @@ def plan(
     time_limit: float = 25,
     mode: str = "auto",
     mapper: str = "auto",
+    seed: int = 0,
     min_fps: float | None = None,
     max_latency: float | None = None,
     max_power: float | None = None,
     progress: Callable[[str], object] | None = None,
 ) -> Document:
     """Search a cost table, and write the plans and the report to the folder `output`."""
-    search = _native.SearchOptions(mode, mapper, time_limit, min_fps, max_latency, max_power)
-    return dict(json.loads(_native.plan(costs, output, search, progress)))
+    options = _options(
+        time_limit=time_limit,
+        mode=mode,
+        mapper=mapper,
+        seed=seed,
+        min_fps=min_fps,
+        max_latency=max_latency,
+        max_power=max_power,
+        progress=progress,
+    )
+    return dict(json.loads(_native.plan(costs, output, options)))
 
 
 def estimate(costs: PathLike, plan: PathLike) -> Document:

@@ -27,21 +27,35 @@ class Result:
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output. An open size is its name, or None; an output has only its name."""
+    """An input or an output of a model. An output has only its name.
+
+    A size that the model leaves open is given as the model's name for it, or else as None.
+    """
 
     name: str
     type: str | None = None
     shape: list[int | str | None] | None = None
 
 
+def _input_port(name: str, type_name: str, sizes: list[int], axis_names: list[str]) -> Port:
+    """Describe an input in the terms that ONNX Runtime uses."""
+    onnx_type = {"float32": "float", "float64": "double"}.get(type_name, type_name)
+    shape = [
+        size if size >= 0 else axis_name or None
+        for size, axis_name in zip(sizes, axis_names, strict=True)
+    ]
+    return Port(name, f"tensor({onnx_type})", shape)
+
+
 class _Results(Iterator[Outputs]):
-    """Not a generator, so that it can go on after raising for one frame."""
+    """The iterator of `Runner.map`. A generator could not go on after raising for one frame."""
 
     def __init__(self, runner: _native.Runner, frames: Iterable[Inputs]) -> None:
         self._stream = _native.Stream(runner)
         self._frames = iter(frames)
 
     def _fetch(self) -> list[Packed] | None:
+        """The next frame, or None after the last."""
         for frame in self._frames:
             return pack(frame)
         return None
@@ -76,6 +90,7 @@ class Runner:
         self._runner = _native.Runner(
             model, plan, os.fspath(soc or ""), os.fspath(ort_library or ""), when_full == "drop"
         )
+        # The native runner's tags are numbers, so the caller's own tags wait here under those.
         self._numbers = itertools.count()
         self._tags: dict[int, object] = {}
 
@@ -115,10 +130,11 @@ class Runner:
             raise
 
     def results(self) -> Iterator[Result]:
-        """One for each submitted frame, in order. It waits for more until `finish` or `close`."""
+        """Give the result of each submitted frame, in order, until `finish` or `close`."""
         while taken := self._runner.take():
             number, arrays, error, dropped = taken
-            yield Result(self._tags.pop(number), None if error else unpack(arrays), error, dropped)
+            outputs = None if error else unpack(arrays)
+            yield Result(self._tags.pop(number), outputs, error, dropped)
 
     def finish(self) -> None:
         """Say that no more frames will be submitted."""
@@ -149,15 +165,7 @@ class InferenceSession:
         return [outputs[name] for name in output_names or outputs]
 
     def get_inputs(self) -> list[Port]:
-        onnx_names = {"float32": "float", "float64": "double"}
-        return [
-            Port(
-                name,
-                f"tensor({onnx_names.get(kind, kind)})",
-                [n if n >= 0 else symbol or None for n, symbol in zip(sizes, symbols, strict=True)],
-            )
-            for name, kind, sizes, symbols in self.runner._runner.inputs()
-        ]
+        return [_input_port(*described) for described in self.runner._runner.inputs()]
 
     def get_outputs(self) -> list[Port]:
         return [Port(name) for name in self.runner.output_names]

@@ -1,65 +1,132 @@
 #include <parapipe/runner.h>
 
+#include "backends/memory_pool.h"
 #include "base/text.h"
 #include "runtime/feed.h"
 #include "runtime/setup.h"
 #include "runtime/stream.h"
 
 namespace parapipe {
+namespace {
+
+Result::Status status_of(const Outcome& outcome) {
+  if (outcome.is_dropped) return Result::Status::kDropped;
+  return outcome.error.empty() ? Result::Status::kDone : Result::Status::kFailed;
+}
+
+TensorInfo tensor_info(const Port& port) {
+  TensorInfo described{.name = port.name, .type = port.type, .shape = port.sizes()};
+  if (port.axes) {
+    for (const Axis& axis : *port.axes) described.axis_names.push_back(axis.symbol);
+  }
+  return described;
+}
+
+/// Submits a frame and waits until its outcome is there, calling `check` during both waits.
+Pipeline::Ticket submit_and_wait(Pipeline& pipeline, Frame frame, Frame into,
+                                 const std::function<void()>& check) {
+  constexpr double kCheckEveryMs = 50;
+  if (!check) return pipeline.submit(std::move(frame), std::move(into));
+
+  while (!pipeline.wait(nullptr, /*or_room=*/true, kCheckEveryMs)) check();
+  Pipeline::Ticket ticket = pipeline.submit(std::move(frame), std::move(into));
+  while (!pipeline.wait(ticket, /*or_room=*/false, kCheckEveryMs)) check();
+  return ticket;
+}
+
+}  // namespace
+
+// The other methods of Tensor are in src/base, which lies below the memory pool.
+Tensor Tensor::clone() const { return memory_pool::copy(*this); }
 
 struct Runner::Impl {
   Impl(std::unique_ptr<Pipeline> started, WhenFull when_full)
       : pipeline(std::move(started)), feed(*pipeline, when_full) {}
 
   std::unique_ptr<Pipeline> pipeline;
+  /// Serves submit() and take(). run() and map() use the pipeline directly.
   Feed feed;
+  /// Empty unless set_wait_check() has been called.
+  std::function<void()> wait_check;
+};
+
+struct Runner::OrderedOutputs::Impl {
+  Stream stream;
 };
 
 Runner::Runner(const Path& model, const Path& plan, const RunnerOptions& options) {
   const Platform platform{options.soc, options.ort_library};
-  impl_ =
-      std::make_unique<Impl>(start(bind_plan(model, plan, platform), platform), options.when_full);
+  const BoundPlan bound = bind_plan(model, plan, platform);
+  impl_ = std::make_unique<Impl>(start(bound, platform), options.when_full);
 }
 
 Runner::Runner(Runner&&) noexcept = default;
 Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
 
+std::vector<TensorInfo> Runner::inputs() const {
+  std::vector<TensorInfo> all;
+  for (const Port& port : impl_->pipeline->inputs()) all.push_back(tensor_info(port));
+  return all;
+}
+
 std::vector<std::string> Runner::input_names() const { return names_of(impl_->pipeline->inputs()); }
 
 std::vector<std::string> Runner::output_names() const { return impl_->pipeline->outputs(); }
 
 Shape Runner::input_shape(const std::string& name) const {
-  const int index = index_of(input_names(), name);
-  if (index == kNone)
-    refuse("the model has no input '{}'{}", name, suggestion(name, input_names()));
+  const std::vector<std::string> names = input_names();
+  const int index = index_of(names, name);
+  if (index == kNone) refuse("the model has no input '{}'{}", name, suggestion(name, names));
   return impl_->pipeline->inputs()[index].sizes();
 }
 
 Frame Runner::run(Frame frame, Frame into) {
   Pipeline& pipeline = *impl_->pipeline;
-  return outputs_or_throw(pipeline.take(pipeline.submit(std::move(frame), std::move(into))));
+  const Pipeline::Ticket ticket =
+      submit_and_wait(pipeline, std::move(frame), std::move(into), impl_->wait_check);
+  return outputs_or_throw(pipeline.take(ticket));
+}
+
+Runner::OrderedOutputs Runner::map(std::function<std::optional<Frame>()> source) {
+  const auto check = [&wait_check = impl_->wait_check] {
+    if (wait_check) wait_check();
+  };
+  Stream stream(*impl_->pipeline, std::move(source), check);
+  return OrderedOutputs(
+      std::make_unique<OrderedOutputs::Impl>(OrderedOutputs::Impl{std::move(stream)}));
 }
 
 void Runner::submit(Frame frame, uint64_t tag, Frame into) {
-  impl_->feed.submit(std::move(frame), tag, std::move(into));
+  impl_->feed.submit(std::move(frame), tag, std::move(into), impl_->wait_check);
 }
 
 std::optional<Result> Runner::take() {
-  std::optional<Feed::Tagged> taken = impl_->feed.take();
+  std::optional<Feed::Tagged> taken = impl_->feed.take(impl_->wait_check);
   if (!taken) return std::nullopt;
+
   Outcome& outcome = taken->outcome;
-  using enum Result::Status;
-  return Result{outcome.is_dropped      ? kDropped
-                : outcome.error.empty() ? kDone
-                                        : kFailed,
-                taken->tag, std::move(outcome.outputs), std::move(outcome.error)};
+  const Result::Status status = status_of(outcome);
+  return Result{status, taken->tag, std::move(outcome.outputs), std::move(outcome.error)};
 }
 
 void Runner::finish() { impl_->feed.finish(); }
 
 uint64_t Runner::dropped() const { return impl_->feed.dropped(); }
 
+void Runner::set_wait_check(std::function<void()> check) { impl_->wait_check = std::move(check); }
+
 void Runner::close() { impl_->feed.close(); }
+
+Runner::OrderedOutputs::OrderedOutputs(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Runner::OrderedOutputs::OrderedOutputs(OrderedOutputs&&) noexcept = default;
+Runner::OrderedOutputs& Runner::OrderedOutputs::operator=(OrderedOutputs&&) noexcept = default;
+Runner::OrderedOutputs::~OrderedOutputs() = default;
+
+std::optional<Frame> Runner::OrderedOutputs::next() {
+  std::optional<Outcome> outcome = impl_->stream.next();
+  if (!outcome) return std::nullopt;
+  return outputs_or_throw(std::move(*outcome));
+}
 
 }  // namespace parapipe

@@ -1,18 +1,14 @@
 // Time, time limits and interruption.
 #pragma once
 
+#include <parapipe/interrupt.h>
+
 #include "base/base.h"
 
 namespace parapipe {
 
 /// Milliseconds on a steady clock with an arbitrary origin.
 double now_ms();
-
-/// Makes every Deadline pass at once, in all threads. Safe in a signal handler.
-void request_interrupt();
-bool interrupt_requested();
-/// For a program that goes on once the interrupted work has ended.
-void withdraw_interrupt();
 
 /// Thrown by work that was interrupted before it had anything to return.
 class Interrupted : public Error {

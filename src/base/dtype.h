@@ -25,7 +25,6 @@ struct TensorType {
 /// Null for strings and for numbers that ONNX does not define.
 const DTypeInfo* find_dtype(int onnx_number);
 const DTypeInfo& info(DType type);
-std::optional<DType> dtype_from_name(std::string_view name);
 std::optional<DType> dtype_from_numpy(char kind, int bytes);
 
 /// The bytes that such a tensor takes. Throws InputError for an impossible shape.

@@ -16,6 +16,8 @@ std::shared_ptr<void> allocate(size_t bytes) {
 
 }  // namespace
 
+std::string_view dtype_name(DType type) { return info(type).name; }
+
 Tensor::Tensor(DType type, Shape shape) : Tensor(type, std::move(shape), nullptr) {
   elements_ = allocate(byte_size());
 }

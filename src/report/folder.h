@@ -1,18 +1,15 @@
-// The output folder of `plan` and `tune`, and the JSON document that describes it.
+// The output folder of `plan` and `tune`.
 #pragma once
 
 #include "base/files.h"
-#include "base/json_writer.h"
-#include "report/findings.h"
+#include "tuner/result.h"
 
 namespace parapipe {
 
-/// Writes the front, its ends and the report, and with `with_costs` the cost table. All files
-/// appear together, and the plans of an earlier run that they do not replace are removed.
-void write_findings(const Findings& findings, const Path& folder, bool with_costs);
-
-Json estimate_json(const Prediction& predicted, const Origin& origin);
-
-Json findings_json(const Findings& findings, const Path& folder);
+/// Writes the front, its ends and the HTML page, and the cost table too if `with_costs`. The files
+/// all appear together. Plans of an earlier run that they do not replace are removed.
+///
+/// A result with an empty front writes nothing, so the earlier plans stay.
+void write_folder(const TuneResult& result, const Path& folder, bool with_costs);
 
 }  // namespace parapipe

@@ -65,7 +65,7 @@ const Plan& Benchmark::entered_as(const Plan& plan) const {
 
 void Benchmark::withdraw(const Plan& plan) { candidates_.erase(candidates_.begin() + find(plan)); }
 
-std::string Benchmark::enter(Entry entry) {
+std::string Benchmark::enter(ScoredPlan entry) {
   if (const int known = entry.plan ? find(*entry.plan) : kNone; known != kNone) {
     if (!entry.baseline.empty()) candidates_[known].entry.baseline = entry.baseline;
     return "";
@@ -156,8 +156,8 @@ void Benchmark::measure(const Deadline& deadline) {
   }
 }
 
-std::vector<Entry> Benchmark::results() const {
-  std::vector<Entry> entries;
+std::vector<ScoredPlan> Benchmark::results() const {
+  std::vector<ScoredPlan> entries;
   for (const Candidate& candidate : candidates_) {
     if (!candidate.trials.empty())
       entries.emplace_back(candidate.entry).measured = summarise(candidate.trials);

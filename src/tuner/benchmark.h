@@ -7,9 +7,9 @@
 
 #include "base/progress.h"
 #include "planner/timed_lane.h"
-#include "report/findings.h"
 #include "runtime/measure.h"
 #include "runtime/verify.h"
+#include "tuner/result.h"
 
 namespace parapipe {
 
@@ -22,7 +22,7 @@ class Benchmark {
   /// Compiles the entry's plan, or the engine's default if it has none, and checks its outputs,
   /// which also warms it up. Returns what is wrong with them, and then leaves it out. A plan that
   /// is already in only lends its `baseline`.
-  std::string enter(Entry entry);
+  std::string enter(ScoredPlan entry);
 
   /// The longest that entering a plan has taken.
   double longest_entry_ms() const { return longest_entry_ms_; }
@@ -40,11 +40,11 @@ class Benchmark {
   void measure(const Deadline& deadline);
 
   /// Those that have had a trial.
-  std::vector<Entry> results() const;
+  std::vector<ScoredPlan> results() const;
 
  private:
   struct Candidate {
-    Entry entry;
+    ScoredPlan entry;
     std::unique_ptr<Pipeline> pipeline;
     std::unique_ptr<Piece> uncut;
     std::vector<Trial> trials;

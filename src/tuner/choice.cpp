@@ -10,7 +10,7 @@ constexpr double kMeasuredMargin = 0.005;
 
 /// Of many noisy figures the best is a lucky one, and replicas hand nothing over. So they stay the
 /// throughput end unless another plan leads by more than the spread. Returns them, if they do.
-int replicas_within_noise(const std::vector<Entry>& measured, const std::vector<int>& kept) {
+int replicas_within_noise(const std::vector<ScoredPlan>& measured, const std::vector<int>& kept) {
   constexpr double kLeastNoise = 0.03;
   constexpr double kNoiseOfOneTrial = 0.15;  // which has no spread to go by
   const auto replicas =
@@ -28,12 +28,14 @@ int replicas_within_noise(const std::vector<Entry>& measured, const std::vector<
 
 }  // namespace
 
-void choose_by_measurement(std::vector<Entry> measured, const SearchOptions& options,
-                           Findings& findings) {
-  std::vector<Entry> proposed = std::exchange(findings.front, {});
+void choose_by_measurement(std::vector<ScoredPlan> measured, const SearchOptions& options,
+                           TuneResult& findings) {
+  std::vector<ScoredPlan> proposed = std::exchange(findings.front, {});
   if (findings.nearest) proposed.push_back(*std::exchange(findings.nearest, std::nullopt));
-  const auto is_allowed = [&](const Entry& entry) {
-    const auto is_same = [&](const Entry& other) { return other.plan->lanes == entry.plan->lanes; };
+  const auto is_allowed = [&](const ScoredPlan& entry) {
+    const auto is_same = [&](const ScoredPlan& other) {
+      return other.plan->lanes == entry.plan->lanes;
+    };
     return entry.plan && (options.mode == Mode::kAuto || std::ranges::any_of(proposed, is_same));
   };
   const auto excess = [&](int i) { return options.limits.excess(measured[i].figures()); };
@@ -64,7 +66,8 @@ void choose_by_measurement(std::vector<Entry> measured, const SearchOptions& opt
   for (int i = 0; i < isize(measured); ++i) {
     if (!contains(kept, i)) findings.others.push_back(std::move(measured[i]));
   }
-  std::ranges::stable_partition(findings.others, [](const Entry& e) { return e.baseline.empty(); });
+  std::ranges::stable_partition(findings.others,
+                                [](const ScoredPlan& e) { return e.baseline.empty(); });
 }
 
 }  // namespace parapipe

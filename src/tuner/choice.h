@@ -3,12 +3,12 @@
 #include <vector>
 
 #include "planner/options.h"
-#include "report/findings.h"
+#include "tuner/result.h"
 
 namespace parapipe {
 
 /// Replaces the predicted front with that of the measured entries which the options allow.
-void choose_by_measurement(std::vector<Entry> measured, const SearchOptions& options,
-                           Findings& findings);
+void choose_by_measurement(std::vector<ScoredPlan> measured, const SearchOptions& options,
+                           TuneResult& findings);
 
 }  // namespace parapipe

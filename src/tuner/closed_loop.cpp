@@ -53,7 +53,7 @@ class ClosedLoop {
   }
 
   void add(const Lane& lane) {
-    const Entry entry = entry_for({{lane}}, table_);
+    const ScoredPlan entry = scored_plan({{lane}}, table_);
     const bool is_new = !benchmark_.has(*entry.plan);
     if (const std::string problem = benchmark_.enter(entry); !problem.empty()) {
       problems_.push_back(fmt::format("dropped '{}': {}", entry.name, problem));

@@ -5,49 +5,84 @@
 #include "schedule/simulate.h"
 
 namespace parapipe {
+namespace {
 
-Entry entry_for(Plan plan, const CostTable& table, std::string baseline) {
-  ensure(!find_fault(plan, table), "a plan of ours is valid");
-  plan.predicted = predict(table, plan);
-  std::string name = describe(plan, table);
-  return {std::move(name), std::move(plan), std::nullopt, std::move(baseline)};
+/// A lane that runs the uncut model, for each processor that is one unit and can run every
+/// operator. The quickest comes first.
+std::vector<Lane> single_unit_lanes(const CostTable& table) {
+  std::vector<Lane> lanes;
+  for (int processor = 0; processor < table.processor_count(); ++processor) {
+    if (table.units[processor].size() == 1 && table.can_run_all({processor})) {
+      lanes.push_back(uncut_lane(table.dag, processor));
+    }
+  }
+
+  const auto duration_ms = [&](const Lane& lane) { return task_duration_ms(table, lane.tasks[0]); };
+  std::ranges::stable_sort(lanes, {}, duration_ms);
+  return lanes;
 }
 
-std::vector<Entry> plain_baselines(const CostTable& table) {
-  std::vector<Lane> lanes;
-  for (int p = 0; p < table.processor_count(); ++p) {
-    if (table.units[p].size() == 1 && table.can_run_all({p}))
-      lanes.push_back(uncut_lane(table.dag, p));
-  }
+/// What users have without parapipe, as far as plans can express it: the model on the best single
+/// unit, and a replica of it on each unit.
+std::vector<ScoredPlan> baseline_plans(const CostTable& table) {
+  const std::vector<Lane> lanes = single_unit_lanes(table);
   if (lanes.empty()) return {};
-  std::ranges::stable_sort(
-      lanes, {}, [&](const Lane& lane) { return task_duration_ms(table, lane.tasks[0]); });
+  std::vector<ScoredPlan> baselines = {
+      scored_plan({{lanes.front()}}, table, "best single processor")};
+
+  // Several engines may offer the same unit, and its replica uses the quickest of them.
   Plan replicas;
   UnitSet taken;
   for (const Lane& lane : lanes) {
-    if ((units_of(lane, table) & taken).none()) replicas.lanes.push_back(lane);
-    taken |= units_of(lane, table);
+    const UnitSet needed = units_of(lane, table);
+    if ((needed & taken).none()) replicas.lanes.push_back(lane);
+    taken |= needed;
   }
-  std::vector<Entry> baselines = {entry_for({{lanes.front()}}, table, "best single processor")};
-  if (replicas.lanes.size() > 1)
-    baselines.push_back(entry_for(replicas, table, "a replica on each"));
+  if (replicas.lanes.size() > 1) {
+    baselines.push_back(scored_plan(replicas, table, "a replica on each"));
+  }
   return baselines;
 }
 
-Findings find_plans(CostTable table, const SearchOptions& options) {
-  Findings findings{.table = std::move(table)};
-  findings.others = plain_baselines(findings.table);
-  SearchResult found = search(findings.table, options);
-  for (Plan& plan : found.front)
-    findings.front.push_back({describe(plan, findings.table), std::move(plan)});
-  if (found.nearest) {
-    findings.misses = options.limits.misses(found.nearest->predicted);
-    findings.nearest = Entry{describe(*found.nearest, findings.table), std::move(found.nearest)};
+/// For a plan that the search has predicted already.
+ScoredPlan named_after_its_shape(Plan plan, const CostTable& table) {
+  std::string name = describe(plan, table);
+  return {.name = std::move(name), .plan = std::move(plan)};
+}
+
+}  // namespace
+
+ScoredPlan scored_plan(Plan plan, const CostTable& table, std::string baseline) {
+  ensure(!find_fault(plan, table), "a plan of ours is valid");
+  plan.predicted = predict(table, plan);
+
+  ScoredPlan scored = named_after_its_shape(std::move(plan), table);
+  scored.baseline = std::move(baseline);
+  return scored;
+}
+
+TuneResult find_plans(CostTable table, const SearchOptions& options) {
+  TuneResult result{.table = std::move(table)};
+  result.others = baseline_plans(result.table);
+
+  SearchResult found = search(result.table, options);
+  for (Plan& plan : found.front) {
+    result.front.push_back(named_after_its_shape(std::move(plan), result.table));
   }
-  findings.bounds = found.bounds;
-  findings.solves = std::move(found.solves);
-  findings.notes = std::move(found.notes);
-  return findings;
+  if (found.nearest) {
+    result.misses = options.limits.misses(found.nearest->predicted);
+    result.nearest = named_after_its_shape(std::move(*found.nearest), result.table);
+  }
+
+  result.bounds = found.bounds;
+  result.solves = std::move(found.solves);
+  result.notes = std::move(found.notes);
+  result.was_cut_short = found.was_cut_short;
+  return result;
+}
+
+TuneResult plan_from_costs(CostTable table, const SearchOptions& options) {
+  return analyse(find_plans(std::move(table), options));
 }
 
 }  // namespace parapipe

@@ -1,18 +1,18 @@
+// The part of tuning that needs no hardware: from a cost table to plans and their baselines.
 #pragma once
 
 #include "planner/options.h"
-#include "report/findings.h"
+#include "tuner/result.h"
 
 namespace parapipe {
 
-/// Searches a cost table. Every figure in the findings is predicted.
-Findings find_plans(CostTable table, const SearchOptions& options);
+/// Searches a cost table, as the `plan` command does. Every figure in the result is predicted.
+TuneResult plan_from_costs(CostTable table, const SearchOptions& options);
 
-/// The plan with its prediction, under its description.
-Entry entry_for(Plan plan, const CostTable& table, std::string baseline = "");
+/// The same without the final analyse(), for a caller that goes on to change the result.
+TuneResult find_plans(CostTable table, const SearchOptions& options);
 
-/// What users have without parapipe, as far as plans can express it: the best single unit, and a
-/// replica on each unit.
-std::vector<Entry> plain_baselines(const CostTable& table);
+/// Predicts a valid plan, and names it after its shape.
+ScoredPlan scored_plan(Plan plan, const CostTable& table, std::string baseline = "");
 
 }  // namespace parapipe

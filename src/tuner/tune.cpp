@@ -52,11 +52,11 @@ CostTable profile_with(Engine& engine, const Model& model, const Platform& platf
 
 /// The most important first. Predictions err by a few per cent, so in `auto` the uncut model on
 /// each team takes part even where they put it behind.
-std::vector<Entry> finalists(const Findings& planned, Mode mode) {
-  const std::vector<Entry> front =
+std::vector<ScoredPlan> finalists(const TuneResult& planned, Mode mode) {
+  const std::vector<ScoredPlan> front =
       pick(planned.front, pareto_front(figures_of(planned.front), kPredictedMargin));
-  std::vector<Entry> chosen = front.empty() ? std::vector{planned.nearest.value()}
-                                            : std::vector{front.front(), front.back()};
+  std::vector<ScoredPlan> chosen = front.empty() ? std::vector{planned.nearest.value()}
+                                                 : std::vector{front.front(), front.back()};
   if (const int energy = front.empty() ? kNone : front_ends(figures_of(front)).energy;
       energy != kNone)
     chosen.push_back(front[energy]);
@@ -66,7 +66,7 @@ std::vector<Entry> finalists(const Findings& planned, Mode mode) {
     if ((table.units[p].size() == 1 && table.processors[p].engine.is_plain()) ||
         !table.can_run_all({p}))
       continue;
-    Entry team = entry_for({{uncut_lane(table.dag, p)}}, table);
+    ScoredPlan team = scored_plan({{uncut_lane(table.dag, p)}}, table);
     const int known = isize(seen_ms);
     if (intern(seen_ms, team.plan->predicted.latency_ms) == known)
       chosen.push_back(std::move(team));
@@ -79,7 +79,7 @@ std::vector<Entry> finalists(const Findings& planned, Mode mode) {
 }
 
 /// Returns whether the entry is in the benchmark now.
-bool enter(Benchmark& benchmark, const Entry& entry, Findings& findings) {
+bool enter(Benchmark& benchmark, const ScoredPlan& entry, TuneResult& findings) {
   const std::string problem = benchmark.enter(entry);
   if (!problem.empty())
     findings.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
@@ -87,9 +87,9 @@ bool enter(Benchmark& benchmark, const Entry& entry, Findings& findings) {
 }
 
 void enter_finalists(Benchmark& benchmark, Mode mode, const Deadline& deadline,
-                     Findings& findings) {
+                     TuneResult& findings) {
   int entered = 0;
-  for (const Entry& entry : finalists(findings, mode)) {
+  for (const ScoredPlan& entry : finalists(findings, mode)) {
     // Checking it and one turn take several times its latency.
     const double needed_ms = 10 * entry.figures().latency_ms;
     // Replicas nearly always have the best frame rate, whatever a noisy profile predicts.
@@ -117,7 +117,7 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
                      sample_frames(model, input, {}, 1, 1).front());
 }
 
-Findings tune(const Model& model, const Tuning& options) {
+TuneResult tune(const Model& model, const Tuning& options) {
   const Progress& progress = options.search.progress;
   const Deadline deadline = options.search.deadline.share(0.95);
   const std::optional<Soc> soc = options.platform.read_soc();
@@ -134,7 +134,7 @@ Findings tune(const Model& model, const Tuning& options) {
                                  options.input.empty(), deadline.share(0.25), progress);
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
-  Findings findings = find_plans(std::move(table), search);
+  TuneResult findings = find_plans(std::move(table), search);
 
   findings.model_file = model.name;
   const Platform& platform = options.platform;
@@ -167,13 +167,13 @@ Findings tune(const Model& model, const Tuning& options) {
     if (!benchmark || benchmark->results().size() < 2) {
       findings.notes.emplace_back(
           "interrupted: these plans are not measured; check one with `parapipe verify`");
-      return findings;
+      return analyse(std::move(findings));
     }
     findings.notes.emplace_back("interrupted: these are the best plans measured so far");
   }
   // The closed loop has corrected the table since these were predicted.
-  std::vector<Entry> measured = benchmark->results();
-  for (Entry& entry : measured) {
+  std::vector<ScoredPlan> measured = benchmark->results();
+  for (ScoredPlan& entry : measured) {
     if (entry.plan) entry.plan->predicted = predict(findings.table, *entry.plan);
   }
   if (search.mode == Mode::kAuto) {
@@ -181,7 +181,7 @@ Findings tune(const Model& model, const Tuning& options) {
         lower_bounds(findings.table, options.search.deadline.share(0.2), /*with_splits=*/true);
   }
   choose_by_measurement(std::move(measured), options.search, findings);
-  return findings;
+  return analyse(std::move(findings));
 }
 
 }  // namespace parapipe

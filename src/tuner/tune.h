@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "planner/options.h"
-#include "report/findings.h"
 #include "runtime/setup.h"
+#include "tuner/result.h"
 
 namespace parapipe {
 
@@ -31,6 +31,6 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
 
 /// Profiles, searches, then checks and measures the finalists beside the baselines. The front is
 /// chosen by the measurements. An interrupt after profiling returns the best known so far.
-Findings tune(const Model& model, const Tuning& options);
+TuneResult tune(const Model& model, const Tuning& options);
 
 }  // namespace parapipe

@@ -39,7 +39,9 @@ def test_the_wheel_in_a_bare_environment(outside, model):
     outside("venv/bin/pip", "install", "--quiet", "--find-links", PACKAGES, *PACKAGES.glob("*.whl"))
     assert "venv/lib" in outside("venv/bin/parapipe", "devices")
     assert "Ran 50 frames" in outside("venv/bin/parapipe", "demo", "--time-limit", "8")
-    assert outside("venv/bin/python", "-c", USE, model).startswith("(1, 64, 1, 1)")
+    used = outside("venv/bin/python", "-c", USE, model)
+    assert used.startswith("(1, 64, 1, 1)")
+    assert "parapipe/lib/libparapipe_runner-parapipe.so.0" in used
 
 
 def test_the_archive_with_the_systems_compiler(outside, model, tmp_path):

@@ -23,14 +23,19 @@ TEST(Correction, MovesAProcessorAsFarAsItsTasksCoverTheModel) {
 TEST(Choice, KeepsTheReplicasForThroughputUnlessAPlanLeadsByMoreThanTheSpread) {
   const auto chosen = [](double team_fps) {
     const Lane lane{1, {{0, {0}}}};
-    const Entry team{"team", Plan{{lane}}, Measurement{.latency_ms = 10, .fps = team_fps}};
-    const Entry replicas{"replicas", Plan{{lane, lane}},
-                         Measurement{.latency_ms = 30, .fps = 100, .spread = 0.1}, "replicas"};
-    Findings findings{table_from(R"("processors": [{"name": "a"}],
-                                    "operators": [{"name": "op", "ms": {"a": 1}}])")};
+    const Lane other_lane{1, {{1, {0}}}};
+    const ScoredPlan team{"team", Plan{{lane}}, Measurement{.latency_ms = 10, .fps = team_fps}};
+    const ScoredPlan replicas{"replicas", Plan{{lane, other_lane}},
+                              Measurement{.latency_ms = 30, .fps = 100, .spread = 0.1}, "replicas"};
+    TuneResult findings{table_from(R"("processors": [{"name": "a"}, {"name": "b"}],
+        "operators": [{"name": "op", "ms": {"a": 1, "b": 1}}])")};
     choose_by_measurement({team, replicas}, {}, findings);
-    EXPECT_EQ(findings.front[findings.ends().latency].name, "team");
-    return findings.front[findings.ends().throughput].name;
+    std::map<std::string, std::string> name_of_end;
+    for (const ScoredPlan& scored : analyse(findings).front) {
+      for (const std::string& end : scored.ends) name_of_end[end] = scored.name;
+    }
+    EXPECT_EQ(name_of_end.at("latency"), "team");
+    return name_of_end.at("throughput");
   };
   EXPECT_EQ(chosen(90), "replicas");
   EXPECT_EQ(chosen(99.9), "replicas");

@@ -1,0 +1,384 @@
+#include "command_line.h"
+
+#include <parapipe/error.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace parapipe::cli {
+namespace {
+
+using commands::Options;
+
+/// The files that a command takes as arguments, and not as options.
+struct Files {
+  /// The model or the cost table.
+  std::string subject;
+  std::string plan;
+  std::string output;
+};
+
+using Command = commands::Report (*)(const Files&, const Options&);
+
+/// What the flags fill in while the command line is parsed.
+struct Parsed {
+  Command command = nullptr;
+  Files files;
+  Options options;
+  bool prints_json = false;
+};
+
+/// Parses sizes such as 1x3x224x224. Returns nothing if the text is anything else.
+std::optional<Shape> parse_sizes(std::string_view text) {
+  Shape sizes;
+  while (true) {
+    const std::string_view digits = text.substr(0, text.find_first_of("xX,"));
+    const char* const digits_end = digits.data() + digits.size();
+    int64_t size = 0;
+    const auto [parsed_end, error] = std::from_chars(digits.data(), digits_end, size);
+    if (error != std::errc() || parsed_end != digits_end || size < 0) return std::nullopt;
+
+    sizes.push_back(size);
+    if (digits.size() == text.size()) return sizes;
+    text.remove_prefix(digits.size() + 1);
+  }
+}
+
+/// Each text is like NAME=1x3x224x224, where the name may itself hold '='.
+void set_shapes(const std::vector<std::string>& texts, Options& options) {
+  std::set<std::string> names;
+  for (const std::string& text : texts) {
+    const size_t equals = text.rfind('=');
+    std::optional<Shape> sizes;
+    if (equals != std::string::npos) sizes = parse_sizes(std::string_view(text).substr(equals + 1));
+    if (!sizes) {
+      throw InputError("--shape " + text +
+                       ": expected an input's name and sizes, like x=1x3x224x224");
+    }
+
+    const std::string name = text.substr(0, equals);
+    if (!names.insert(name).second) throw InputError("--shape gives input '" + name + "' twice");
+    options.shape(name, *sizes);
+  }
+}
+
+/// A validator in CLI11's form: it returns what is wrong with the text, or nothing at all.
+std::string check_above_zero(const std::string& text) {
+  double value = 0;
+  const bool is_valid = CLI::detail::lexical_cast(text, value) && value > 0 && std::isfinite(value);
+  return is_valid ? "" : "expected a number above 0, found " + text;
+}
+
+/// Adds flags to one command. Most of them pass their value straight to a setter of Options.
+class Flags {
+ public:
+  template <typename Value>
+  using Setter = Options& (Options::*)(Value);
+
+  Flags(CLI::App& command, Parsed& parsed) : command_(command), parsed_(parsed) {
+    command_.add_flag("--json", parsed_.prints_json, "Print one JSON document");
+  }
+
+  /// Ends the command's help with a call of it. `arguments` are those after the command's name.
+  Flags& example(const std::string& arguments) {
+    command_.footer("Example:\n  parapipe " + command_.get_name() + " " + arguments);
+    return *this;
+  }
+
+  // Kinds of flag.
+
+  Flags& required(const char* name, std::string Files::* file, const char* help) {
+    command_.add_option(name, parsed_.files.*file, help)->required();
+    return *this;
+  }
+
+  Flags& path(const char* name, Setter<const std::filesystem::path&> setter, const char* help) {
+    add<std::string>(name, setter, help)->type_name("PATH");
+    return *this;
+  }
+
+  template <typename Number>
+  Flags& positive(const char* name, Setter<Number> setter, const char* help) {
+    add<Number>(name, setter, help)->check(check_above_zero)->type_name("NUMBER");
+    return *this;
+  }
+
+  Flags& on_off(const char* name, Setter<bool> setter, const char* help) {
+    const auto set = [&options = parsed_.options, setter](int64_t count) {
+      (options.*setter)(count > 0);
+    };
+    command_.add_flag_function(name, set, help);
+    return *this;
+  }
+
+  Flags& choice(const char* name, Setter<const std::string&> setter,
+                const std::vector<std::string>& choices, const char* help) {
+    add<std::string>(name, setter, help)->check(CLI::IsMember(choices));
+    return *this;
+  }
+
+  Flags& colours(const char* name, Setter<const std::vector<float>&> setter, const char* help) {
+    CLI::Option* option = add<std::vector<float>>(name, setter, help);
+    option->delimiter(',')->allow_extra_args(false)->type_name("R,G,B");
+    return *this;
+  }
+
+  // Flags that several commands have.
+
+  Flags& model() { return required("model", &Files::subject, "An ONNX file"); }
+
+  Flags& costs() { return required("costs", &Files::subject, "A cost table"); }
+
+  Flags& plan() { return required("--plan", &Files::plan, "A plan file"); }
+
+  Flags& ort_library() {
+    return path("--ort-library", &Options::ort_library, "ONNX Runtime's shared library");
+  }
+
+  Flags& platform() {
+    path("--soc", &Options::soc,
+         "A SoC file, or a311d, a1000 or rk3588; default: discover the processors");
+    return ort_library();
+  }
+
+  Flags& input() {
+    return path("--input", &Options::input,
+                "An .npz, .npy or .pb frame, or a folder of them; default: random");
+  }
+
+  Flags& trace() { return path("--trace", &Options::trace, "Write a Chrome trace of every task"); }
+
+  Flags& power_command() {
+    add<std::string>("--power-command", &Options::power_command, "A command that prints watts")
+        ->type_name("COMMAND");
+    return *this;
+  }
+
+  Flags& drop() {
+    return on_off("--drop", &Options::drop,
+                  "When frames come too fast, drop the oldest waiting one");
+  }
+
+  Flags& tolerance() {
+    return positive("--tolerance", &Options::tolerance,
+                    "The error allowed, as a fraction of the largest output");
+  }
+
+  Flags& time_limit() {
+    return positive("--time-limit", &Options::time_limit_s, "Seconds for the whole command");
+  }
+
+  Flags& shapes() {
+    const auto set = [&options = parsed_.options](const std::vector<std::string>& texts) {
+      set_shapes(texts, options);
+    };
+    command_.add_option_function<std::vector<std::string>>("--shape", set, "Fix an input's size")
+        ->type_name("NAME=1x3x224x224")
+        ->allow_extra_args(false);
+    return *this;
+  }
+
+  Flags& search() {
+    required("-o,--output", &Files::output, "The folder for the plans and the report");
+    choice("--mode", &Options::mode, commands::mode_names(), "Which shapes of plan to try");
+    choice("--mapper", &Options::mapper, commands::mapper_names(),
+           "How to place operators inside a stage");
+    add<int64_t>("--seed", &Options::seed, "Starts the search's random numbers; default 0")
+        ->type_name("NUMBER");
+    time_limit();
+    positive("--min-fps", &Options::min_fps, "Keep only plans with this many frames/s");
+    positive("--max-latency", &Options::max_latency_ms, "Keep only plans within this many ms");
+    return positive("--max-power", &Options::max_power_w, "Keep only plans within this many W");
+  }
+
+ private:
+  /// Adds an option whose text is parsed as a `Value` and then passed to `setter`.
+  template <typename Value, typename Parameter>
+  CLI::Option* add(const char* name, Setter<Parameter> setter, const char* help) {
+    const auto set = [&options = parsed_.options, setter](const Value& value) {
+      (options.*setter)(value);
+    };
+    return command_.add_option_function<Value>(name, set, help);
+  }
+
+  CLI::App& command_;
+  Parsed& parsed_;
+};
+
+void add_commands(CLI::App& app, Parsed& parsed) {
+  const auto add = [&](const char* name, const char* help, Command command) {
+    CLI::App* subcommand = app.add_subcommand(name, help);
+    subcommand->callback([&parsed, command] { parsed.command = command; });
+    return Flags(*subcommand, parsed);
+  };
+
+  add("demo", "Tune and run a built-in GoogLeNet, offline",
+      [](const Files& /*files*/, const Options& options) { return commands::demo(options); })
+      .platform()
+      .time_limit()
+      .path("-o,--output", &Options::output, "Keep the model, plans and report in this folder")
+      .example("-o demo");
+
+  add("devices", "List the processors, and why any is unusable",
+      [](const Files& /*files*/, const Options& options) { return commands::devices(options); })
+      .platform()
+      .power_command()
+      .example("--soc rk3588");
+
+  add("inspect", "Show operators, subgraphs and branches",
+      [](const Files& files, const Options& options) {
+        return commands::inspect(files.subject, options);
+      })
+      .required("file", &Files::subject, "An ONNX file or a cost table")
+      .shapes()
+      .ort_library()
+      .example("model.onnx");
+
+  add("profile", "Measure a model and write its cost table",
+      [](const Files& files, const Options& options) {
+        return commands::profile(files.subject, files.output, options);
+      })
+      .model()
+      .required("-o,--output", &Files::output, "The cost table to write")
+      .on_off("--modelled", &Options::modelled,
+              "Estimate the costs for the SoC instead of measuring")
+      .platform()
+      .input()
+      .power_command()
+      .shapes()
+      .time_limit()
+      .example("model.onnx -o costs.json");
+
+  add("plan", "Search a cost table for the best plans",
+      [](const Files& files, const Options& options) {
+        return commands::plan(files.subject, files.output, options);
+      })
+      .costs()
+      .search()
+      .example("costs.json -o out --min-fps 30");
+
+  add("estimate", "Predict one plan",
+      [](const Files& files, const Options& options) {
+        return commands::estimate(files.subject, files.plan, options);
+      })
+      .costs()
+      .required("plan", &Files::plan, "A plan file")
+      .example("costs.json out/latency.json");
+
+  add("tune", "Profile, plan, and measure the finalists",
+      [](const Files& files, const Options& options) {
+        return commands::tune(files.subject, files.output, options);
+      })
+      .model()
+      .search()
+      .platform()
+      .input()
+      .power_command()
+      .shapes()
+      .tolerance()
+      .example("model.onnx -o out --input frame.npy");
+
+  add("run", "Stream frames through a plan",
+      [](const Files& files, const Options& options) {
+        return commands::run(files.subject, files.plan, options);
+      })
+      .model()
+      .plan()
+      .platform()
+      .input()
+      .path("-o,--output", &Options::output,
+            "An .npz file for one frame, a folder for many; with --raw, - too")
+      .trace()
+      .choice("--raw", &Options::raw, {"tensor", "rgb24"},
+              "Read raw frames from --input, which may be - or a pipe")
+      .colours("--mean", &Options::mean, "For rgb24: taken from each colour, scaled to 0..1")
+      .colours("--std", &Options::deviation, "For rgb24: each colour is then divided by this")
+      .drop()
+      .example("model.onnx --plan out/latency.json --input frame.npy -o y.npz");
+
+  add("bench", "Measure a plan's latency and frame rate",
+      [](const Files& files, const Options& options) {
+        return commands::bench(files.subject, files.plan, options);
+      })
+      .model()
+      .plan()
+      .platform()
+      .input()
+      .trace()
+      .power_command()
+      .drop()
+      .positive("--rate", &Options::rate,
+                "Frames come at this many a second, and latency counts from then")
+      .positive("--seconds", &Options::seconds, "How long to measure; default 5")
+      .positive("--frames", &Options::frames, "Measure this many frames instead")
+      .example("model.onnx --plan out/latency.json --rate 30");
+
+  add("verify", "Compare a plan's outputs with the uncut model's",
+      [](const Files& files, const Options& options) {
+        return commands::verify(files.subject, files.plan, options);
+      })
+      .model()
+      .plan()
+      .platform()
+      .input()
+      .tolerance()
+      .example("model.onnx --plan out/latency.json --input frame.npy");
+
+  add("export", "Write a plan's pieces as portable ONNX files",
+      [](const Files& files, const Options& options) {
+        return commands::export_pieces(files.subject, files.plan, files.output, options);
+      })
+      .model()
+      .plan()
+      .required("-o,--output", &Files::output, "The folder for the pieces")
+      .platform()
+      .example("model.onnx --plan out/latency.json -o pieces");
+}
+
+bool writes_frames_to_stdout(const CLI::App& app) {
+  const CLI::App& run = *app.get_subcommand("run");
+  const auto is_dash = [&](const char* name) {
+    return run.count(name) > 0 && run.get_option(name)->as<std::string>() == "-";
+  };
+  const bool is_raw = run.count("--raw") > 0 || is_dash("--input");
+  return is_raw && is_dash("--output");
+}
+
+}  // namespace
+
+Invocation parse_command_line(int argc, char** argv) {
+  CLI::App app("Runs an ONNX model on all of a chip's processors.", "parapipe");
+  app.set_version_flag("--version", PARAPIPE_VERSION);
+  app.require_subcommand(0, 1);
+  Parsed parsed;
+  add_commands(app, parsed);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return {.exit_status = app.exit(request)};
+  } catch (const CLI::ParseError& error) {
+    throw InputError(std::string(error.what()) + " (see --help)");
+  }
+  if (parsed.command == nullptr) {
+    std::fputs(app.help().c_str(), stderr);
+    return {.exit_status = kBadInput};
+  }
+
+  const bool writes_frames = writes_frames_to_stdout(app);
+  if (writes_frames && parsed.prints_json) {
+    throw InputError("--json and --output - would both write to standard output");
+  }
+  return {.command = std::bind_front(parsed.command, parsed.files),
+          .options = parsed.options,
+          .prints_json = parsed.prints_json,
+          .writes_frames_to_stdout = writes_frames};
+}
+
+}  // namespace parapipe::cli

@@ -1,0 +1,124 @@
+// Every command of the `parapipe` program, as a function. The program and the Python package are
+// both built on these. docs/commands.md says what each command and each flag does.
+//
+// A command throws InputError for a bad file or option, and RunError if its work fails before it
+// has anything to report.
+#pragma once
+
+#include <parapipe/tensor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace parapipe::commands {
+
+/// The flags of all the commands. Each setter stands for the flag of the same name, and a command
+/// ignores those that it has no flag for.
+///
+///     commands::plan("costs.json", "out", commands::Options().min_fps(30).seed(7));
+///
+/// This is a class with hidden fields so that a later release can add a flag without breaking
+/// programs that are already compiled.
+class Options {
+ public:
+  Options();
+  Options(const Options& other);
+  Options& operator=(const Options& other);
+  ~Options();
+
+  // What to run on.
+  Options& soc(const std::filesystem::path& file_or_built_in_name);
+  Options& ort_library(const std::filesystem::path& file);
+  Options& power_command(const std::string& command);
+
+  // The frames that go in, and the files that come out.
+  Options& input(const std::filesystem::path& frames);
+  /// Call it once for each input whose size is to be fixed.
+  Options& shape(const std::string& input_name, const Shape& sizes);
+  /// For demo() and run(). The commands that need an output take it as an argument.
+  Options& output(const std::filesystem::path& file_or_folder);
+  Options& trace(const std::filesystem::path& file);
+
+  // Profiling and searching.
+  Options& modelled(bool is_modelled);
+  Options& time_limit_s(double seconds);
+  Options& mode(const std::string& name);
+  Options& mapper(const std::string& name);
+  Options& seed(int64_t number);
+  Options& min_fps(double fps);
+  Options& max_latency_ms(double ms);
+  Options& max_power_w(double watts);
+  Options& tolerance(double fraction);
+
+  // Benchmarks and live frames.
+  Options& seconds(double duration);
+  Options& frames(int count);
+  Options& rate(double fps);
+  Options& drop(bool drops);
+  /// The format is "tensor" or "rgb24".
+  Options& raw(const std::string& format);
+  Options& mean(const std::vector<float>& colours);
+  /// Stands for --std.
+  Options& deviation(const std::vector<float>& colours);
+
+  /// `listener` is called with each line that says how long work is going.
+  Options& on_progress(std::function<void(const std::string&)> listener);
+  /// `listener` is called with each problem that does not end the command, such as a failed frame.
+  Options& on_warning(std::function<void(const std::string&)> listener);
+
+  /// The stored values, whose type only the library knows.
+  struct Values;
+  const Values& values() const { return *values_; }
+
+ private:
+  std::unique_ptr<Values> values_;
+};
+
+/// The names that Options::mode() and Options::mapper() take.
+std::vector<std::string> mode_names();
+std::vector<std::string> mapper_names();
+
+/// What a command has to report, in both of the forms that the program prints.
+struct Report {
+  /// For people. Its wording may change from one release to the next.
+  std::string text;
+  /// The document that --json prints. Later releases only add to it.
+  std::string json;
+  /// Empty if the command succeeded. Otherwise it says what went wrong: no plan meets the limits,
+  /// the outputs differ, or some frames failed. The text and the document then have the details.
+  std::string failure;
+};
+
+// Looking at a machine or a model.
+Report devices(const Options& options = {});
+Report inspect(const std::filesystem::path& model_or_costs, const Options& options = {});
+
+// Making and predicting plans.
+Report profile(const std::filesystem::path& model, const std::filesystem::path& costs,
+               const Options& options = {});
+Report plan(const std::filesystem::path& costs, const std::filesystem::path& folder,
+            const Options& options = {});
+Report estimate(const std::filesystem::path& costs, const std::filesystem::path& plan_file,
+                const Options& options = {});
+Report tune(const std::filesystem::path& model, const std::filesystem::path& folder,
+            const Options& options = {});
+Report demo(const Options& options = {});
+
+// Using a plan.
+
+/// An input of "-" is standard input. With raw frames, an output of "-" is standard output.
+Report run(const std::filesystem::path& model, const std::filesystem::path& plan_file,
+           const Options& options = {});
+Report bench(const std::filesystem::path& model, const std::filesystem::path& plan_file,
+             const Options& options = {});
+Report verify(const std::filesystem::path& model, const std::filesystem::path& plan_file,
+              const Options& options = {});
+/// The `export` command, whose name is a keyword in C++.
+Report export_pieces(const std::filesystem::path& model, const std::filesystem::path& plan_file,
+                     const std::filesystem::path& folder, const Options& options = {});
+
+}  // namespace parapipe::commands

@@ -1,0 +1,191 @@
+#include "api/commands/arguments.h"
+
+#include <limits>
+
+#include "base/text.h"
+
+namespace parapipe {
+namespace {
+
+void require_above_zero(const char* what, double value) {
+  const bool is_valid = value > 0 && value < kInfinity;
+  if (!is_valid) refuse("the {} must be above 0, not {}", what, value);
+}
+
+}  // namespace
+
+SearchOptions search_options_from(const Arguments& arguments, double default_time_limit_s) {
+  const double time_limit_s = arguments.time_limit_s.value_or(default_time_limit_s);
+  SearchOptions search =
+      search_options(arguments.mode, arguments.mapper, time_limit_s, arguments.min_fps,
+                     arguments.max_latency_ms, arguments.max_power_w);
+  search.seed = arguments.seed;
+  search.progress = arguments.progress;
+  return search;
+}
+
+Model load_sized_model(const Path& file, const Arguments& arguments) {
+  return with_fixed_shapes(load_model(file), arguments.shapes);
+}
+
+commands::Report to_report(const Rendering& rendering, std::string failure) {
+  return {rendering.text, to_text(rendering.document), std::move(failure)};
+}
+
+namespace commands {
+
+std::vector<std::string> mode_names() { return {kModeNames.begin(), kModeNames.end()}; }
+
+std::vector<std::string> mapper_names() { return {kMapperNames.begin(), kMapperNames.end()}; }
+
+Options::Options() : values_(std::make_unique<Values>()) {}
+
+Options::Options(const Options& other) : values_(std::make_unique<Values>(*other.values_)) {}
+
+Options& Options::operator=(const Options& other) {
+  if (this != &other) *values_ = *other.values_;
+  return *this;
+}
+
+Options::~Options() = default;
+
+Options& Options::soc(const Path& file_or_built_in_name) {
+  values_->platform.soc = file_or_built_in_name;
+  return *this;
+}
+
+Options& Options::ort_library(const Path& file) {
+  values_->platform.ort_library = file;
+  return *this;
+}
+
+Options& Options::power_command(const std::string& command) {
+  values_->platform.power_command = command;
+  return *this;
+}
+
+Options& Options::input(const Path& frames) {
+  values_->input = frames;
+  return *this;
+}
+
+Options& Options::shape(const std::string& input_name, const Shape& sizes) {
+  values_->shapes[input_name] = sizes;
+  return *this;
+}
+
+Options& Options::output(const Path& file_or_folder) {
+  values_->output = file_or_folder;
+  return *this;
+}
+
+Options& Options::trace(const Path& file) {
+  values_->trace = file;
+  return *this;
+}
+
+Options& Options::modelled(bool is_modelled) {
+  values_->modelled = is_modelled;
+  return *this;
+}
+
+// search_options() checks the time limit, the mode, the mapper and the limits.
+
+Options& Options::time_limit_s(double seconds) {
+  values_->time_limit_s = seconds;
+  return *this;
+}
+
+Options& Options::mode(const std::string& name) {
+  values_->mode = name;
+  return *this;
+}
+
+Options& Options::mapper(const std::string& name) {
+  values_->mapper = name;
+  return *this;
+}
+
+Options& Options::seed(int64_t number) {
+  constexpr int64_t kLargestSeed = std::numeric_limits<unsigned>::max();
+  if (number < 0 || number > kLargestSeed) {
+    refuse("the seed must be from 0 to {}, not {}", kLargestSeed, number);
+  }
+  values_->seed = static_cast<unsigned>(number);
+  return *this;
+}
+
+Options& Options::min_fps(double fps) {
+  values_->min_fps = fps;
+  return *this;
+}
+
+Options& Options::max_latency_ms(double ms) {
+  values_->max_latency_ms = ms;
+  return *this;
+}
+
+Options& Options::max_power_w(double watts) {
+  values_->max_power_w = watts;
+  return *this;
+}
+
+Options& Options::tolerance(double fraction) {
+  values_->tolerance = fraction;
+  return *this;
+}
+
+Options& Options::seconds(double duration) {
+  require_above_zero("number of seconds", duration);
+  values_->seconds = duration;
+  return *this;
+}
+
+Options& Options::frames(int count) {
+  require_above_zero("number of frames", count);
+  values_->frames = count;
+  return *this;
+}
+
+Options& Options::rate(double fps) {
+  require_above_zero("rate", fps);
+  values_->rate = fps;
+  return *this;
+}
+
+Options& Options::drop(bool drops) {
+  values_->drop = drops;
+  return *this;
+}
+
+Options& Options::raw(const std::string& format) {
+  const std::vector<std::string> formats = {"tensor", "rgb24"};
+  if (!contains(formats, format)) {
+    refuse("there is no raw format '{}'{}", format, suggestion(format, formats));
+  }
+  values_->raw = format;
+  return *this;
+}
+
+Options& Options::mean(const std::vector<float>& colours) {
+  values_->pixels.mean = colours;
+  return *this;
+}
+
+Options& Options::deviation(const std::vector<float>& colours) {
+  values_->pixels.deviation = colours;
+  return *this;
+}
+
+Options& Options::on_progress(std::function<void(const std::string&)> listener) {
+  values_->progress = Progress(std::move(listener));
+  return *this;
+}
+
+Options& Options::on_warning(std::function<void(const std::string&)> listener) {
+  values_->warn = Progress(std::move(listener));
+  return *this;
+}
+
+}  // namespace commands
+}  // namespace parapipe

@@ -1,0 +1,60 @@
+// The options of a command as the library sees them, and what all the commands share.
+#pragma once
+
+#include <parapipe/commands.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "base/raw_frames.h"
+#include "planner/options.h"
+#include "report/rendering.h"
+#include "runtime/setup.h"
+
+namespace parapipe {
+
+/// An empty path or an absent number means that the option was not given.
+struct commands::Options::Values {
+  Platform platform;
+
+  Path input;
+  InputShapes shapes;
+  Path output;
+  Path trace;
+
+  bool modelled = false;
+  std::optional<double> time_limit_s;
+  std::string mode = "auto";
+  std::string mapper = "auto";
+  unsigned seed = 0;
+  std::optional<double> min_fps;
+  std::optional<double> max_latency_ms;
+  std::optional<double> max_power_w;
+  std::optional<double> tolerance;
+
+  double seconds = 5;
+  std::optional<int> frames;
+  std::optional<double> rate;
+  bool drop = false;
+  /// "tensor" or "rgb24". Empty if the frames are in files.
+  std::string raw;
+  Pixels pixels{.mean = {0}, .deviation = {1}};
+
+  Progress progress;
+  Progress warn;
+};
+
+using Arguments = commands::Options::Values;
+
+/// The one place where a command's options become the planner's. Call it first in a command,
+/// because the time limit counts from the call. Throws InputError for a bad name or number.
+SearchOptions search_options_from(const Arguments& arguments, double default_time_limit_s);
+
+/// Loads a model, with the input sizes that the arguments fix.
+Model load_sized_model(const Path& file, const Arguments& arguments);
+
+commands::Report to_report(const Rendering& rendering, std::string failure = "");
+
+}  // namespace parapipe

@@ -1,0 +1,67 @@
+// The inspect command.
+#include <fstream>
+
+#include "api/commands/arguments.h"
+#include "formats/cost_table_file.h"
+#include "onnx/divide.h"
+#include "planner/partition.h"
+#include "report/structure.h"
+
+namespace parapipe {
+namespace {
+
+/// Goes by the file's extension where that says, and otherwise by its first character.
+bool is_json_file(const Path& path) {
+  constexpr char kStartOfByteOrderMark = '\xEF';
+  if (path.extension() == ".onnx") return false;
+  if (path.extension() == ".json") return true;
+
+  std::ifstream file(path, std::ios::binary);
+  char first = 0;
+  file >> first;
+  return first == '{' || first == kStartOfByteOrderMark;
+}
+
+std::vector<InspectedSubgraph> inspect_subgraphs(const Dag& dag) {
+  std::vector<InspectedSubgraph> inspected;
+  for (const Subgraph& subgraph : partition(dag)) {
+    inspected.push_back({subgraph, parallelism(dag, subgraph)});
+  }
+  return inspected;
+}
+
+/// Checks the model's operators and finds how each can be split. Both need an engine. A model can
+/// still be inspected on a machine that has none, so that is only a warning, and gives no splits.
+std::vector<Divisibility> check_and_find_divisions(const Model& model, const Arguments& arguments) {
+  std::unique_ptr<Engine> engine;
+  try {
+    engine = arguments.platform.open_engine(model);
+  } catch (const InputError& error) {
+    arguments.warn("the operators are not checked: {}", error.what());
+    return {};
+  }
+
+  engine->check();
+  return find_divisions(model, *engine->fixed_types());
+}
+
+}  // namespace
+
+commands::Report commands::inspect(const Path& model_or_costs, const Options& options) {
+  const Arguments& arguments = options.values();
+
+  if (is_json_file(model_or_costs)) {
+    if (!arguments.shapes.empty()) {
+      refuse("--shape is for a model, and {} is a cost table", model_or_costs.string());
+    }
+    const CostTable table = read_cost_table(JsonValue::read(model_or_costs));
+    return to_report(render_structure(table, inspect_subgraphs(table.dag)));
+  }
+
+  const Model model = load_sized_model(model_or_costs, arguments);
+  PlanScope scope(model.operator_names(), model.dag, {});
+  scope.divides = check_and_find_divisions(model, arguments);
+  return to_report(render_structure(model, scope, inspect_subgraphs(model.dag)));
+}
+
+}  // namespace parapipe

@@ -1,0 +1,65 @@
+// The commands that make or read a cost table and run no plan: profile, plan and estimate.
+#include "tuner/planning.h"
+
+#include "api/commands/arguments.h"
+#include "formats/cost_table_file.h"
+#include "report/costs.h"
+#include "report/folder.h"
+#include "report/front.h"
+#include "schedule/simulate.h"
+#include "tuner/tune.h"
+
+namespace parapipe {
+namespace {
+
+constexpr double kProfileSeconds = 20;
+
+std::vector<double> uncut_times_ms(const CostTable& table) {
+  std::vector<double> times_ms;
+  for (int processor = 0; processor < table.processor_count(); ++processor) {
+    const Task whole_model = uncut_lane(table.dag, processor).tasks.front();
+    times_ms.push_back(task_duration_ms(table, whole_model));
+  }
+  return times_ms;
+}
+
+}  // namespace
+
+commands::Report commands::profile(const Path& model, const Path& costs, const Options& options) {
+  const Arguments& arguments = options.values();
+  const Deadline deadline = search_options_from(arguments, kProfileSeconds).deadline;
+  if (arguments.modelled && arguments.platform.soc.empty()) {
+    refuse("--modelled needs --soc, to say for which chip");
+  }
+  require_writable_file(costs);
+  require_distinct(costs, model);
+
+  const Model loaded = load_sized_model(model, arguments);
+  const Platform& platform = arguments.platform;
+  const CostTable table = arguments.modelled ? profile_modelled(loaded, platform, arguments.input)
+                                             : parapipe::profile(loaded, platform, arguments.input,
+                                                                 deadline, arguments.progress);
+
+  // An interrupt cuts the measurements short, so such a table is not worth keeping.
+  throw_if_interrupted();
+  write_file(costs, cost_table_text(table));
+  return to_report(render_profile(table, uncut_times_ms(table), costs));
+}
+
+commands::Report commands::plan(const Path& costs, const Path& folder, const Options& options) {
+  const SearchOptions search = search_options_from(options.values(), kPlanSeconds);
+  require_writable_folder(folder);
+
+  const TuneResult result = plan_from_costs(read_cost_table(JsonValue::read(costs)), search);
+  write_folder(result, folder, /*with_costs=*/false);
+  return to_report(render_plan(result, folder), failure_of(result));
+}
+
+commands::Report commands::estimate(const Path& costs, const Path& plan_file,
+                                    const Options& /*options*/) {
+  const CostTable table = read_cost_table(JsonValue::read(costs));
+  Plan resolved = PlanFile(JsonValue::read(plan_file)).resolve(table);
+  return to_report(render_estimate(scored_plan(std::move(resolved), table), table.origin));
+}
+
+}  // namespace parapipe

@@ -1,0 +1,41 @@
+#include "api/commands/running.h"
+
+#include "runtime/trace.h"
+
+namespace parapipe {
+namespace {
+
+/// Keeps the trace of an endless stream within memory, and small enough for a viewer to open.
+constexpr size_t kMostTracedRuns = 200'000;
+
+}  // namespace
+
+void RunRequest::require_safe_output(const Path& file) const {
+  if (file.empty()) return;
+  require_writable_file(file);
+  for (const Path& read : {model, plan, arguments.input}) require_distinct(file, read);
+}
+
+TraceRecorder::TraceRecorder(const RunRequest& request)
+    : file_(request.arguments.trace), warn_(request.arguments.warn) {
+  request.require_safe_output(file_);
+}
+
+void TraceRecorder::add(const std::vector<TaskRun>& runs) {
+  if (file_.empty() || runs_.size() > kMostTracedRuns) return;
+  runs_.insert(runs_.end(), runs.begin(), runs.end());
+}
+
+void TraceRecorder::write(const Pipeline& pipeline) {
+  if (file_.empty()) return;
+
+  if (runs_.size() > kMostTracedRuns) {
+    // The trace ends with a whole frame.
+    const int64_t last_frame = runs_[kMostTracedRuns].frame;
+    std::erase_if(runs_, [&](const TaskRun& run) { return run.frame > last_frame; });
+    warn_("the trace holds only the first {} tasks", runs_.size());
+  }
+  write_file(file_, trace_text(runs_, pipeline.plan(), pipeline.scope()));
+}
+
+}  // namespace parapipe

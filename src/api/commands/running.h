@@ -1,0 +1,49 @@
+// What the commands that execute a plan share: run, bench and verify.
+#pragma once
+
+#include <vector>
+
+#include "api/commands/arguments.h"
+#include "runtime/pipeline.h"
+
+namespace parapipe {
+
+/// The most frames of --input that bench and verify hold in memory.
+inline constexpr int kMostFramesInMemory = 64;
+
+/// One call of a command that executes a plan.
+struct RunRequest {
+  Path model;
+  Path plan;
+  const Arguments& arguments;
+
+  BoundPlan bind() const { return bind_plan(model, plan, arguments.platform); }
+
+  /// Throws InputError if writing to `file` is bound to fail, or would overwrite the model, the
+  /// plan or the input. An empty path passes.
+  void require_safe_output(const Path& file) const;
+};
+
+/// Collects the runs of tasks for --trace. Without that flag it keeps and writes nothing.
+class TraceRecorder {
+ public:
+  /// Throws InputError at once if the trace cannot be written.
+  explicit TraceRecorder(const RunRequest& request);
+
+  /// Once the trace is as long as it may be, later frames are left out.
+  void add(const std::vector<TaskRun>& runs);
+  /// For a function that appends runs itself. Null without --trace.
+  std::vector<TaskRun>* sink() { return file_.empty() ? nullptr : &runs_; }
+
+  void write(const Pipeline& pipeline);
+
+ private:
+  Path file_;
+  Progress warn_;
+  std::vector<TaskRun> runs_;
+};
+
+/// `run` on raw frames from a pipe or a file.
+commands::Report run_raw_frames(const RunRequest& request);
+
+}  // namespace parapipe

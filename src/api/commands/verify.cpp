@@ -1,0 +1,63 @@
+// The verify command.
+#include "runtime/verify.h"
+
+#include "api/commands/running.h"
+#include "onnx/sample_frames.h"
+#include "report/runs.h"
+
+namespace parapipe {
+namespace {
+
+struct CheckedFrames {
+  std::vector<Frame> frames;
+  Verdict verdict;
+};
+
+/// Streams frames through the plan, and compares the outputs with those of the uncut model.
+CheckedFrames compare_with_uncut_model(const BoundPlan& bound, const Arguments& arguments) {
+  const std::unique_ptr<Engine> engine = arguments.platform.open_engine(bound.model);
+  Pipeline pipeline(bound.model, *engine, bound.scope, bound.plan);
+
+  // With this many different frames every buffer is used again, so a mix-up of frames would show.
+  const int random_count = std::min(kMostFramesInMemory, 2 * pipeline.capacity() + 1);
+  std::vector<Frame> frames =
+      sample_frames(bound.model, arguments.input, bound.origin.profiled_shapes, kMostFramesInMemory,
+                    random_count);
+
+  Verdict verdict = Reference(bound.model, *engine, frames, arguments.tolerance).check(pipeline);
+  return {std::move(frames), std::move(verdict)};
+}
+
+/// A wrong output is usually far from its cause. This runs the frame that failed again, to name the
+/// first tensor between tasks that differs.
+Verdict with_first_difference(const CheckedFrames& checked, const BoundPlan& bound,
+                              const Arguments& arguments) {
+  Verdict verdict = checked.verdict;
+  if (verdict.tensor.empty()) return verdict;
+
+  const auto open_engine = [&](const Model& model) {
+    return arguments.platform.open_engine(model);
+  };
+  const Verdict first =
+      find_first_difference(bound.model, open_engine, bound.scope, bound.plan.lanes[verdict.lane],
+                            checked.frames[verdict.frame], arguments.tolerance);
+  if (!first.tensor.empty()) {
+    verdict.tensor = first.tensor;
+    verdict.problem = first.problem;
+  }
+  return verdict;
+}
+
+}  // namespace
+
+commands::Report commands::verify(const Path& model, const Path& plan_file,
+                                  const Options& options) {
+  const Arguments& arguments = options.values();
+  const BoundPlan bound = bind_plan(model, plan_file, arguments.platform);
+
+  const CheckedFrames checked = compare_with_uncut_model(bound, arguments);
+  const Verdict verdict = with_first_difference(checked, bound, arguments);
+  return to_report(render_verdict(verdict), failure_of(verdict));
+}
+
+}  // namespace parapipe

@@ -1,0 +1,250 @@
+#include "report/front.h"
+
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "formats/plan_file.h"
+
+namespace parapipe {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+/// `tune` measures either all the plans that it reports or, after an early interrupt, none.
+bool is_measured(const TuneResult& result) {
+  const ScoredPlan& any = result.front.empty() ? result.nearest.value() : result.front.front();
+  return any.measured.has_value();
+}
+
+void append_cells(Cells& row, const Cells& more) {
+  row.insert(row.end(), more.begin(), more.end());
+}
+
+Cells measured_heading(bool with_energy) {
+  Cells heading = {"p50 ms", "p99 ms", "frames/s", "spread", "latency error", "fps error"};
+  if (with_energy) heading.emplace_back("mJ/frame");
+  return heading;
+}
+
+Cells measured_cells(const ScoredPlan& scored, bool with_energy) {
+  const auto error_of = [](double predicted, double measured) {
+    return fmt::format("{:+.0f}%", 100 * (predicted / measured - 1));
+  };
+
+  Cells cells;
+  if (const std::optional<Measurement>& measured = scored.measured) {
+    cells = {figure(measured->p50_ms), figure(measured->p99_ms), figure(measured->fps),
+             percentage(measured->spread)};
+    if (scored.plan) {
+      cells.push_back(error_of(scored.plan->predicted.latency_ms, measured->latency_ms));
+      cells.push_back(error_of(scored.plan->predicted.fps, measured->fps));
+    }
+  }
+  cells.resize(measured_heading(with_energy).size(), "-");
+
+  if (with_energy && scored.plan)
+    cells.back() = figure(scored.plan->predicted.energy_mj.value_or(0));
+  return cells;
+}
+
+Cells predicted_heading(bool with_energy) {
+  Cells heading = {"latency ms", "frames/s"};
+  if (with_energy) append_cells(heading, {"mJ/frame", "W"});
+  append_cells(heading, {"latency gap", "period gap"});
+  return heading;
+}
+
+Cells predicted_cells(const ScoredPlan& scored, bool with_energy) {
+  const Prediction& predicted = scored.plan.value().predicted;
+  Cells cells = {figure(predicted.latency_ms), figure(predicted.fps)};
+  if (with_energy) {
+    cells.push_back(predicted.energy_mj ? figure(*predicted.energy_mj) : "-");
+    cells.push_back(predicted.energy_mj ? figure(predicted.power_w()) : "-");
+  }
+
+  const PlanAnalysis& analysis = scored.analysis.value();
+  append_cells(cells, {percentage(analysis.latency_gap), percentage(analysis.period_gap)});
+  return cells;
+}
+
+std::string label_of(const ScoredPlan& scored) {
+  if (scored.baseline.empty()) return scored.name;
+  if (!scored.plan) return scored.baseline;
+  return fmt::format("{} ({})", scored.baseline, scored.name);
+}
+
+std::string front_text(const TuneResult& result) {
+  std::string title = basis_of(result);
+  if (!result.table.name.empty()) title = fmt::format("{}, {}", result.table.name, title);
+  std::string text = fmt::format("{}\n\n{}", title, to_text(table_of(result)));
+
+  const std::vector<std::string> remarks = remarks_on(result);
+  if (!remarks.empty()) text += fmt::format("\n{}\n", fmt::join(remarks, "\n"));
+  return text;
+}
+
+Json solve_json(const Solve& solve) {
+  return {{"formulation", solve.formulation},
+          {"placed", solve.placed},
+          {"variables", solve.variables},
+          {"constraints", solve.constraints},
+          {"status", solve.status},
+          {"start_ms", tidy(solve.start_ms)},
+          {"result_ms", tidy(solve.result_ms)},
+          {"bound_ms", tidy(solve.bound_ms)},
+          {"seconds", rounded(solve.seconds, 3)}};
+}
+
+Json scored_plan_json(const ScoredPlan& scored) {
+  Json object = {{"name", scored.name}};
+  if (!scored.baseline.empty()) object["baseline"] = scored.baseline;
+  if (scored.plan) {
+    const PlanAnalysis& analysis = scored.analysis.value();
+    object["predicted"] = prediction_json(scored.plan->predicted);
+    object["gap"] = {{"latency", rounded(analysis.latency_gap, 4)},
+                     {"period", rounded(analysis.period_gap, 4)}};
+    object["bottleneck"] = analysis.bottleneck;
+  }
+  if (scored.measured) object["measured"] = measurement_json(*scored.measured);
+  return object;
+}
+
+Json front_json(const TuneResult& result, const Path& folder) {
+  Json document = {
+      {"name", result.table.name}, {"basis", basis_of(result)}, {"plans", Json::array()}};
+  for (int i = 0; i < isize(result.front); ++i) {
+    Json object = {{"file", (folder / plan_file_name(i)).string()}};
+    object.update(scored_plan_json(result.front[i]));
+    for (const std::string& end : result.front[i].ends) document[end] = object;
+    document["plans"].push_back(std::move(object));
+  }
+  if (result.nearest) {
+    document["nearest"] = scored_plan_json(*result.nearest);
+    document["nearest"]["misses"] = result.misses;
+  }
+  document["others"] = Json::array();
+  for (const ScoredPlan& other : result.others) {
+    document["others"].push_back(scored_plan_json(other));
+  }
+
+  document["bounds"] = {{"latency_ms", tidy(result.bounds.latency_ms)},
+                        {"period_ms", tidy(result.bounds.period_ms)}};
+  document["solves"] = Json::array();
+  for (const Solve& solve : result.solves) document["solves"].push_back(solve_json(solve));
+  document["notes"] = result.notes;
+  document["cut_short"] = result.was_cut_short;
+  return document;
+}
+
+}  // namespace
+
+Rendering render_plan(const TuneResult& result, const Path& folder) {
+  Rendering rendering{front_json(result, folder), front_text(result)};
+  if (!result.front.empty()) {
+    rendering.text += fmt::format("\nThe plans and report.html are in {}\n", folder.string());
+  }
+  return rendering;
+}
+
+Rendering render_tune(const TuneResult& result, const Path& folder, const SuggestedInput& input) {
+  Rendering rendering = render_plan(result, folder);
+  if (result.front.empty()) return rendering;
+
+  std::string next = run_command_for(result, folder / "latency.json");
+  if (!input.path.empty()) next += " --input " + shell_word(input.path);
+  next += " --output " + shell_word(folder / (input.is_folder ? "results" : "result.npz"));
+
+  rendering.document["next"] = next;
+  rendering.text += fmt::format("Next:\n  {}\n", next);
+  return rendering;
+}
+
+Rendering render_demo(const TuneResult& result, const Path& folder, const Measurement& run) {
+  Rendering rendering{front_json(result, folder), front_text(result)};
+  rendering.document["run"] = measurement_json(run);
+  rendering.text += fmt::format(
+      "\nRan {} frames through latency.json: p50 {} ms, measured.\n"
+      "Next, with a model of your own:\n  parapipe tune model.onnx -o out\n",
+      run.frames, figure(run.p50_ms));
+  return rendering;
+}
+
+std::string failure_of(const TuneResult& result) {
+  if (!result.front.empty()) return "";
+  return fmt::format("no plan meets the limits; the nearest is '{}', whose {}",
+                     result.nearest.value().name, result.misses);
+}
+
+std::string plan_file_name(int position) {
+  return fmt::format("plans/plan-{:02}.json", position + 1);
+}
+
+std::string run_command_for(const TuneResult& result, const std::string& plan_file) {
+  std::string model = result.model_file;
+  if (model.empty()) model = result.table.origin.model_name;
+  if (model.empty()) model = "MODEL.onnx";
+
+  std::string command =
+      fmt::format("parapipe run {} --plan {}", shell_word(model), shell_word(plan_file));
+  for (const std::string& flag : result.flags) command += " " + shell_word(flag);
+  return command;
+}
+
+std::string basis_of(const TuneResult& result) {
+  return is_measured(result) ? "measured" : predicted_from(result.table.origin);
+}
+
+std::string predicted_from(const Origin& origin) {
+  if (origin.source.empty()) return "predicted";
+  return fmt::format("predicted from {} costs", origin.source);
+}
+
+Table table_of(const TuneResult& result) {
+  const bool measured = is_measured(result);
+  const bool with_energy = result.table.knows_energy();
+
+  Cells heading = {"file", "plan"};
+  append_cells(heading, measured ? measured_heading(with_energy) : predicted_heading(with_energy));
+  Table table = {heading};
+
+  const auto add_row = [&](const std::string& file, const ScoredPlan& scored) {
+    Cells row = {file, label_of(scored)};
+    append_cells(
+        row, measured ? measured_cells(scored, with_energy) : predicted_cells(scored, with_energy));
+    table.push_back(std::move(row));
+  };
+  for (int i = 0; i < isize(result.front); ++i) {
+    const ScoredPlan& scored = result.front[i];
+    const std::string end_files = fmt::format("{}.json", fmt::join(scored.ends, ".json, "));
+    add_row(scored.ends.empty() ? plan_file_name(i) : end_files, scored);
+  }
+  if (result.nearest) add_row("(nearest)", *result.nearest);
+  for (const ScoredPlan& other : result.others) {
+    add_row(other.baseline.empty() ? "(not kept)" : "(baseline)", other);
+  }
+  return table;
+}
+
+std::vector<std::string> remarks_on(const TuneResult& result) {
+  std::vector<std::string> remarks;
+  if (!is_measured(result)) {
+    const double highest_fps = 1000 / std::max(result.bounds.period_ms, 1e-9);
+    remarks.push_back(
+        fmt::format("The gaps are to proven bounds: no plan is under {} ms or over {} frames/s.",
+                    figure(result.bounds.latency_ms), figure(highest_fps)));
+    for (const ScoredPlan& scored : result.front) {
+      if (scored.ends.empty()) continue;
+      remarks.push_back(
+          fmt::format("{}.json: {}", scored.ends.front(), scored.analysis.value().bottleneck));
+    }
+  }
+
+  const std::string& energy_source = result.table.origin.energy;
+  if (!energy_source.empty()) {
+    remarks.push_back(fmt::format("Energies are predicted from powers {}.", energy_source));
+  }
+  for (const std::string& note : result.notes) remarks.push_back("Note: " + note);
+  return remarks;
+}
+
+}  // namespace parapipe
