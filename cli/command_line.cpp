@@ -6,7 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdio>
-#include <set>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,10 +39,10 @@ std::optional<Shape> parse_sizes(std::string_view text) {
   Shape sizes;
   while (true) {
     const std::string_view digits = text.substr(0, text.find_first_of("xX,"));
-    const char* const digits_end = digits.data() + digits.size();
     int64_t size = 0;
-    const auto [parsed_end, error] = std::from_chars(digits.data(), digits_end, size);
-    if (error != std::errc() || parsed_end != digits_end || size < 0) return std::nullopt;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), size);
+    const bool is_whole_number = error == std::errc() && end == digits.data() + digits.size();
+    if (!is_whole_number || size < 0) return std::nullopt;
 
     sizes.push_back(size);
     if (digits.size() == text.size()) return sizes;
@@ -50,22 +50,19 @@ std::optional<Shape> parse_sizes(std::string_view text) {
   }
 }
 
-/// Each text is like NAME=1x3x224x224, where the name may itself hold '='.
-void set_shapes(const std::vector<std::string>& texts, Options& options) {
-  std::set<std::string> names;
-  for (const std::string& text : texts) {
-    const size_t equals = text.rfind('=');
-    std::optional<Shape> sizes;
-    if (equals != std::string::npos) sizes = parse_sizes(std::string_view(text).substr(equals + 1));
-    if (!sizes) {
-      throw InputError("--shape " + text +
-                       ": expected an input's name and sizes, like x=1x3x224x224");
-    }
-
-    const std::string name = text.substr(0, equals);
-    if (!names.insert(name).second) throw InputError("--shape gives input '" + name + "' twice");
-    options.shape(name, *sizes);
+/// Adds the shape in a text like NAME=1x3x224x224, where the name may itself hold '='.
+void add_shape(const std::string& text, std::map<std::string, Shape>& shapes) {
+  const size_t equals = text.rfind('=');
+  std::optional<Shape> sizes;
+  if (equals != std::string::npos) sizes = parse_sizes(std::string_view(text).substr(equals + 1));
+  if (!sizes) {
+    throw InputError("--shape " + text +
+                     ": expected an input's name and sizes, like x=1x3x224x224");
   }
+
+  const std::string name = text.substr(0, equals);
+  const bool is_new = shapes.emplace(name, *sizes).second;
+  if (!is_new) throw InputError("--shape gives input '" + name + "' twice");
 }
 
 /// A validator in CLI11's form: it returns what is wrong with the text, or nothing at all.
@@ -176,7 +173,9 @@ class Flags {
 
   Flags& shapes() {
     const auto set = [&options = parsed_.options](const std::vector<std::string>& texts) {
-      set_shapes(texts, options);
+      std::map<std::string, Shape> shapes;
+      for (const std::string& text : texts) add_shape(text, shapes);
+      for (const auto& [name, sizes] : shapes) options.shape(name, sizes);
     };
     command_.add_option_function<std::vector<std::string>>("--shape", set, "Fix an input's size")
         ->type_name("NAME=1x3x224x224")

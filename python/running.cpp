@@ -19,22 +19,22 @@ namespace {
 using Input = std::tuple<std::string, std::string, Shape, nb::ndarray<const uint8_t, nb::c_contig>>;
 using Output = std::tuple<std::string, std::string, Shape, nb::ndarray<nb::numpy, uint8_t>>;
 
-/// Makes tensors that point into the arrays, which must outlive them. Each tensor shares the
-/// ownership of `token`, so the token's use count tells whether any of them still exists.
+/// Makes a tensor that points into the array, which must outlive it. The tensor shares the
+/// ownership of `token`, so the token's use count tells whether the tensor still exists.
+Tensor borrow_tensor(const Input& input, const std::shared_ptr<void>& token) {
+  const auto& [name, type_name, shape, bytes] = input;
+  if (const std::optional<DType> type = dtype_from_name(type_name)) {
+    Tensor tensor(*type, shape, {token, const_cast<uint8_t*>(bytes.data())});
+    // The sizes differ for a type that ONNX packs several to a byte and NumPy does not.
+    if (tensor.byte_size() == bytes.size()) return tensor;
+  }
+  throw InputError("input '" + name + "' has type " + type_name +
+                   ", which is not one of ONNX's numbers or booleans");
+}
+
 Frame borrow_frame(const std::vector<Input>& inputs, const std::shared_ptr<void>& token = {}) {
   Frame frame;
-  for (const auto& [name, type_name, shape, bytes] : inputs) {
-    const std::optional<DType> type = dtype_from_name(type_name);
-    const std::shared_ptr<void> elements(token, const_cast<uint8_t*>(bytes.data()));
-    if (type) frame[name] = Tensor(*type, shape, elements);
-
-    // The sizes differ for a type that ONNX packs several to a byte and NumPy does not.
-    if (!type || frame[name].byte_size() != bytes.size()) {
-      std::string message = "input '" + name + "' has type ";
-      message.append(type_name).append(", which is not one of ONNX's numbers or booleans");
-      throw InputError(message);
-    }
-  }
+  for (const Input& input : inputs) frame[std::get<0>(input)] = borrow_tensor(input, token);
   return frame;
 }
 

@@ -18,10 +18,12 @@ parapipe_test(machine USES parapipe_platform SOURCES machine_test.cpp power_test
 parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp)
 parapipe_test(engine USES parapipe_runtime SOURCES engine_test.cpp)
 parapipe_test(tune USES parapipe_tuner SOURCES tune_test.cpp)
+parapipe_test(commands USES parapipe_commands parapipe_report SOURCES commands_test.cpp)
 parapipe_test(library USES parapipe::runner SOURCES library_test.cpp)
 target_compile_definitions(library_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_compile_definitions(engine_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_subdirectory(fuzz)
+add_subdirectory(released)
 
 # It takes the place of libOpenCL.so, for Arm Compute Library on PoCL.
 add_library(opencl_shim MODULE optional/opencl_shim.cpp)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -35,6 +36,11 @@ def refusal(*args):
     assert result.stdout == ""
     (message,) = result.stderr.splitlines()
     return message
+
+
+def build_folder():
+    """The build that the command on PATH belongs to."""
+    return Path(shutil.which("parapipe")).parents[1]
 
 
 def threads():

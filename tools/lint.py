@@ -13,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Only the cross build compiles these, so `./dev test-arm` has them checked.
 ARM_ONLY = "src/backends/acl/module/"
+# The files of a release must stay as they are, byte for byte.
+FROZEN = "tests/released/"
 
 
 def output_of(*command: str) -> str:
@@ -21,7 +23,8 @@ def output_of(*command: str) -> str:
 
 def tracked(*patterns: str) -> list[str]:
     listed = output_of("git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns)
-    return [name for name in listed.splitlines() if Path(name).exists()]
+    names = [name for name in listed.splitlines() if not name.startswith(FROZEN)]
+    return [name for name in names if Path(name).exists()]
 
 
 def passes(*command: str) -> bool:

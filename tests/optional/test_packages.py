@@ -49,7 +49,11 @@ def test_the_archive_with_the_systems_compiler(outside, model, tmp_path):
         archive.extractall(tmp_path, filter="data")
     (home,) = tmp_path.glob("parapipe-*")
     assert str(home) in outside(home / "bin/parapipe", "devices")
-    outside("cmake", "-S", ROOT / "examples", "-B", "loop", f"-DCMAKE_PREFIX_PATH={home}")
-    outside("cmake", "--build", "loop")
-    assert "libparapipe_runner" in outside("ldd", "loop/frame_loop")
-    assert "frame 19: class" in outside("loop/frame_loop", model, "out")
+
+    # The release's example, with its own CMake file, must build against today's archive too.
+    examples = {"today": ROOT / "examples", "released": ROOT / "tests/released/61daf91/examples"}
+    for build, source in examples.items():
+        outside("cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={home}")
+        outside("cmake", "--build", build)
+        assert "libparapipe_runner.so.0" in outside("ldd", f"{build}/frame_loop")
+        assert "frame 19: class" in outside(f"{build}/frame_loop", model, "out")

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <fstream>
 #include <sstream>
+#include <stdexcept>
 
 namespace parapipe {
 namespace {
@@ -62,6 +63,61 @@ TEST(Library, GivesResultsInOrderWithTheirTags) {
   }
   EXPECT_FALSE(runner.take());
 }
+
+Frame picture_of(float value) {
+  const Tensor picture(DType::kFloat32, {1, 3, 16, 16});
+  std::fill_n(picture.data<float>(), picture.size(), value);
+  return {{"x", picture}};
+}
+
+TEST(Library, DescribesItsInputs) {
+  const std::vector<TensorInfo> inputs = open_runner().inputs();
+  ASSERT_EQ(inputs.size(), 1U);
+  EXPECT_EQ(inputs[0].name, "x");
+  EXPECT_EQ(dtype_name(inputs[0].type), "float32");
+  EXPECT_EQ(inputs[0].shape, (Shape{1, 3, 16, 16}));
+  EXPECT_EQ(inputs[0].axis_names, std::vector<std::string>(4));
+}
+
+TEST(Library, ACloneHasItsOwnElements) {
+  std::vector<float> elements = {1, 2};
+  const Tensor clone = Tensor::borrow(DType::kFloat32, {2}, elements.data()).clone();
+  elements[0] = 9;
+  EXPECT_EQ(values(clone), (std::vector<float>{1, 2}));
+}
+
+TEST(Library, MapsAnEndlessSourceInOrder) {
+  Runner runner = open_runner();
+  float next_value = 0;
+  Runner::OrderedOutputs outputs = runner.map([&] { return picture_of(next_value++); });
+  for (int i = 0; i < 20; ++i) {
+    const Frame mapped = outputs.next().value();
+    const Frame alone = runner.run(picture_of(static_cast<float>(i)));
+    EXPECT_EQ(values(mapped.at("y")), values(alone.at("y")));
+  }
+  EXPECT_LT(next_value, 30);
+}
+
+TEST(Library, AWaitCheckCanGiveUpAndTheRunnerGoesOn) {
+  Runner runner = open_runner();
+  bool gives_up = true;
+  runner.set_wait_check([&] {
+    if (gives_up) throw std::domain_error("gave up");
+  });
+  // Nothing has been submitted, so this would wait for ever.
+  EXPECT_THROW(runner.take(), std::domain_error);
+
+  gives_up = false;
+  runner.submit(picture_of(1), 7);
+  EXPECT_EQ(runner.take().value().tag, 7U);
+}
+
+// A program written for the release may take these addresses, which an overload would prevent.
+static_assert(requires {
+  &Runner::run;
+  &Runner::submit;
+  &Runner::take;
+});
 
 TEST(Library, RunningLoadsNoSolver) {
   const Runner runner = open_runner();

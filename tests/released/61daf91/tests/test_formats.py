@@ -1,0 +1,79 @@
+"""The files under data/formats/ never change: every later release must read them."""
+
+import json
+
+import pytest
+from helpers import CORES, DATA, cli, cli_json, refusal, write_json
+
+V1 = DATA / "formats" / "v1"
+
+
+@pytest.mark.parametrize("name", ["tuned.plan.json", "pipeline.plan.json"])
+def test_a_plan_and_its_cost_table_still_agree(name):
+    predicted = json.loads((V1 / name).read_text())["predicted"]
+    assert cli_json("estimate", V1 / "measured.costs.json", V1 / name) == pytest.approx(predicted)
+
+
+def test_a_split_plan_and_its_cost_table_still_agree():
+    predicted = json.loads((V1 / "split.plan.json").read_text())["predicted"]
+    estimated = cli_json("estimate", V1 / "divides.costs.json", V1 / "split.plan.json")
+    assert estimated.pop("energy_source").startswith("modelled")
+    assert estimated == pytest.approx(predicted)
+
+
+@pytest.mark.parametrize("name", ["tuned.plan.json", "split.plan.json"])
+def test_a_tuned_plan_still_fits_its_model(name, tmp_path):
+    """This pins the operators' names, how they divide, and the model's fingerprint."""
+    plan = json.loads((V1 / name).read_text())
+    del plan["machine"]
+    for processor in plan["processors"]:
+        processor["units"] = CORES[:1]
+    plan["lanes"] = plan["lanes"][:1]
+    cli("verify", V1 / "model.onnx", "--plan", write_json(tmp_path / "p.json", plan))
+
+
+def test_a_soc_file_with_engines_still_opens():
+    assert cli_json("devices", "--soc", V1 / "engines.soc.json")["processors"]
+
+
+def test_a_soc_file_still_models_the_same_costs(tmp_path):
+    cli(
+        "profile",
+        V1 / "model.onnx",
+        "--soc",
+        V1 / "board.soc.json",
+        "--modelled",
+        "-o",
+        tmp_path / "c.json",
+    )
+    table = json.loads((tmp_path / "c.json").read_text())
+    assert table == json.loads((V1 / "modelled.costs.json").read_text())
+
+    # By hand: 2 * 32 * 16 * 16 * 32 * 9 operations at 20 GFLOP/s, and 100 KiB at 5 GB/s.
+    left = next(operator for operator in table["operators"] if operator["name"] == "left")
+    assert left["ms"]["big"] == pytest.approx(0.01 + 4718592 / 20e6 + 102400 / 5e6, rel=1e-4)
+    assert left["mj"]["big"] == pytest.approx(3 * left["ms"]["big"], rel=1e-4)
+    assert "npu" not in table["operators"][-1]["ms"]
+
+
+@pytest.mark.parametrize("soc", ["a311d", "a1000", "rk3588"])
+def test_everything_made_from_a_built_in_soc_says_modelled(soc, model, tmp_path):
+    costs = tmp_path / "c.json"
+    outputs = [
+        cli("profile", model, "--soc", soc, "--modelled", "-o", costs).stdout,
+        cli("plan", costs, "-o", tmp_path, "--time-limit", 1).stdout,
+        cli("plan", costs, "-o", tmp_path, "--time-limit", 1, "--json").stdout,
+        cli("estimate", costs, tmp_path / "energy.json").stdout,
+        cli("estimate", costs, tmp_path / "energy.json", "--json").stdout,
+        cli("inspect", costs).stdout,
+        *((tmp_path / name).read_text() for name in ["c.json", "latency.json", "report.html"]),
+    ]
+    assert all("modelled" in output for output in outputs)
+
+
+@pytest.mark.parametrize("typed", ["globalmaxpool", "GlobalMaxPool ", "GlobalMaxPool."])
+def test_a_lacked_type_that_is_mistyped_is_refused(typed, tmp_path):
+    soc = tmp_path / "soc.json"
+    soc.write_text((V1 / "board.soc.json").read_text().replace("GlobalMaxPool", typed))
+    flags = ["--soc", soc, "--modelled", "-o", tmp_path / "costs.json"]
+    assert "soc.json:10: processors[1].rates.lacks" in refusal("profile", V1 / "model.onnx", *flags)
