@@ -2,6 +2,8 @@
 // interrupt such as Ctrl-C makes every deadline pass, so the same checks handle both.
 #pragma once
 
+#include <parapipe/interrupt.h>
+
 #include "base/base.h"
 
 namespace parapipe {
@@ -9,12 +11,6 @@ namespace parapipe {
 /// Returns the time in milliseconds on a steady clock. Only differences between times have a
 /// meaning.
 double now_ms();
-
-/// Makes every Deadline pass at once, in all threads. Safe in a signal handler.
-void request_interrupt();
-bool interrupt_requested();
-/// For a program that goes on once the interrupted work has ended.
-void withdraw_interrupt();
 
 /// Thrown by work that was interrupted before it had anything to return.
 class Interrupted : public Error {

@@ -30,7 +30,6 @@ struct TensorType {
 const DTypeInfo* find_dtype(int onnx_number);
 /// Returns the description of a type. Throws InputError if the type is not supported.
 const DTypeInfo& info(DType type);
-std::optional<DType> dtype_from_name(std::string_view name);
 std::optional<DType> dtype_from_numpy(char kind, int bytes);
 
 /// Returns the number of bytes that such a tensor takes. Throws InputError if a size is negative or

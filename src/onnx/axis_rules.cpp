@@ -280,7 +280,7 @@ MaybeRule reshape_rule(const AxisQuery& query) {
     rule.step = elements_per_step / output_stride;
     rule.inputs[0] = Reach{axis, query.in[axis], elements_per_step / input_stride};
     rule.adjust = [out = query.out, at = query.axis](onnx::NodeProto& node, Span span,
-                                                   const AddIntegers& add) {
+                                                     const AddIntegers& add) {
       Shape shape = out;
       shape[at] = span.length();
       node.set_op_type("Reshape");

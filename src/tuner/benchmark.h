@@ -7,9 +7,9 @@
 
 #include "base/progress.h"
 #include "planner/timed_lane.h"
-#include "report/findings.h"
 #include "runtime/measure.h"
 #include "runtime/verify.h"
+#include "tuner/result.h"
 
 namespace parapipe {
 
@@ -26,7 +26,7 @@ class Benchmark {
   ///
   /// If the same plan was entered before, it is not measured twice: the earlier entry just takes
   /// this one's `baseline` name.
-  std::string enter(Entry entry);
+  std::string enter(ScoredPlan entry);
 
   /// The longest that entering a plan has taken.
   double longest_entry_ms() const { return longest_entry_ms_; }
@@ -48,11 +48,11 @@ class Benchmark {
   void measure(const Deadline& deadline);
 
   /// The entries that have had a trial, with their measurements.
-  std::vector<Entry> results() const;
+  std::vector<ScoredPlan> results() const;
 
  private:
   struct Candidate {
-    Entry entry;
+    ScoredPlan entry;
 
     /// It has a pipeline if it has a plan, and otherwise the function.
     std::unique_ptr<Pipeline> pipeline;

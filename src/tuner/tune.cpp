@@ -50,11 +50,11 @@ CostTable profile_with(Compiler& compiler, const Platform& platform, const Frame
 
 /// The most important first. Predictions err by a few per cent, so in `auto` the uncut model on
 /// each team takes part even where they put it behind.
-std::vector<Entry> finalists(const Findings& planned, Mode mode) {
-  const std::vector<Entry> front =
+std::vector<ScoredPlan> finalists(const TuneResult& planned, Mode mode) {
+  const std::vector<ScoredPlan> front =
       pick(planned.front, pareto_front(figures_of(planned.front), kPredictedMargin));
-  std::vector<Entry> chosen = front.empty() ? std::vector{planned.nearest.value()}
-                                            : std::vector{front.front(), front.back()};
+  std::vector<ScoredPlan> chosen = front.empty() ? std::vector{planned.nearest.value()}
+                                                 : std::vector{front.front(), front.back()};
   if (const int energy = front.empty() ? kNone : front_ends(figures_of(front)).energy;
       energy != kNone)
     chosen.push_back(front[energy]);
@@ -66,7 +66,7 @@ std::vector<Entry> finalists(const Findings& planned, Mode mode) {
         table.units[p].size() == 1 && table.processors[p].engine == table.processors[0].engine;
     if (is_like_the_first_core || !table.can_run_all({p})) continue;
 
-    Entry team = entry_for({{uncut_lane(table.dag, p)}}, table);
+    ScoredPlan team = scored_plan({{uncut_lane(table.dag, p)}}, table);
     const int known = isize(seen_ms);
     if (intern(seen_ms, team.plan->predicted.latency_ms) == known)
       chosen.push_back(std::move(team));
@@ -79,23 +79,23 @@ std::vector<Entry> finalists(const Findings& planned, Mode mode) {
 }
 
 /// Returns whether the entry is in the benchmark now.
-bool enter(Benchmark& benchmark, const Entry& entry, Findings& findings) {
+bool enter(Benchmark& benchmark, const ScoredPlan& entry, TuneResult& result) {
   const std::string problem = benchmark.enter(entry);
   if (!problem.empty())
-    findings.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
+    result.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
   return problem.empty();
 }
 
 void enter_finalists(Benchmark& benchmark, Mode mode, const Deadline& deadline,
-                     Findings& findings) {
+                     TuneResult& result) {
   int entered = 0;
-  for (const Entry& entry : finalists(findings, mode)) {
+  for (const ScoredPlan& entry : finalists(result, mode)) {
     // Checking it and one turn take several times its latency.
     const double needed_ms = 10 * entry.figures().latency_ms;
     // Replicas nearly always have the best frame rate, whatever a noisy profile predicts.
     if (entered >= 2 && !entry.is_replicas() && needed_ms >= deadline.remaining_ms()) {
-      intern(findings.notes, std::string("the time limit left some plans or baselines unmeasured"));
-    } else if (enter(benchmark, entry, findings)) {
+      intern(result.notes, std::string("the time limit left some plans or baselines unmeasured"));
+    } else if (enter(benchmark, entry, result)) {
       ++entered;
     }
   }
@@ -118,7 +118,7 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
   return model_costs(compiler, soc, sample_frames(model, input, {}, 1, 1).front());
 }
 
-Findings tune(const Model& model, const Tuning& options) {
+TuneResult tune(const Model& model, const Tuning& options) {
   const Progress& progress = options.search.progress;
   const Deadline deadline = options.search.deadline.share(0.95);
   const std::optional<Soc> soc = options.platform.read_soc();
@@ -136,54 +136,53 @@ Findings tune(const Model& model, const Tuning& options) {
                                  deadline.share(0.25), progress);
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
-  Findings findings = find_plans(std::move(table), search);
+  TuneResult result = find_plans(std::move(table), search);
 
-  findings.model_file = model.name;
+  result.model_file = model.name;
   const Platform& platform = options.platform;
-  if (!platform.ort_library.empty()) findings.flags = {"--ort-library", platform.ort_library};
-  if (std::ranges::any_of(findings.table.processors, [](auto& p) { return p.engine.needs_soc; })) {
-    findings.flags.insert(findings.flags.end(), {"--soc", platform.soc});
+  if (!platform.ort_library.empty()) result.flags = {"--ort-library", platform.ort_library};
+  if (std::ranges::any_of(result.table.processors, [](auto& p) { return p.engine.needs_soc; })) {
+    result.flags.insert(result.flags.end(), {"--soc", platform.soc});
   }
 
   std::optional<Reference> reference;
   std::optional<Benchmark> benchmark;
   try {
     reference.emplace(compiler, frames, options.tolerance);
-    benchmark.emplace(compiler, findings.table, frames, *reference, progress);
-    enter_finalists(*benchmark, search.mode, deadline.share(0.5), findings);
-    if (search.mode == Mode::kAuto && !findings.front.empty()) {
+    benchmark.emplace(compiler, result.table, frames, *reference, progress);
+    enter_finalists(*benchmark, search.mode, deadline.share(0.5), result);
+    if (search.mode == Mode::kAuto && !result.front.empty()) {
       // With fewer frames than this left to measure, the choice would follow the noise.
       constexpr int kFramesToChoose = 100;
       const double spare_ms =
-          deadline.remaining_ms() - kFramesToChoose * findings.front.front().figures().latency_ms;
+          deadline.remaining_ms() - kFramesToChoose * result.front.front().figures().latency_ms;
       const Deadline for_loop =
           deadline.share(0.6).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
-      std::ranges::move(
-          improve_latency(*benchmark, findings.table, findings.front.front().plan.value(),
-                          search.mapper, for_loop, progress),
-          std::back_inserter(findings.notes));
+      std::ranges::move(improve_latency(*benchmark, result.table, result.front.front().plan.value(),
+                                        search.mapper, for_loop, progress),
+                        std::back_inserter(result.notes));
     }
     benchmark->measure(deadline);
     throw_if_interrupted();
   } catch (const Interrupted&) {
     if (!benchmark || benchmark->results().size() < 2) {
-      findings.notes.emplace_back(
+      result.notes.emplace_back(
           "interrupted: these plans are not measured; check one with `parapipe verify`");
-      return findings;
+      return analyse(std::move(result));
     }
-    findings.notes.emplace_back("interrupted: these are the best plans measured so far");
+    result.notes.emplace_back("interrupted: these are the best plans measured so far");
   }
   // The closed loop has corrected the table since these were predicted.
-  std::vector<Entry> measured = benchmark->results();
-  for (Entry& entry : measured) {
-    if (entry.plan) entry.plan->predicted = predict(findings.table, *entry.plan);
+  std::vector<ScoredPlan> measured = benchmark->results();
+  for (ScoredPlan& entry : measured) {
+    if (entry.plan) entry.plan->predicted = predict(result.table, *entry.plan);
   }
   if (search.mode == Mode::kAuto) {
-    findings.bounds =
-        lower_bounds(findings.table, options.search.deadline.share(0.2), /*with_splits=*/true);
+    result.bounds =
+        lower_bounds(result.table, options.search.deadline.share(0.2), /*with_splits=*/true);
   }
-  choose_by_measurement(std::move(measured), options.search, findings);
-  return findings;
+  choose_by_measurement(std::move(measured), options.search, result);
+  return analyse(std::move(result));
 }
 
 }  // namespace parapipe

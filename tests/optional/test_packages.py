@@ -39,7 +39,9 @@ def test_the_wheel_in_a_bare_environment(outside, model):
     outside("venv/bin/pip", "install", "--quiet", "--find-links", PACKAGES, *PACKAGES.glob("*.whl"))
     assert "venv/lib" in outside("venv/bin/parapipe", "devices")
     assert "Ran 50 frames" in outside("venv/bin/parapipe", "demo", "--time-limit", "8")
-    assert outside("venv/bin/python", "-c", USE, model).startswith("(1, 64, 1, 1)")
+    used = outside("venv/bin/python", "-c", USE, model)
+    assert used.startswith("(1, 64, 1, 1)")
+    assert "parapipe/lib/libparapipe_runner-parapipe.so.0" in used
 
 
 def test_the_archive_with_the_systems_compiler(outside, model, tmp_path):
@@ -47,7 +49,11 @@ def test_the_archive_with_the_systems_compiler(outside, model, tmp_path):
         archive.extractall(tmp_path, filter="data")
     (home,) = tmp_path.glob("parapipe-*")
     assert str(home) in outside(home / "bin/parapipe", "devices")
-    outside("cmake", "-S", ROOT / "examples", "-B", "loop", f"-DCMAKE_PREFIX_PATH={home}")
-    outside("cmake", "--build", "loop")
-    assert "libparapipe_runner" in outside("ldd", "loop/frame_loop")
-    assert "frame 19: class" in outside("loop/frame_loop", model, "out")
+
+    # The release's example, with its own CMake file, must build against today's archive too.
+    examples = {"today": ROOT / "examples", "released": ROOT / "tests/released/61daf91/examples"}
+    for build, source in examples.items():
+        outside("cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={home}")
+        outside("cmake", "--build", build)
+        assert "libparapipe_runner.so.0" in outside("ldd", f"{build}/frame_loop")
+        assert "frame 19: class" in outside(f"{build}/frame_loop", model, "out")
