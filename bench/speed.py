@@ -7,7 +7,7 @@ are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO. Through
 
 import argparse
 import itertools
-import math
+import json
 import os
 import subprocess
 import sys
@@ -130,6 +130,19 @@ def thread_settings(model: Path, frame: Frame) -> list[Side]:
     ]
 
 
+def chunked_team(model: Path, costs: Path, folder: Path) -> parapipe.Runner:
+    """The uncut model in four chunks for each core, as ONNX Runtime runs it on a hybrid CPU.
+
+    ONNX Runtime does not see the slow-core stand-in as one, so its own settings would flatter us.
+    """
+    operators = [operator["name"] for operator in json.loads(costs.read_text())["operators"]]
+    team = f"cpu{','.join(map(str, CPUS))}/{4 * len(CPUS)}"
+    lane = {"stages": [{"tasks": [{"processor": team, "operators": operators}]}]}
+    plan = folder / "chunked-team.json"
+    plan.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": [lane]}))
+    return parapipe.Runner(model, plan)
+
+
 def replicas(model: Path, frame: Frame, frame_ms: float) -> Side:
     """A pinned thread for each core. Frames that end after the others have stopped don't count."""
     runs = [partial(session(model, 1).run, None, frame) for _ in CPUS]
@@ -218,8 +231,6 @@ def best_of(sides: list[Side]) -> Side:
 
 def ratio(theirs: list[Side], ours: Side) -> tuple[float, str]:
     """Against the best of theirs: the median of the rounds' ratios, and that with its quartiles."""
-    if not theirs:
-        return math.nan, "-"
     ratios = [a / b for a, b in zip(best_of(theirs).times_ms, ours.times_ms, strict=True)]
     low, middle, high = quantiles(ratios, n=4)
     return middle, f"**{middle:.2f}x** ({low:.2f} to {high:.2f})"
@@ -242,9 +253,11 @@ def compare(model: Path, cores: str, args: argparse.Namespace) -> list[float]:
         settings = thread_settings(model, frame)
         frame_ms = max(side.turn() for side in settings[: len(CPUS)])
         ours = latency_side("latency plan", partial(quickest.run, frame))
+        team = stack.enter_context(chunked_team(model, plans / "costs.json", plans))
+        chunked = latency_side("uncut, in chunks", partial(team.run, frame))
         copies, stream = replicas(model, frame, frame_ms), streamed(busiest, frame, frame_ms)
         intel, intel_streams = openvino_sides(model, frame, frame_ms)
-        sides = [*settings, ours, copies, stream, *intel, *intel_streams]
+        sides = [*settings, ours, chunked, copies, stream, *intel, *intel_streams]
         for _ in range(args.rounds):
             for index in random.permutation(len(sides)):
                 sides[index].times_ms.append(sides[index].turn())
@@ -254,10 +267,11 @@ def compare(model: Path, cores: str, args: argparse.Namespace) -> list[float]:
         print(f"  {side.name}: {side.ms:.2f} ms a frame", file=sys.stderr)
     best = best_of(settings)
     limit_ms = 1 / sum(1 / side.ms for side in settings[: len(CPUS)])
-    pairs = [(settings, ours), ([copies], stream), (intel, ours), (intel_streams, stream)]
+    pairs = [([chunked], ours), (settings, ours), ([copies], stream)]
+    pairs += [(intel, ours), (intel_streams, stream)] if intel else []
     ratios, texts = zip(*(ratio(*pair) for pair in pairs), strict=True)
     print(
-        f"| {model.stem} | {cores} | {limit_ms:.1f} | {best.ms:.1f} ({best.name}) | {ours.ms:.1f} "
+        f"| {model.stem} | {cores} | {limit_ms:.1f} | {best.ms:.1f} | {ours.ms:.1f} "
         f"| {' | '.join(texts)} |",
         flush=True,
     )
@@ -274,14 +288,14 @@ def main() -> None:
     args = parser.parse_args()
     if len(CPUS) < 2:
         parser.error("this needs two cores or more")
-    print(
-        "| Model | Cores | Limit, ms | ONNX Runtime's best, ms | Latency plan, ms | Latency "
-        "| Frame rate | Latency, to OpenVINO | Frame rate, to OpenVINO |\n" + "|---" * 9 + "|"
-    )
+    heading = ["Model", "Cores", "Limit, ms", "ONNX Runtime's best, ms", "Latency plan, ms"]
+    heading += ["Latency, to the chunked team", "Latency, to ONNX Runtime", "Frame rate"]
+    heading += ["Latency, to OpenVINO", "Frame rate, to OpenVINO"] if ov else []
+    print(f"| {' | '.join(heading)} |\n" + "|---" * len(heading) + "|")
     for cores in [args.cores] if args.cores else ["equal", "unequal"]:
         results = [compare(model, cores, args) for model in args.models]
         means = [f"**{mean:.2f}x**" for mean in np.exp(np.log(results).mean(axis=0))]
-        print(f"| geometric mean | {cores} | | | | {' | '.join(means).replace('**nanx**', '-')} |")
+        print(f"| geometric mean | {cores} | | | | {' | '.join(means)} |")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ def test_profile_measures_every_operator_everywhere(tmp_path):
     table = json.loads((tmp_path / "costs.json").read_text())
     names = [p["name"] for p in table["processors"]]
     assert any(len(p["units"]) > 1 for p in table["processors"])
-    assert all(p["task_ms"] > 0 for p in table["processors"])
+    assert not any("round_trip_ms_per_mb" in p for p in table["processors"])
     assert len(table["links"]) == len(names) * (len(names) - 1)
     for operator in table["operators"]:
         assert sorted(operator["ms"]) == sorted(names)

@@ -34,11 +34,12 @@ def passes(*command: str) -> bool:
 
 @cache
 def digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    """The same in every checkout, although generated files hold its path."""
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
 def own_inputs(build: Path) -> dict[Path, list[Path]]:
-    """For each compiled source, the files of this checkout that it read."""
+    """For each translation unit, the files of this checkout that it read, generated ones too."""
     inputs = {}
     for record in output_of("ninja", "-C", str(build), "-t", "deps").split("\n\n"):
         paths = [(build / line.strip()).resolve() for line in record.splitlines()[1:]]
@@ -48,22 +49,26 @@ def own_inputs(build: Path) -> dict[Path, list[Path]]:
 
 
 def clang_tidy(build: Path, passed: Path, flags: list[str], for_arm: bool) -> bool:
-    """Check each source unless it has passed before with the same text, headers and flags."""
+    """Check each translation unit, unless it has passed before with the same text and flags.
+
+    The build compiles a folder's sources as one unit, and checking them so is as much quicker.
+    """
     print("lint: clang-tidy", flush=True)
     passed.mkdir(parents=True, exist_ok=True)
     inputs = own_inputs(build)
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
 
-    def check(name: str) -> bool:
-        source = ROOT / name
-        key = hashlib.sha256(commands[source].replace(str(ROOT), "").encode())
-        for path in [ROOT / ".clang-tidy", *inputs[source]]:
+    def check(unit: Path) -> bool:
+        key = hashlib.sha256(commands[unit].replace(str(ROOT), "").encode())
+        for path in [ROOT / ".clang-tidy", *inputs[unit]]:
             key.update(digest(path))
         stamp = passed / key.hexdigest()
         if stamp.exists():
             return True
-        command = ["clang-tidy", "--quiet", "-p", str(build), name]
+
+        command = ["clang-tidy", "--quiet", "-p", str(build), str(unit)]
+        command += [f"--config-file={ROOT / '.clang-tidy'}"]
         command += [f"--extra-arg={flag}" for flag in flags]
         result = subprocess.run(command, check=False, capture_output=True, text=True)
         if result.returncode != 0:
@@ -72,9 +77,13 @@ def clang_tidy(build: Path, passed: Path, flags: list[str], for_arm: bool) -> bo
         stamp.touch()
         return True
 
-    sources = [name for name in tracked("*.cpp") if name.startswith(ARM_ONLY) == for_arm]
+    sources = {ROOT / name for name in tracked("*.cpp") if name.startswith(ARM_ONLY) == for_arm}
+    units = [unit for unit in commands if not sources.isdisjoint(inputs.get(unit, []))]
+    if unbuilt := sources.difference(*(inputs[unit] for unit in units)):
+        print("not part of the build, so not checked:", *sorted(unbuilt))
+        return False
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(check, sources)))
+        return all(list(pool.map(check, units)))
 
 
 def main() -> int:

@@ -16,15 +16,23 @@ NEON = {"name": "it", "engine": "acl", "device": "neon", "units": CORES}
 OPENCL = {"name": "it", "kind": "gpu", "engine": "acl", "device": "opencl", "driver": CORES[0]}
 
 
+def save_emulated_true(folder):
+    """parapipe tries a library by preloading it into `true`, which here would be the host's."""
+    folder.mkdir()
+    emulate = f'qemu-aarch64 -E "LD_PRELOAD=$library" {ROOT}/build/arm/bin/parapipe --version'
+    script = f"#!/bin/sh\nlibrary=$LD_PRELOAD\nunset LD_PRELOAD\nexec {emulate} >/dev/null\n"
+    (folder / "true").write_text(script)
+    (folder / "true").chmod(0o755)
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def board(tmp_path, monkeypatch):
     """Puts the emulated command on PATH: a Cortex-A53, with the library that works there."""
     command = [ROOT / "tools/in_arm_root.sh", "qemu-aarch64"]
-    command += [
-        "-E",
-        f"LD_LIBRARY_PATH={ROOT}/build/arm/tests/shim",
-        ROOT / "build/arm/bin/parapipe",
-    ]
+    command += ["-E", f"LD_LIBRARY_PATH={ROOT}/build/arm/tests/shim"]
+    command += ["-E", f"PATH={save_emulated_true(tmp_path / 'emulated')}:/usr/bin"]
+    command += [ROOT / "build/arm/bin/parapipe"]
     script = tmp_path / "parapipe"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
     script.chmod(0o755)

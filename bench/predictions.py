@@ -1,13 +1,11 @@
-"""What a tuned plan costs, and how well it was predicted.
+"""How well a tuned folder's cost table predicts plans, those that `tune` never ran included.
 
-Run it as `./dev exec python bench/costs.py MODEL FOLDER`, on a folder that `tune` has just written,
+Run it as `./dev exec python bench/predictions.py MODEL FOLDER`, on a folder that `tune` has just written,
 with nothing else going. Pass --unequal if it was tuned beside the slow-core stand-in.
 """
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
@@ -18,26 +16,6 @@ from common import parapipe, rmspe
 from speed import CPUS, slow_core
 
 ROUNDS = 3
-MEASURE = """
-import sys, time, numpy, resource, {module}
-began = time.perf_counter()
-session = {module}.InferenceSession(*sys.argv[1:])
-loaded = time.perf_counter() - began
-frame = {{i.name: numpy.ones(i.shape, "f4") for i in session.get_inputs()}}
-for _ in range(5):
-    session.run(None, frame)
-time.sleep(0.5)
-before = time.process_time()
-time.sleep(1)
-peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
-print(loaded, int(peak) / 1000, time.process_time() - before)
-"""
-
-
-def in_a_fresh_process(module: str, *files: Path) -> list[float]:
-    """The seconds to load, the peak MB, and the share of a core used while idle."""
-    command = [sys.executable, "-c", MEASURE.format(module=module), *map(str, files)]
-    return list(map(float, subprocess.check_output(command).split()))
 
 
 def hand_written(costs: Path, folder: Path) -> list[Path]:
@@ -67,13 +45,13 @@ def report(model: Path, tuned: Path, folder: Path) -> None:
     lanes = [{"stages": [{"tasks": [{"processor": f"cpu{c}", "operators": uncut}]}]} for c in CPUS]
     replicas.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": lanes}))
 
-    turns: dict[Path, list[Any]] = {plan: [] for plan in [*plans, replicas]}
+    trials: dict[Path, list[Any]] = {plan: [] for plan in [*plans, replicas]}
     for _ in range(ROUNDS):
-        for plan, results in turns.items():
+        for plan, results in trials.items():
             results.append(parapipe("bench", model, "--plan", plan, "--frames", 12))
 
     def measured(plan: Path, field: str) -> float:
-        return float(median(result[field] for result in turns[plan]))
+        return float(median(result[field] for result in trials[plan]))
 
     predicted = [parapipe("estimate", costs, plan) for plan in plans]
     for field in ("latency_ms", "fps"):
@@ -82,10 +60,6 @@ def report(model: Path, tuned: Path, folder: Path) -> None:
     for field in ("fps", "p99_ms"):
         share = measured(plans[0], field) / measured(replicas, field)
         print(f"{field} of the latency plan over the replicas': {share:.2f}")
-    seconds, megabytes, idle = in_a_fresh_process("parapipe", model, quickest)
-    theirs = in_a_fresh_process("onnxruntime", model)[1]
-    print(f"loads in {seconds:.2f} s; idle, it uses {100 * idle:.2f}% of a core")
-    print(f"peak memory {megabytes:.0f} MB, {megabytes / theirs:.2f}x ONNX Runtime's")
 
 
 def main() -> None:
