@@ -25,8 +25,13 @@ SearchOptions options_from(const Arguments& arguments, double default_seconds) {
   const auto log = [start_ms = now_ms()](const std::string& line) {
     print_message(fmt::format("[{:5.1f} s] {}", (now_ms() - start_ms) / 1000, line));
   };
-  return {arguments.mode, arguments.mapper, arguments.limits,
-          Deadline::in_ms(1000 * arguments.time_limit_s.value_or(default_seconds)), Progress(log)};
+  const double time_limit_s = arguments.time_limit_s.value_or(default_seconds);
+  return {.mode = arguments.mode,
+          .mapper = arguments.mapper,
+          .limits = arguments.limits,
+          .deadline = Deadline::in_ms(1000 * time_limit_s),
+          .progress = Progress(log),
+          .time_limit_s = time_limit_s};
 }
 
 std::string next_command(const Arguments& arguments, const Findings& findings) {

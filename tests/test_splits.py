@@ -53,12 +53,12 @@ def plan_of(tmp_path, tasks, *splits):
     return save_plan(tmp_path / "plan.json", lane([tasks], 1) | {"splits": list(splits)})
 
 
-BANDS = [("big", ["c0#0", "c1#0"]), ("little", ["c0#1", "c1#1"]), ("big", ["end"])]
+SPLIT_CHAIN = [("big", ["c0#0", "c1#0"]), ("little", ["c0#1", "c1#1"]), ("big", ["end"])]
 
 
 def test_a_part_that_computes_its_halo_waits_for_no_other(tmp_path):
     plan = plan_of(
-        tmp_path, BANDS, split("c0", (0, 76), (74, 100)), split("c1", (0, 75), (75, 100))
+        tmp_path, SPLIT_CHAIN, split("c0", (0, 76), (74, 100)), split("c1", (0, 75), (75, 100))
     )
     # The little one takes 26% and 25% of 30 ms; then the transfer, the join and the last operator.
     predicted = cli_json("estimate", chain(tmp_path, copy_ms_per_mb=0.25), plan)
@@ -67,7 +67,7 @@ def test_a_part_that_computes_its_halo_waits_for_no_other(tmp_path):
 
 def test_without_the_halo_it_needs_its_neighbour(tmp_path):
     plan = plan_of(
-        tmp_path, BANDS, split("c0", (0, 75), (75, 100)), split("c1", (0, 75), (75, 100))
+        tmp_path, SPLIT_CHAIN, split("c0", (0, 75), (75, 100)), split("c1", (0, 75), (75, 100))
     )
     assert "'c1#0' needs 'c0#1', which is listed later" in refusal(
         "estimate", chain(tmp_path), plan
@@ -106,12 +106,47 @@ def test_the_planner_shares_a_chain_in_proportion_to_speed(tmp_path):
     assert whole["latency"]["predicted"]["latency_ms"] == 41
 
 
+def latency_by_hand(table):
+    """The latency of the plan in the next test, worked out from the rules in docs/formats.md."""
+    a, b = CORES[:2]
+    processors = {processor["name"]: processor for processor in table["processors"]}
+    operators = {operator["name"]: operator for operator in table["operators"]}
+    links = {(link["from"], link["to"]): link for link in table["links"]}
+    megabytes = {(edge["from"], edge["to"]): edge["bytes"] / 1e6 for edge in table["edges"]}
+    stem_mb, left_mb = megabytes["stem", "left"], megabytes["left", "join"]
+
+    def task(core, *names):
+        return processors[core]["task_ms"] + sum(operators[name]["ms"][core] for name in names)
+
+    def copy(core, mb):
+        return processors[core]["copy_ms_per_mb"] * mb
+
+    def part(core, name, axis, fraction):
+        whole_ms = operators[name]["ms"][core]
+        (way,) = (way for way in operators[name]["divides"] if way["axis"] == axis)
+        shared_ms = min(whole_ms, copy(core, way.get("shared_bytes", 0) / 1e6) / 2)
+        return shared_ms + (whole_ms - shared_ms) * fraction
+
+    def transfer(source, target, mb):
+        link = links.get((source, target), {"fixed_ms": 0, "ms_per_mb": 0})
+        return link["fixed_ms"] + link["ms_per_mb"] * mb
+
+    # When each task ends. Both cores join the stem's parts, since neither waits for the other.
+    stem_a = task(a) + part(a, "stem", 2, 10 / 16)
+    stem_b = task(b) + part(b, "stem", 2, 6 / 16)
+    left_a = max(stem_a, stem_b + transfer(b, a, stem_mb * 6 / 16))
+    left_a += task(a, "right") + copy(a, stem_mb) + part(a, "left", 1, 1 / 2)
+    left_b = max(stem_b, stem_a + transfer(a, b, stem_mb * 10 / 16))
+    left_b += task(b) + copy(b, stem_mb) + part(b, "left", 1, 1 / 2)
+    last_start = max(left_a, left_b + transfer(b, a, left_mb / 2))
+    return last_start + task(a, "join", "pool") + copy(a, left_mb)
+
+
 @needs_two_cores
 def test_a_measured_table_predicts_the_plan_that_runs(tmp_path):
     model, costs = save_module(tmp_path / "m.onnx"), tmp_path / "costs.json"
     cli_json("profile", model, "-o", costs, "--time-limit", 2)
     table = json.loads(costs.read_text())
-    assert all(processor["copy_ms_per_mb"] > 0 for processor in table["processors"])
     (left,) = (operator for operator in table["operators"] if operator["name"] == "left")
     assert [way["by"] for way in left["divides"]] == ["channels", "rows"]
     assert left["divides"][1]["reads"] == {"stem": {"axis": 2, "size": 16, "before": 1, "after": 1}}
@@ -125,7 +160,8 @@ def test_a_measured_table_predicts_the_plan_that_runs(tmp_path):
     ]
     splits = split("stem", (0, 10), (10, 16)), split("left", (0, 16), (16, 32), axis=1)
     plan = plan_of(tmp_path, tasks, *splits)
-    assert cli_json("estimate", costs, plan)["latency_ms"] > 0
+    estimated_ms = cli_json("estimate", costs, plan)["latency_ms"]
+    assert estimated_ms == pytest.approx(latency_by_hand(table), rel=1e-4)
     assert cli_json("verify", model, "--plan", plan)["equal"]
 
 

@@ -30,31 +30,33 @@ CostTable project(const CostTable& table, const std::vector<std::vector<int>>& g
   for (int group = 0; group < isize(groups); ++group) {
     for (const int op : groups[group]) group_of[op] = group;
   }
+
   std::vector<Edge> edges;
   for (const Edge& edge : table.dag.edges()) {
     const int from = group_of[edge.from];
     const int to = group_of[edge.to];
     if (from != kNone && to != kNone && from != to) edges.push_back({from, to, edge.bytes});
   }
+
   std::vector<Processor> kept;
   kept.reserve(processors.size());
   for (const int p : processors) kept.push_back(table.processors[p]);
 
-  CostTable part(PlanScope({}, Dag(isize(groups), std::move(edges)), std::move(kept)));
-  part.idle_w = table.idle_w;
+  CostTable smaller(PlanScope({}, Dag(isize(groups), std::move(edges)), std::move(kept)));
+  smaller.idle_w = table.idle_w;
   for (int p = 0; p < isize(processors); ++p) {
     for (int q = 0; q < isize(processors); ++q) {
-      part.links[p][q] = table.links[processors[p]][processors[q]];
+      smaller.links[p][q] = table.links[processors[p]][processors[q]];
     }
     for (int group = 0; group < isize(groups); ++group) {
-      part.ms[group][p] = part.mj[group][p] = 0;
+      smaller.ms[group][p] = smaller.mj[group][p] = 0;
       for (const int op : groups[group]) {
-        part.ms[group][p] += table.ms[op][processors[p]];
-        part.mj[group][p] += table.mj[op][processors[p]];
+        smaller.ms[group][p] += table.ms[op][processors[p]];
+        smaller.mj[group][p] += table.mj[op][processors[p]];
       }
     }
   }
-  return part;
+  return smaller;
 }
 
 std::vector<std::vector<int>> singly(const std::vector<int>& operators) {

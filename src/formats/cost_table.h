@@ -12,7 +12,8 @@ namespace parapipe {
 
 inline constexpr double kBytesPerMb = 1e6;
 
-/// What it costs to move a tensor from one processor to another.
+/// What it costs to move a tensor from one processor to another. The fixed time is paid once for
+/// each transfer, whatever its size.
 struct Link {
   double fixed_ms = 0;
   double ms_per_mb = 0;
@@ -21,7 +22,8 @@ struct Link {
   bool operator==(const Link&) const = default;
 };
 
-/// All that the planner knows of a model on a machine.
+/// All that the planner knows of a model on a machine. This is only the data: the functions in
+/// schedule/cost_model.h say what a task or a transfer costs.
 struct CostTable : PlanScope {
   CostTable() = default;
   /// A table in which nothing can run yet, no energy is known and every link is free.
@@ -30,29 +32,26 @@ struct CostTable : PlanScope {
   bool can_run(int op, int processor) const { return ms[op][processor] < kInfinity; }
   /// Whether each operator can run on at least one of these processors.
   bool can_run_all(const std::vector<int>& among) const;
-  double delay_ms(int from, int to, double bytes) const {
-    const Link& link = links[from][to];
-    return link.fixed_ms + link.ms_per_mb * (bytes / kBytesPerMb);
-  }
-  double transfer_mj(int from, int to, double bytes) const {
-    return links[from][to].mj_per_mb * (bytes / kBytesPerMb);
-  }
   /// Whether every operator has an energy wherever it can run.
   bool knows_energy() const;
 
   std::string name;
   Origin origin;
+  /// The power that the machine draws all the time.
   double idle_w = 0;
   /// By operator and processor. Infinite where the processor cannot run the operator.
   Grid<double> ms;
   /// By operator and processor, above idle. NaN where unknown.
   Grid<double> mj;
-  /// By source and target processor. The diagonal is free.
+  /// By source and target processor. The diagonal is unused: between two tasks of one processor,
+  /// its `round_trip_ms_per_mb` applies.
   Grid<Link> links;
 };
 
-/// A smaller table over some processors, in which each group of operators is one operator with the
-/// sum of their costs. Edges to operators outside the groups are dropped, and so are the names.
+/// Makes a smaller table, so that a mapper can work on one stage or on whole branches as if they
+/// were a model of their own. Operator i of the result stands for all of `groups[i]` and has the
+/// sum of their costs, and processor j is `processors[j]`. Edges to operators outside the groups
+/// are dropped, and so are the operators' names.
 CostTable project(const CostTable& table, const std::vector<std::vector<int>>& groups,
                   const std::vector<int>& processors);
 

@@ -8,6 +8,7 @@ namespace {
 
 constexpr const char* kCostTableFormat = "parapipe-costs";
 constexpr int kCostTableVersion = 1;
+/// Operators times processors. It keeps a small file from asking for gigabytes of memory.
 constexpr long long kMostCells = 50'000'000;
 
 Dag read_edges(const JsonValue& document, const NameIndex& operators) {
@@ -19,11 +20,12 @@ Dag read_edges(const JsonValue& document, const NameIndex& operators) {
     edges.push_back(
         {operators.find(entry["from"]), operators.find(entry["to"]), entry["bytes"].amount()});
   }
+
   Dag dag(isize(operators.names()), std::move(edges));
   const std::vector<int> cycle = find_cycle(dag);
   if (cycle.empty()) return dag;
 
-  // The edge listed last is the likeliest mistake.
+  // Of the cycle's edges, the one that is listed last is the likeliest mistake, so point at it.
   std::vector<std::string> members;
   std::vector<int> next(dag.size(), kNone);
   for (int i = 0; i < isize(cycle); ++i) {
@@ -46,6 +48,21 @@ void read_costs(const JsonValue& entry, int op, const NameIndex& processors, Cos
       table.mj[op][processors.find(name, mj)] = mj.amount();
     }
   }
+}
+
+/// Optional fields are left out at their defaults, so that a table which does not need one can
+/// still be read by a release that does not know it.
+Json processor_json_with_costs(const Processor& processor) {
+  Json entry = processor_json(processor);
+  entry["task_ms"] = processor.task_ms;
+  if (processor.copy_ms_per_mb > 0) entry["copy_ms_per_mb"] = processor.copy_ms_per_mb;
+  if (processor.round_trip_ms_per_mb > 0) {
+    entry["round_trip_ms_per_mb"] = processor.round_trip_ms_per_mb;
+  }
+  if (processor.takes_parts != takes_parts_by_default(processor.engine)) {
+    entry["takes_parts"] = processor.takes_parts;
+  }
+  return entry;
 }
 
 Json links_json(const CostTable& table) {
@@ -81,12 +98,14 @@ CostTable read_cost_table(const JsonValue& document) {
   document.require_format(kCostTableFormat, kCostTableVersion);
   document.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
                        "idle_w", "processors", "links", "operators", "edges"});
+
   const std::vector<Processor> processors = read_processors(document["processors"]);
   const std::vector<JsonValue> entries = document["operators"].some_items(kMostOperators);
   if (std::ssize(entries) * std::ssize(processors) > kMostCells) {
     document.refuse_here(
         fmt::format("operators times processors is over the limit of {}", kMostCells));
   }
+
   NameIndex operators("operator");
   for (const JsonValue& entry : entries) {
     entry.allow_only({"name", "ms", "mj", "divides", "constant"});
@@ -99,6 +118,7 @@ CostTable read_cost_table(const JsonValue& document) {
   table.origin = read_origin(document);
   table.idle_w = document.amount_or("idle_w", 0);
   table.links = read_links(document, processors);
+
   const NameIndex processor_names("processor", names_of(processors));
   for (int op = 0; op < isize(entries); ++op) read_costs(entries[op], op, processor_names, table);
   return table;
@@ -109,16 +129,15 @@ std::string cost_table_text(const CostTable& table) {
       {"format", kCostTableFormat}, {"version", kCostTableVersion}, {"name", table.name}};
   add_origin(table.origin, document);
   if (table.idle_w > 0) document["idle_w"] = table.idle_w;
+
   for (const Processor& processor : table.processors) {
-    Json entry = processor_json(processor);
-    entry["task_ms"] = processor.task_ms;
-    if (processor.copy_ms_per_mb > 0) entry["copy_ms_per_mb"] = processor.copy_ms_per_mb;
-    document["processors"].push_back(std::move(entry));
+    document["processors"].push_back(processor_json_with_costs(processor));
   }
   document["links"] = links_json(table);
   for (int op = 0; op < table.operator_count(); ++op) {
     document["operators"].push_back(operator_json(table, op));
   }
+
   Json& edges = document["edges"] = Json::array();
   for (const Edge& edge : table.dag.edges()) {
     edges.push_back({{"from", table.operator_names[edge.from]},

@@ -1,24 +1,39 @@
-// A lane with splits is an ordinary lane over a larger scope. The parts are numbered after the
-// operators, split by split. A split operator keeps its number, with no edges and in no task.
+// How a lane's splits change the graph.
+//
+// A lane with splits is treated as an ordinary lane over a larger graph, in which each part is an
+// operator. The parts are numbered after the model's operators, split by split. An operator that is
+// split keeps its number, but has no edges and is in no task.
 #pragma once
 
 #include <vector>
 
-#include "formats/cost_table.h"
+#include "formats/plan_scope.h"
 
 namespace parapipe {
 
 /// For each operator and each part, the operator that it is, or is a part of.
 std::vector<int> operators_behind(int operator_count, const std::vector<Split>& splits);
 
-/// The splits must be valid for the scope.
+/// A tensor that must be copied before it can be read: a join of several parts, or a slice.
+struct CopiedTensor {
+  /// The tensor is the positions `span`, along `axis`, of the result of the operator `source`.
+  int source = 0;
+  int axis = 0;
+  Span span;
+  double bytes = 0;
+};
+
+struct GraphWithParts {
+  PlanScope scope;
+  /// By operator or part: the copies that it reads. Several readers may need the same one.
+  std::vector<std::vector<CopiedTensor>> copies;
+};
+
+/// The splits must be valid for the scope, and there must be at least one.
+GraphWithParts graph_with_parts(const PlanScope& scope, const std::vector<Split>& splits);
+
+/// Only the larger scope, which is the same one if there are no splits. schedule/cost_model.h has
+/// an overload that also gives the costs.
 PlanScope with_parts(const PlanScope& scope, const std::vector<Split>& splits);
-
-/// A part costs as in part_ms(). Whoever first reads something other than one whole result or part
-/// also pays for copying it together.
-CostTable with_parts(const CostTable& table, const std::vector<Split>& splits);
-
-/// Its fraction of the operator's time, and the rest of the time of reading what all parts share.
-double part_ms(const CostTable& table, int op, const Division& division, Span span, int processor);
 
 }  // namespace parapipe

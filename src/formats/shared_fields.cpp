@@ -1,5 +1,8 @@
 #include "formats/shared_fields.h"
 
+#include <map>
+#include <utility>
+
 #include "base/text.h"
 
 namespace parapipe {
@@ -20,6 +23,11 @@ InputShapes read_shapes(const JsonValue& model, const std::string& field) {
   return shapes;
 }
 
+/// Whether an entry with neither "engine" nor "device" would mean this.
+bool is_format_default(const EngineChoice& engine) {
+  return engine.name == kDefaultEngine && engine.device.empty();
+}
+
 EngineChoice read_engine(const JsonValue& entry) {
   EngineChoice engine{entry.text_or("engine", kDefaultEngine), entry.text_or("device", ""),
                       entry.text_or("library", "")};
@@ -30,6 +38,63 @@ EngineChoice read_engine(const JsonValue& entry) {
   engine.needs_soc =
       !engine.library.empty() || !engine.options.empty() || (stated && stated->flag());
   return engine;
+}
+
+/// A processor that lists no units has one of its own name. New units are added to `all_units`.
+std::vector<std::string> read_units(const JsonValue& entry, std::vector<std::string>& all_units) {
+  const auto listed = entry.find("units");
+  const std::vector<JsonValue> names =
+      listed ? listed->some_items(kMostUnits) : std::vector{entry["name"]};
+
+  NameIndex units("unit");
+  for (const JsonValue& unit : names) {
+    units.add(unit);
+    if (intern(all_units, unit.text()) == kMostUnits) {
+      unit.refuse_here(fmt::format("there are more than the limit of {} units", kMostUnits));
+    }
+  }
+  return units.names();
+}
+
+Processor read_processor(const JsonValue& entry, std::vector<std::string>& all_units) {
+  Processor processor;
+  processor.name = entry["name"].text();
+  processor.units = read_units(entry, all_units);
+  processor.kind = entry.text_or("kind", "");
+  processor.task_ms = entry.amount_or("task_ms", 0);
+  processor.copy_ms_per_mb = entry.amount_or("copy_ms_per_mb", 0);
+  processor.round_trip_ms_per_mb = entry.amount_or("round_trip_ms_per_mb", 0);
+  processor.engine = read_engine(entry);
+  processor.driver = entry.text_or("driver", "");
+
+  const auto stated = entry.find("takes_parts");
+  processor.takes_parts = stated ? stated->flag() : takes_parts_by_default(processor.engine);
+  return processor;
+}
+
+/// A link as the file lists it, and its position in the list.
+struct ListedLink {
+  Link link;
+  int position;
+};
+
+/// By source and target processor, where kNone stands for "*".
+using ListedLinks = std::map<std::pair<int, int>, ListedLink>;
+
+/// The link that applies between two different processors. It is free if no entry matches.
+Link best_match(const ListedLinks& listed, int from, int to) {
+  const auto end = listed.end();
+  if (const auto exact = listed.find({from, to}); exact != end) return exact->second.link;
+
+  const auto to_any = listed.find({from, kNone});
+  const auto from_any = listed.find({kNone, to});
+  if (to_any != end && (from_any == end || to_any->second.position < from_any->second.position)) {
+    return to_any->second.link;
+  }
+  if (from_any != end) return from_any->second.link;
+
+  const auto any = listed.find({kNone, kNone});
+  return any == end ? Link{} : any->second.link;
 }
 
 }  // namespace
@@ -56,9 +121,11 @@ int NameIndex::find(const std::string& name, const JsonValue& place) const {
 
 std::vector<Processor> read_processors(const JsonValue& list,
                                        const std::vector<std::string>& other_fields) {
-  std::vector<std::string> fields = {"name",   "kind",   "units",  "task_ms",  "copy_ms_per_mb",
-                                     "engine", "device", "driver", "needs_soc"};
+  std::vector<std::string> fields = {
+      "name",   "kind",   "units",     "task_ms",     "copy_ms_per_mb",      "engine",
+      "device", "driver", "needs_soc", "takes_parts", "round_trip_ms_per_mb"};
   fields.insert(fields.end(), other_fields.begin(), other_fields.end());
+
   NameIndex names("processor");
   std::vector<std::string> all_units;
   std::vector<Processor> processors;
@@ -67,26 +134,18 @@ std::vector<Processor> read_processors(const JsonValue& list,
     const JsonValue name = entry["name"];
     names.add(name);
     if (name.text() == "*") name.refuse_here("'*' is kept for links, where it means any processor");
-    NameIndex units("unit");
-    const auto listed = entry.find("units");
-    for (const JsonValue& unit : listed ? listed->some_items(kMostUnits) : std::vector{name}) {
-      units.add(unit);
-      if (intern(all_units, unit.text()) == kMostUnits) {
-        unit.refuse_here(fmt::format("there are more than the limit of {} units", kMostUnits));
-      }
-    }
-    processors.push_back({name.text(), entry.text_or("kind", ""), units.names(),
-                          entry.amount_or("task_ms", 0), entry.amount_or("copy_ms_per_mb", 0),
-                          read_engine(entry), entry.text_or("driver", "")});
+    processors.push_back(read_processor(entry, all_units));
   }
   return processors;
 }
+
+bool takes_parts_by_default(const EngineChoice& engine) { return is_format_default(engine); }
 
 Json processor_json(const Processor& processor) {
   Json entry = {{"name", processor.name}};
   if (!processor.kind.empty()) entry["kind"] = processor.kind;
   entry["units"] = processor.units;
-  if (!processor.engine.is_plain()) entry["engine"] = processor.engine.name;
+  if (!is_format_default(processor.engine)) entry["engine"] = processor.engine.name;
   if (!processor.engine.device.empty()) entry["device"] = processor.engine.device;
   if (!processor.driver.empty()) entry["driver"] = processor.driver;
   if (processor.engine.needs_soc) entry["needs_soc"] = true;
@@ -100,7 +159,7 @@ Grid<Link> read_links(const JsonValue& document, const std::vector<Processor>& p
   if (!list) return links;
 
   const NameIndex names("processor", names_of(processors));
-  std::map<std::pair<int, int>, std::pair<int, Link>> listed;  // with its position; "*" is kNone
+  ListedLinks listed;
   for (const JsonValue& entry : list->items()) {
     entry.allow_only({"from", "to", "fixed_ms", "ms_per_mb", "mj_per_mb"});
     const auto end = [&](const JsonValue& name) {
@@ -112,19 +171,12 @@ Grid<Link> read_links(const JsonValue& document, const std::vector<Processor>& p
     if (ends.first != kNone && ends.first == ends.second && link != Link{}) {
       entry.refuse_here("a link joins two different processors; task_ms is the cost within one");
     }
-    listed.emplace(ends, std::pair(isize(listed), link));
+    listed.emplace(ends, ListedLink{link, isize(listed)});
   }
+
   for (int from = 0; from < count; ++from) {
     for (int to = 0; to < count; ++to) {
-      std::pair best(3, 0);  // the number of stars, then the position
-      for (const std::pair<int, int>& ends :
-           {std::pair(from, to), {from, kNone}, {kNone, to}, {kNone, kNone}}) {
-        const auto found = listed.find(ends);
-        if (from == to || found == listed.end()) continue;
-        const std::pair rank((ends.first == kNone) + (ends.second == kNone), found->second.first);
-        if (rank < best) links[from][to] = found->second.second;
-        best = std::min(best, rank);
-      }
+      if (from != to) links[from][to] = best_match(listed, from, to);
     }
   }
   return links;

@@ -1,4 +1,4 @@
-// The parts that cost tables, plans and SoC files have in common.
+// The fields that cost tables, plans and SoC files have in common.
 #pragma once
 
 #include <string>
@@ -19,6 +19,7 @@ class NameIndex {
 
   /// Refuses a name that is already there.
   void add(const JsonValue& name);
+  /// The name's position. Refuses an unknown name, and points at `place`.
   int find(const std::string& name, const JsonValue& place) const;
   int find(const JsonValue& name) const { return find(name.text(), name); }
   const std::vector<std::string>& names() const { return names_; }
@@ -32,9 +33,16 @@ class NameIndex {
 /// Reads a list of processors whose entries may also hold `other_fields`.
 std::vector<Processor> read_processors(const JsonValue& list,
                                        const std::vector<std::string>& other_fields = {});
+/// What a processor is, without its costs.
 Json processor_json(const Processor& processor);
 
-/// Reads the document's optional "links", resolving "*".
+/// What a file means when it leaves out a processor's "takes_parts": true, unless the entry names
+/// a device, or an engine other than the format's default.
+bool takes_parts_by_default(const EngineChoice& engine);
+
+/// Reads the document's optional "links", by source and target processor. An end of "*" stands
+/// for every processor; where several entries match, the one with fewer stars wins, and then the
+/// first listed.
 Grid<Link> read_links(const JsonValue& document, const std::vector<Processor>& processors);
 
 /// Reads and writes the document's optional "source", "model" and "machine".

@@ -1,6 +1,7 @@
 #include "planner/front.h"
 
 #include <cmath>
+#include <tuple>
 
 #include "base/stats.h"
 
@@ -21,23 +22,27 @@ double distance(const Prediction& a, const Prediction& b) {
 }  // namespace
 
 std::vector<int> pareto_front(const std::vector<Prediction>& points, double margin) {
+  // Sorted by latency, then frame rate, then energy, a point can only be beaten by an earlier one.
+  // The keys are rounded, so that an error in the last digit of a latency does not decide the
+  // order.
   constexpr int kDigits = 10;
-  std::vector<std::tuple<double, double, double, int>> keys;
+  std::vector<std::tuple<double, double, double>> keys;
   keys.reserve(points.size());
-  for (int i = 0; i < isize(points); ++i) {
-    keys.emplace_back(rounded(points[i].latency_ms, kDigits), -rounded(points[i].fps, kDigits),
-                      rounded(energy_of(points[i]), kDigits), i);
+  for (const Prediction& point : points) {
+    keys.emplace_back(rounded(point.latency_ms, kDigits), -rounded(point.fps, kDigits),
+                      rounded(energy_of(point), kDigits));
   }
-  std::ranges::sort(keys);
+  std::vector<int> order = indices(isize(points));
+  std::ranges::stable_sort(order, {}, [&](int i) { return keys[i]; });
+
   const double slack = 1 + std::max(margin, 1e-9);
   std::vector<int> front;
-  for (const auto& key : keys) {
-    const Prediction& point = points[std::get<3>(key)];
-    const auto is_as_good = [&](int kept) {
-      return points[kept].fps * slack >= point.fps &&
-             energy_of(points[kept]) <= energy_of(point) * slack;
+  for (const int i : order) {
+    const auto makes_it_needless = [&](int kept) {
+      return points[kept].fps * slack >= points[i].fps &&
+             energy_of(points[kept]) <= energy_of(points[i]) * slack;
     };
-    if (std::ranges::none_of(front, is_as_good)) front.push_back(std::get<3>(key));
+    if (std::ranges::none_of(front, makes_it_needless)) front.push_back(i);
   }
   return front;
 }
@@ -51,10 +56,12 @@ FrontEnds front_ends(const std::vector<Prediction>& points) {
           points[frugal].energy_mj ? frugal : kNone};
 }
 
+// After the ends, it keeps taking the point that is furthest from all that it has taken.
 std::vector<int> thin(const std::vector<Prediction>& points, int most) {
   if (isize(points) <= most) return indices(isize(points));
+
   std::vector<int> kept;
-  std::vector<double> nearest(points.size(), kInfinity);  // the distance to a kept point
+  std::vector<double> nearest(points.size(), kInfinity);  // to a kept point; -1 once kept
   const auto keep = [&](int chosen) {
     if (chosen == kNone || contains(kept, chosen)) return;
     kept.push_back(chosen);
@@ -62,10 +69,12 @@ std::vector<int> thin(const std::vector<Prediction>& points, int most) {
       nearest[i] = i == chosen ? -1 : std::min(nearest[i], distance(points[i], points[chosen]));
     }
   };
+
   const FrontEnds ends = front_ends(points);
   for (const int end : {ends.latency, ends.throughput, ends.energy}) keep(end);
-  while (isize(kept) < most)
+  while (isize(kept) < most) {
     keep(static_cast<int>(std::ranges::max_element(nearest) - nearest.begin()));
+  }
   std::ranges::sort(kept);
   return kept;
 }

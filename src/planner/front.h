@@ -1,4 +1,5 @@
-// The Pareto front over latency, frame rate and energy. All functions return positions.
+// The Pareto front over latency, frame rate and energy. Its functions take a list of
+// predictions and return positions in it, which pick() turns into plans.
 #pragma once
 
 #include <vector>
@@ -7,10 +8,11 @@
 
 namespace parapipe {
 
-/// Those that no other beats, by rising latency. A plan must gain more than the fraction `margin`
-/// in frame rate or energy on each quicker one. Of equals, the first is kept.
+/// The points that no other beats, by rising latency. To be kept, a point must gain more than the
+/// fraction `margin` in frame rate or in energy on each quicker one. Of equals, the first is kept.
 std::vector<int> pareto_front(const std::vector<Prediction>& points, double margin = 0);
 
+/// The best point by each objective.
 struct FrontEnds {
   int latency;
   int throughput;

@@ -1,80 +1,100 @@
 #include "planner/groups.h"
 
 #include <bit>
+#include <functional>
 #include <random>
 #include <set>
+
+#include "schedule/cost_model.h"
 
 namespace parapipe {
 namespace {
 
-/// Up to this many blocks are staged in every way; four give 149 sequences.
-constexpr int kMostEnumerated = 4;
-constexpr int kSamples = 150;
-
 bool is_within(const UnitSet& part, const UnitSet& whole) { return (part & ~whole).none(); }
 
-/// The largest processors of at most `most_units`, and then the smallest of those that are larger.
-Groups blocks_up_to(const PlanScope& scope, size_t most_units) {
-  Groups sets = scope.unit_sets;
-  std::ranges::stable_sort(sets, {}, [&](const UnitSet& set) {
+/// Covers the chip with processors that share no unit. It takes the largest ones of at most
+/// `most_units` first, and for the units that are still left, the smallest of the larger ones.
+Groups partition_up_to(const PlanScope& scope, size_t most_units) {
+  Groups preferred_first = scope.unit_sets;
+  std::ranges::stable_sort(preferred_first, {}, [&](const UnitSet& set) {
     return set.count() <= most_units ? most_units - set.count() : set.count();
   });
-  Groups blocks;
+
+  Groups groups;
   UnitSet taken;
-  for (const UnitSet& set : sets) {
+  for (const UnitSet& set : preferred_first) {
     if ((set & taken).any()) continue;
-    blocks.push_back(set);
+    groups.push_back(set);
     taken |= set;
   }
-  return blocks;
+  return groups;
 }
 
-Groups merge_equals(const CostTable& table, const Groups& blocks) {
-  std::vector<std::vector<double>> kinds;  // each kind's times
+/// Merges the groups whose processors take the same time for every operator, such as the cores of
+/// one cluster. Each group must be the units of a processor.
+Groups merge_equal_groups(const CostTable& table, const Groups& groups) {
+  std::vector<std::vector<double>> distinct_times_ms;
   Groups merged;
-  for (const UnitSet& block : blocks) {
-    const int processor = index_of(table.unit_sets, block);
-    std::vector<double> times(table.operator_count());
-    for (int op = 0; op < isize(times); ++op) times[op] = table.ms[op][processor];
-    const int kind = intern(kinds, times);
-    merged.resize(kinds.size());
-    merged[kind] |= block;
+  for (const UnitSet& group : groups) {
+    const int processor = index_of(table.unit_sets, group);
+    std::vector<double> times_ms(table.operator_count());
+    for (int op = 0; op < isize(times_ms); ++op) times_ms[op] = operator_ms(table, op, processor);
+
+    const int kind = intern(distinct_times_ms, times_ms);
+    merged.resize(distinct_times_ms.size());
+    merged[kind] |= group;
   }
   return merged;
 }
 
-/// Extends `sequence` in every way with the blocks in the bit mask `left`.
-void enumerate(const Groups& blocks, unsigned left, bool merging, Groups& sequence,
-               std::vector<Groups>& found) {
-  for (unsigned chosen = left; chosen != 0; chosen = (chosen - 1) & left) {
-    if (!merging && std::popcount(chosen) > 1) continue;
-    UnitSet& group = sequence.emplace_back();
-    for (int b = 0; b < isize(blocks); ++b) {
-      if ((chosen >> b & 1U) != 0) group |= blocks[b];
-    }
-    intern(found, sequence);
-    enumerate(blocks, left & ~chosen, merging, sequence, found);
-    sequence.pop_back();
-  }
-}
+/// Collects sequences of stages, each once.
+class SequenceList {
+ public:
+  explicit SequenceList(bool merging) : merging_(merging) {}
 
-void sample(Groups blocks, bool merging, std::vector<Groups>& found) {
-  std::mt19937 random(0);
-  for (const UnitSet& block : blocks) intern(found, {block});
-  for (int i = 0; i < kSamples; ++i) {
-    std::ranges::shuffle(blocks, random);
-    const int count = 2 + static_cast<int>(random() % (blocks.size() - 1));
-    Groups sequence(merging || i % 2 == 0 ? count : isize(blocks));
-    for (int b = 0; b < isize(blocks); ++b) {
-      if (b < isize(sequence)) {
-        sequence[b] = blocks[b];
-      } else if (merging) {
-        sequence[random() % sequence.size()] |= blocks[b];
+  void add_all(const Groups& groups) { extend({}, groups, (1U << groups.size()) - 1); }
+
+  void add_sample(Groups groups, int count, std::mt19937& random) {
+    for (const UnitSet& group : groups) intern(found_, {group});
+
+    for (int i = 0; i < count; ++i) {
+      std::ranges::shuffle(groups, random);
+      // Without merging, a short sequence leaves units idle, so every other one has them all.
+      const int random_length = 2 + random_below(random, groups.size() - 1);
+      const int length = merging_ || i % 2 == 0 ? random_length : isize(groups);
+
+      Groups sequence(groups.begin(), groups.begin() + length);
+      if (merging_) {
+        for (int g = length; g < isize(groups); ++g) {
+          sequence[random_below(random, length)] |= groups[g];
+        }
       }
+      intern(found_, sequence);
     }
-    intern(found, sequence);
   }
-}
+
+  const std::vector<Groups>& found() const { return found_; }
+
+ private:
+  /// Continues `sequence` in every way with the groups whose bits are set in `unused`.
+  void extend(const Groups& sequence, const Groups& groups, unsigned unused) {
+    // This visits every subset of `unused` but the empty one.
+    for (unsigned chosen = unused; chosen != 0; chosen = (chosen - 1) & unused) {
+      if (!merging_ && std::popcount(chosen) > 1) continue;
+
+      Groups longer = sequence;
+      UnitSet& stage = longer.emplace_back();
+      for (int g = 0; g < isize(groups); ++g) {
+        if ((chosen >> g & 1U) != 0) stage |= groups[g];
+      }
+      intern(found_, longer);
+      extend(longer, groups, unused & ~chosen);
+    }
+  }
+
+  bool merging_;
+  std::vector<Groups> found_;
+};
 
 }  // namespace
 
@@ -91,28 +111,33 @@ UnitSet all_units(const PlanScope& scope) {
                          std::bit_or<>());
 }
 
-std::vector<Groups> grains(const CostTable& table) {
+std::vector<Groups> unit_partitions(const CostTable& table) {
   std::set<size_t> sizes;
   for (const UnitSet& set : table.unit_sets) sizes.insert(set.count());
-  std::vector<Groups> found;
-  for (const size_t size : sizes) intern(found, blocks_up_to(table, size));
-  for (const Groups& blocks : std::vector(found)) intern(found, merge_equals(table, blocks));
-  return found;
+
+  std::vector<Groups> by_size;
+  for (const size_t size : sizes) intern(by_size, partition_up_to(table, size));
+
+  std::vector<Groups> partitions = by_size;
+  for (const Groups& groups : by_size) intern(partitions, merge_equal_groups(table, groups));
+  return partitions;
 }
 
-std::vector<Groups> stage_sequences(const CostTable& table, bool merging) {
-  std::vector<Groups> coarse_first = grains(table);
+std::vector<Groups> stage_sequences(const CostTable& table, bool merging,
+                                    const SearchContext& context) {
+  const PipelineSettings& settings = context.settings().pipelines;
+  std::vector<Groups> coarse_first = unit_partitions(table);
   std::ranges::stable_sort(coarse_first, {}, &Groups::size);
-  std::vector<Groups> found;
-  for (const Groups& blocks : coarse_first) {
-    Groups sequence;
-    if (isize(blocks) <= kMostEnumerated) {
-      enumerate(blocks, (1U << blocks.size()) - 1, merging, sequence, found);
+
+  SequenceList sequences(merging);
+  for (const Groups& groups : coarse_first) {
+    if (isize(groups) <= settings.most_groups_enumerated) {
+      sequences.add_all(groups);
     } else {
-      sample(blocks, merging, found);
+      sequences.add_sample(groups, settings.sampled_sequences, context.random());
     }
   }
-  return found;
+  return sequences.found();
 }
 
 }  // namespace parapipe

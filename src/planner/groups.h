@@ -1,25 +1,28 @@
 // Ways to share a chip's units among stages or lanes. Each gets a group of units, and may use every
-// processor that lies within it.
+// processor that lies within that group.
 #pragma once
 
 #include <vector>
 
 #include "formats/cost_table.h"
+#include "planner/context.h"
 
 namespace parapipe {
 
-/// Groups that share no unit. For stages, in their order.
+/// Groups of units. Those of a pipeline are in the order of its stages.
 using Groups = std::vector<UnitSet>;
 
 std::vector<int> processors_within(const PlanScope& scope, const UnitSet& group);
 UnitSet all_units(const PlanScope& scope);
 
-/// The chip divided at each of its natural grains: single units, each size of team, and units that
-/// take equal times. The finest comes first.
-std::vector<Groups> grains(const CostTable& table);
+/// The natural ways to partition the chip into groups that share no unit: into single units, into
+/// teams of each size, and into groups of processors that take equal times. The finest comes first.
+std::vector<Groups> unit_partitions(const CostTable& table);
 
-/// Sequences of groups made from those grains: all of them on a small chip, and a seeded sample on
-/// a large one. With `merging` false, each group is one block of a grain.
-std::vector<Groups> stage_sequences(const CostTable& table, bool merging);
+/// Sequences of groups to try as the stages of a pipeline, made from those partitions: all of them
+/// on a small chip, and a random sample on a large one. With `merging`, a stage may have several of
+/// a partition's groups.
+std::vector<Groups> stage_sequences(const CostTable& table, bool merging,
+                                    const SearchContext& context);
 
 }  // namespace parapipe

@@ -1,27 +1,40 @@
 #include "planner/lane_pool.h"
 
 #include <set>
+#include <utility>
+
+#include "base/clock.h"
 
 namespace parapipe {
 namespace {
 
-/// Another frame in flight costs a whole period of latency, so it must bring at least this.
-constexpr double kWorthwhileGain = 0.002;
+/// Figures within this factor differ only by rounding.
+constexpr double kRoundingFactor = 1 + 1e-9;
 
 bool is_as_good(const LaneScore& a, const LaneScore& b) {
-  constexpr double kSlack = 1 + 1e-9;
-  return a.latency_ms <= b.latency_ms * kSlack && a.period_ms <= b.period_ms * kSlack &&
-         !(a.active_mj > b.active_mj * kSlack);
+  const bool uses_more_energy = a.active_mj > b.active_mj * kRoundingFactor;  // false if unknown
+  return a.latency_ms <= b.latency_ms * kRoundingFactor &&
+         a.period_ms <= b.period_ms * kRoundingFactor && !uses_more_energy;
+}
+
+size_t cut_count(const Plan& plan) {
+  size_t cuts = 0;
+  for (const Lane& lane : plan.lanes) cuts += lane.tasks.size() - 1;
+  return cuts;
 }
 
 }  // namespace
 
 Prediction LanePool::add(const Lane& lane) {
   Entry entry{lane, score_lane(table_, lane, Effort::kQuick), units_of(lane, table_)};
+  context_.charge(&WorkPrices::simulation_setup, graph_size(table_));
+  context_.charge(&WorkPrices::simulated_job, entry.score.simulated_jobs);
   const Prediction alone = combine(table_, {entry.score});
+
+  // Of two lanes with equal figures, the one with fewer tasks stays.
   const auto beats = [](const Entry& a, const Entry& b) {
-    return a.units == b.units && is_as_good(a.score, b.score) &&
-           (a.lane.tasks.size() <= b.lane.tasks.size() || !is_as_good(b.score, a.score));
+    if (a.units != b.units || !is_as_good(a.score, b.score)) return false;
+    return a.lane.tasks.size() <= b.lane.tasks.size() || !is_as_good(b.score, a.score);
   };
   if (std::ranges::none_of(entries_, [&](const Entry& other) { return beats(other, entry); })) {
     std::erase_if(entries_, [&](const Entry& other) { return beats(entry, other); });
@@ -30,59 +43,72 @@ Prediction LanePool::add(const Lane& lane) {
   return alone;
 }
 
-Prediction LanePool::add_depths(const std::vector<Task>& tasks, int least,
-                                const Deadline& deadline) {
-  constexpr int kMostFrames = 64;
-  Lane lane{least, tasks};
+Prediction LanePool::add_with_more_frames(Lane lane, const SearchContext& budget) {
+  const PipelineSettings& settings = budget.settings().pipelines;
+  const double gain = 1 + settings.worthwhile_frame_gain;
   const double most_fps = 1000 / std::ranges::max(unit_loads_ms(table_, lane));
+
+  // A deep lane with many tasks is slow to simulate, and a simulation cannot be stopped halfway.
+  // The next depth takes about as long as all so far, and the front is simulated again at the end,
+  // so we go on only while three times as much as we have used is left.
+  const double work_before_ms = budget.work_done_ms();
   const double began_ms = now_ms();
-  const Prediction first = add(lane);
-  double best_fps = first.fps;
-  for (int fruitless = 0; fruitless < 3 && best_fps * (1 + kWorthwhileGain) < most_fps;) {
+  const auto can_afford_another = [&] {
+    constexpr double kReserve = 3;
+    if (kReserve * (budget.work_done_ms() - work_before_ms) > budget.work_left_ms()) return false;
+    if (kReserve * (now_ms() - began_ms) < budget.deadline().remaining_ms()) return true;
+    budget.note_cut_short();
+    return false;
+  };
+
+  const Prediction as_given = add(lane);
+  double best_fps = as_given.fps;
+  int fruitless = 0;
+  while (fruitless < settings.fruitless_depths && best_fps * gain < most_fps) {
     lane.frames_in_flight += std::max(1, lane.frames_in_flight / 4);
-    // The next depth takes about as long as all so far, and the front is simulated again.
-    if (lane.frames_in_flight > kMostFrames || now_ms() - began_ms > deadline.remaining_ms() / 3)
-      break;
+    if (lane.frames_in_flight > settings.most_frames_in_flight || !can_afford_another()) break;
+
     const double fps = add(lane).fps;
-    fruitless = fps > best_fps * (1 + kWorthwhileGain) ? 0 : fruitless + 1;
+    fruitless = fps > best_fps * gain ? 0 : fruitless + 1;
     best_fps = std::max(best_fps, fps);
   }
-  return first;
+  return as_given;
 }
 
-std::vector<int> LanePool::fill(int slowest, const std::vector<int>& preferred) const {
+std::vector<int> LanePool::with_replicas(int slowest, const std::vector<int>& preferred) const {
+  const double longest_ms = entries_[slowest].score.latency_ms * kRoundingFactor;
   std::vector<int> chosen = {slowest};
   UnitSet taken = entries_[slowest].units;
   for (const int other : preferred) {
     const Entry& entry = entries_[other];
-    if ((entry.units & taken).any() ||
-        entry.score.latency_ms > entries_[slowest].score.latency_ms * (1 + 1e-9)) {
-      continue;
-    }
+    if ((entry.units & taken).any() || entry.score.latency_ms > longest_ms) continue;
     chosen.push_back(other);
     taken |= entry.units;
   }
-  // A frame alone goes to the first lane, so that is the quickest.
+
+  // A frame alone goes to the first lane, so that should be the quickest.
   std::ranges::sort(chosen, {}, [&](int i) { return std::pair(entries_[i].score.latency_ms, i); });
   return chosen;
 }
 
 std::vector<Plan> LanePool::plans(bool replicas) const {
-  const auto ranked = [&](auto cost) {
-    std::vector<int> order = indices(isize(entries_));
-    std::ranges::stable_sort(order, {}, [&](int i) { return cost(entries_[i]); });
-    return order;
-  };
-  std::set<std::vector<int>> choices;
+  std::set<std::vector<int>> choices;  // each is the entries of one plan
   for (int i = 0; i < isize(entries_); ++i) choices.insert({i});
+
+  // Choosing the best set of replicas is a packing problem. We let each lane be the slowest of a
+  // plan, which fixes the plan's latency, and fill the rest greedily in three orders: the highest
+  // frame rate first, the highest frame rate for each unit first, and the fewest units first.
+  const auto fill_in_order_of = [&](auto cost) {
+    std::vector<int> preferred = indices(isize(entries_));
+    std::ranges::stable_sort(preferred, {}, [&](int i) { return cost(entries_[i]); });
+    for (int i = 0; i < isize(entries_); ++i) choices.insert(with_replicas(i, preferred));
+  };
   if (replicas) {
-    for (const std::vector<int>& preferred :
-         {ranked([](const Entry& e) { return e.score.period_ms; }),
-          ranked([](const Entry& e) { return e.score.period_ms * e.units.count(); }),
-          ranked([](const Entry& e) { return std::pair(e.units.count(), e.score.period_ms); })}) {
-      for (int i = 0; i < isize(entries_); ++i) choices.insert(fill(i, preferred));
-    }
+    fill_in_order_of([](const Entry& e) { return e.score.period_ms; });
+    fill_in_order_of([](const Entry& e) { return e.score.period_ms * e.units.count(); });
+    fill_in_order_of([](const Entry& e) { return std::pair(e.units.count(), e.score.period_ms); });
   }
+
   std::vector<Plan> plans;
   for (const std::vector<int>& choice : choices) {
     Plan& plan = plans.emplace_back();
@@ -93,11 +119,7 @@ std::vector<Plan> LanePool::plans(bool replicas) const {
     }
     plan.predicted = combine(table_, scores);
   }
-  std::ranges::stable_sort(plans, {}, [](const Plan& plan) {
-    size_t cuts = 0;
-    for (const Lane& lane : plan.lanes) cuts += lane.tasks.size() - 1;
-    return cuts;
-  });
+  std::ranges::stable_sort(plans, {}, cut_count);
   return plans;
 }
 

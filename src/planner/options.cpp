@@ -44,16 +44,21 @@ SearchOptions search_options(const std::string& mode, const std::string& mapper,
     refuse("there is no {} '{}'{}", what, name, suggestion(name, {names.begin(), names.end()}));
   };
   const auto positive = [](const char* what, std::optional<double> value, double absent) {
-    if (value && !(*value > 0 && *value < kInfinity))
+    if (value && !(*value > 0 && *value < kInfinity)) {
       refuse("the {} must be above 0, not {}", what, *value);
+    }
     return value.value_or(absent);
   };
-  return {static_cast<Mode>(choose("mode", kModeNames, mode)),
-          static_cast<Mapper>(choose("mapper", kMapperNames, mapper)),
-          {positive("least frame rate", min_fps, 0),
-           positive("longest latency", max_latency_ms, kInfinity),
-           positive("most power", max_power_w, kInfinity)},
-          Deadline::in_ms(1000 * positive("time limit", time_limit_s, 0))};
+
+  SearchOptions options;
+  options.mode = static_cast<Mode>(choose("mode", kModeNames, mode));
+  options.mapper = static_cast<Mapper>(choose("mapper", kMapperNames, mapper));
+  options.limits = {positive("least frame rate", min_fps, 0),
+                    positive("longest latency", max_latency_ms, kInfinity),
+                    positive("most power", max_power_w, kInfinity)};
+  options.time_limit_s = positive("time limit", time_limit_s, 0);
+  options.deadline = Deadline::in_ms(1000 * options.time_limit_s);
+  return options;
 }
 
 }  // namespace parapipe

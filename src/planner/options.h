@@ -1,11 +1,15 @@
+// What a caller asks of the search.
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/clock.h"
 #include "base/progress.h"
 #include "planner/mappers/mapper.h"
+#include "planner/settings.h"
 
 namespace parapipe {
 
@@ -15,6 +19,7 @@ enum class Mode { kAuto, kPipeOnly, kParaOnly, kHybridLatency, kHybridThroughput
 inline constexpr auto kModeNames =
     std::to_array<std::string_view>({"auto", "pipe-only", "para-only", "hybrid-l", "hybrid-t"});
 
+/// What a plan must meet to be on the front.
 struct Limits {
   double min_fps = 0;
   double max_latency_ms = kInfinity;
@@ -31,10 +36,16 @@ struct SearchOptions {
   Mode mode = Mode::kAuto;
   Mapper mapper = Mapper::kAuto;
   Limits limits;
+  /// The search returns by then, even if it has work left. It then says that it was cut short.
   Deadline deadline;
   Progress progress;
   /// Starts the search's random numbers.
   unsigned seed = 0;
+  /// The time that the user allowed, which sets how much work the search does. It is given apart
+  /// from the deadline because the time left until that differs from run to run. Without it, each
+  /// step goes on until it gains nothing more, or until the deadline.
+  double time_limit_s = kInfinity;
+  SearchSettings settings;
 };
 
 /// For a program's call. The time limit counts from now. Throws InputError for a bad name or

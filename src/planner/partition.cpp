@@ -1,11 +1,13 @@
 #include "planner/partition.h"
 
+#include <span>
 #include <unordered_map>
+#include <utility>
 
 namespace parapipe {
 namespace {
 
-/// `run` is a stretch of a depth-first order, in which a chain's operators are neighbours.
+/// `run` is a segment of a depth-first order, in which a chain's operators are neighbours.
 Subgraph split_into_branches(const Dag& dag, std::span<const int> run) {
   Subgraph subgraph;
   for (int i = 0; i < isize(run); ++i) {
@@ -18,44 +20,74 @@ Subgraph split_into_branches(const Dag& dag, std::span<const int> run) {
   return subgraph;
 }
 
-/// The fewest chains that cover a graph, where a chain may skip nodes. By Dilworth's theorem that
-/// is its width. Found by matching each node with a descendant that follows it in its chain.
-int fewest_chains(const Dag& dag) {
-  const int size = dag.size();
-  std::vector<int> next(size, kNone);
-  std::vector<int> previous(size, kNone);
-  std::vector<int> reached_from(size, kNone);
-  int chains = size;
-  std::vector<int> marked;
-  for (int start = size - 1; start >= 0; --start) {
+/// Finds the fewest chains that cover a graph, where a chain may skip nodes. By Dilworth's theorem
+/// that is the graph's width: the most nodes of which none leads to another.
+///
+/// Every node starts as a chain of its own. Matching a node with a descendant that follows it in
+/// its chain saves one chain, so we want a maximum bipartite matching, which augmenting paths give.
+/// The descendants are found by walking the edges, since listing them all would take quadratic
+/// memory.
+class ChainCover {
+ public:
+  explicit ChainCover(const Dag& dag)
+      : dag_(dag),
+        next_(dag.size(), kNone),
+        previous_(dag.size(), kNone),
+        wanted_by_(dag.size(), kNone) {}
+
+  int fewest_chains() {
+    int chains = dag_.size();
+    for (int start = dag_.size() - 1; start >= 0; --start) {
+      const int free_node = find_augmenting_path(start);
+      // The nodes that a failed search has visited stay dead ends until the matching changes.
+      if (free_node == kNone) continue;
+
+      augment(free_node);
+      --chains;
+      for (const int node : visited_) wanted_by_[node] = kNone;
+      visited_.clear();
+    }
+    return chains;
+  }
+
+ private:
+  /// Looks for a follower for `start`, breadth first. It may take another node's follower if that
+  /// node finds a new one in turn. Returns the unmatched node at which this ends, or kNone.
+  int find_augmenting_path(int start) {
     // Each entry is a node that wants a new follower, and a descendant of it to look below.
     std::vector<std::pair<int, int>> queue = {{start, start}};
-    int free_node = kNone;
-    for (int head = 0; head < isize(queue) && free_node == kNone; ++head) {
+    for (int head = 0; head < isize(queue); ++head) {
       const auto [seeker, below] = queue[head];
-      for (const Arc& arc : dag.successors(below)) {
-        if (reached_from[arc.node] != kNone) continue;
-        reached_from[arc.node] = seeker;
-        marked.push_back(arc.node);
-        if (previous[arc.node] == kNone) {
-          free_node = arc.node;
-          break;
-        }
+      for (const Arc& arc : dag_.successors(below)) {
+        if (wanted_by_[arc.node] != kNone) continue;
+        wanted_by_[arc.node] = seeker;
+        visited_.push_back(arc.node);
+
+        const int rival = previous_[arc.node];
+        if (rival == kNone) return arc.node;
         queue.emplace_back(seeker, arc.node);
-        queue.emplace_back(previous[arc.node], previous[arc.node]);
+        queue.emplace_back(rival, rival);
       }
     }
-    if (free_node == kNone) continue;  // what it marked stays a dead end until a match changes
-    for (int node = free_node; node != kNone;) {
-      previous[node] = reached_from[node];
-      std::swap(node, next[previous[node]]);
-    }
-    --chains;
-    for (const int node : marked) reached_from[node] = kNone;
-    marked.clear();
+    return kNone;
   }
-  return chains;
-}
+
+  /// Gives `node` to the one that wants it, that one's old follower likewise, and so on.
+  void augment(int node) {
+    while (node != kNone) {
+      const int seeker = wanted_by_[node];
+      previous_[node] = seeker;
+      node = std::exchange(next_[seeker], node);
+    }
+  }
+
+  const Dag& dag_;
+  /// By node: its neighbours in its chain, and the node for which a search has reached it.
+  std::vector<int> next_;
+  std::vector<int> previous_;
+  std::vector<int> wanted_by_;
+  std::vector<int> visited_;
+};
 
 }  // namespace
 
@@ -73,24 +105,29 @@ std::vector<bool> find_cut_vertices(const Dag& dag, const std::vector<int>& orde
     position[order[i]] = i;
     if (dag.predecessors(order[i]).empty()) last_source = i;
   }
-  std::vector<bool> waists(size);
-  int reach = last_source;  // the furthest position that anything earlier has an edge to
+
+  // An operator is a cut vertex if no earlier one has an edge that goes past it. A later source
+  // counts as such an edge from the start of the graph, and an earlier sink as one to its end.
+  std::vector<bool> is_cut_vertex(size);
+  int furthest = last_source;
   for (int i = 0; i < size; ++i) {
-    waists[i] = reach <= i;
-    if (dag.successors(order[i]).empty()) reach = size;
-    for (const Arc& arc : dag.successors(order[i])) reach = std::max(reach, position[arc.node]);
+    is_cut_vertex[i] = furthest <= i;
+    const auto readers = dag.successors(order[i]);
+    if (readers.empty()) furthest = size;
+    for (const Arc& arc : readers) furthest = std::max(furthest, position[arc.node]);
   }
-  return waists;
+  return is_cut_vertex;
 }
 
 std::vector<Subgraph> partition(const Dag& dag) {
   const std::vector<int> order = topological_order(dag);
-  const std::vector<bool> waists = find_cut_vertices(dag, order);
-  const int stem_end = index_of(waists, false);
+  const std::vector<bool> is_cut_vertex = find_cut_vertices(dag, order);
+  const int stem_end = index_of(is_cut_vertex, false);
+
   std::vector<Subgraph> subgraphs;
   int begin = 0;
   for (int end = 1; end <= dag.size(); ++end) {
-    const bool closes_module = end >= 2 && waists[end - 1] && !waists[end - 2];
+    const bool closes_module = end >= 2 && is_cut_vertex[end - 1] && !is_cut_vertex[end - 2];
     if (end == stem_end || closes_module || end == dag.size()) {
       subgraphs.push_back(split_into_branches(dag, std::span(order).subspan(begin, end - begin)));
       begin = end;
@@ -100,6 +137,7 @@ std::vector<Subgraph> partition(const Dag& dag) {
 }
 
 int parallelism(const Dag& dag, const Subgraph& subgraph) {
+  // The operators of one branch never run together, so the graph of branches has the same width.
   std::unordered_map<int, int> branch_ending_at;
   std::vector<Edge> edges;
   for (int branch = 0; branch < isize(subgraph.branches); ++branch) {
@@ -109,7 +147,9 @@ int parallelism(const Dag& dag, const Subgraph& subgraph) {
     }
     branch_ending_at[subgraph.branches[branch].back()] = branch;
   }
-  return fewest_chains(Dag(isize(subgraph.branches), std::move(edges)));
+
+  const Dag branches(isize(subgraph.branches), std::move(edges));
+  return ChainCover(branches).fewest_chains();
 }
 
 }  // namespace parapipe

@@ -1,9 +1,9 @@
 // Cuts an operator graph into a sequence of linear and fan-in subgraphs.
 //
-// A waist is an operator that every other operator either leads to or follows, with no edge going
-// past it. Whatever lies between two waists is a branching module. The subgraphs are the stem (the
-// waists before the first module), each module, and the tail. A module's subgraph also holds the
-// waist that closes it, and any waists between it and the module before.
+// A cut vertex is an operator that every other operator either leads to or follows, with no edge
+// going past it. Whatever lies between two cut vertices is a branching module. The subgraphs are
+// the stem (the cut vertices before the first module), each module, and the tail. A module's
+// subgraph also holds the cut vertex that closes it, and any between it and the module before.
 #pragma once
 
 #include <vector>
@@ -12,7 +12,8 @@
 
 namespace parapipe {
 
-/// A longest run of operators in which each feeds only the next, and is fed only by the last.
+/// A longest run of operators in which each feeds only the next, and is fed only by the one
+/// before.
 using Branch = std::vector<int>;
 
 struct Subgraph {
@@ -24,7 +25,7 @@ struct Subgraph {
   std::vector<int> operators() const;
 };
 
-/// For each position in a topological order, whether its operator is a waist.
+/// For each position in a topological order, whether its operator is a cut vertex.
 std::vector<bool> find_cut_vertices(const Dag& dag, const std::vector<int>& order);
 
 /// In dependency order; every operator is in exactly one.

@@ -1,15 +1,20 @@
 // The search fills a pool with lanes, then makes plans of them and filters those to the front.
 //
-// 1. One stage on the whole chip, mapped with care: the least latency. In `auto`, also with
-//    operators split (splitting.h).
-// 2. Each sequence of groups (groups.h) is cut into balanced stages (staging.h), mapped quickly.
-// 3. In `auto`, lanes whose stages share units (shared_units.h), and lanes that spare energy.
-// 4. The most promising stagings have their cuts moved, and are then mapped with care.
+// 1. One stage on the whole chip is mapped with the full mapper, for the least latency. In `auto`,
+//    that lane is then tried with operators split (splitting.h).
+// 2. Each sequence of groups of units (groups.h) is cut into balanced stages (staging.h), which are
+//    mapped quickly.
+// 3. In `auto`, lanes whose stages share units (shared_units.h) are added, and lanes that save
+//    energy.
+// 4. The most promising pipelines of step 2 have their cuts moved, and are then mapped with the
+//    full mapper.
 //
-// Each step has a share of the time that is left, and passes on what it does not use.
+// Each step has a share of the budget that is left (context.h), and passes on what it does not use.
 #include "planner/search.h"
 
+#include <iterator>
 #include <map>
+#include <stdexcept>
 #include <utility>
 
 #include "formats/validate.h"
@@ -18,16 +23,12 @@
 #include "planner/mappers/polish.h"
 #include "planner/shared_units.h"
 #include "planner/splitting.h"
+#include "planner/staging.h"
 
 namespace parapipe {
 namespace {
 
-constexpr int kMostPlans = 36;
-/// A gain below this is not worth a line of the front.
-constexpr double kFrontMargin = 0.002;
-constexpr int kMostRefined = 6;
-constexpr int kStagingsBuiltPerLength = 40;
-
+/// Whether the lane has several stages, and several processors in one of them.
 bool is_hybrid(const Lane& lane) {
   const auto differ_in_a_stage = [](const Task& a, const Task& b) {
     return a.stage == b.stage && a.processor != b.processor;
@@ -36,86 +37,123 @@ bool is_hybrid(const Lane& lane) {
          std::ranges::adjacent_find(lane.tasks, differ_in_a_stage) != lane.tasks.end();
 }
 
+SearchContext context_for(const SearchOptions& options) {
+  const BudgetShares& shares = options.settings.shares;
+  const double work_ms = 1000 * options.time_limit_s * shares.work_of_time_limit;
+  return {options.settings, options.seed, work_ms,
+          options.deadline.share(shares.clock_of_time_limit)};
+}
+
 class Search {
  public:
   Search(const CostTable& table, const SearchOptions& options)
       : table_(table),
         options_(options),
-        stager_(table, options.mapper, options.mode == Mode::kPipeOnly),
-        pool_(table),
-        others_(table),
-        deadline_(options.deadline.share(0.92)) {}
+        use_(options.settings.use),
+        shares_(options.settings.shares),
+        mapper_(use_.branches ? options.mapper : Mapper::kLayerSwitched),
+        context_(context_for(options)),
+        stager_(table, mapper_, /*one_processor=*/options.mode == Mode::kPipeOnly, context_),
+        pool_(table, context_),
+        other_shapes_(table, context_) {}
 
   SearchResult run() {
     const Mode mode = options_.mode;
-    found_.bounds = lower_bounds(table_, deadline_.share(0.05), may_split());
-    if (mode == Mode::kAuto || mode == Mode::kParaOnly) {
-      options_.progress("mapping {} operators for the least latency", table_.operator_count());
-      const Staging whole{{all_units(table_)}, {table_.operator_count()}};
-      const double bound_ms = map_with_care(whole, deadline_.share(mode == Mode::kAuto ? 0.45 : 1));
-      if (!may_split()) found_.bounds.latency_ms = std::max(found_.bounds.latency_ms, bound_ms);
+    found_.bounds = lower_bounds(table_, context_.share(shares_.bounds), may_split());
+
+    if (mode == Mode::kAuto) {
+      map_one_stage(context_.share(shares_.least_latency));
+      add_uncut_lanes();
+    } else if (mode == Mode::kParaOnly) {
+      map_one_stage(context_);
     }
-    if (mode == Mode::kAuto) add_uncut_lanes();
-    if (may_split()) split_operators(deadline_.share(0.4));
+    if (may_split()) split_operators(context_.share(shares_.splitting));
+
+    // Under a limit on power, even a plan of one stage may have to leave some units out.
     if (mode != Mode::kParaOnly || options_.limits.max_power_w < kInfinity) {
-      options_.progress("trying pipelines");
-      try_stagings(deadline_.share(0.3));
+      try_pipelines(context_.share(shares_.pipelines));
     }
-    if (mode == Mode::kAuto && options_.mapper == Mapper::kAuto && table_.unit_count() > 1) {
-      share_units(deadline_.share(0.45));
-      if (table_.knows_energy()) spare_energy(deadline_.share(0.3));
+    if (may_use_any_shape() && use_.shared_units) share_units(context_.share(shares_.shared_units));
+    if (may_use_any_shape() && use_.energy && table_.knows_energy()) {
+      save_energy(context_.share(shares_.energy));
     }
-    if (mode != Mode::kParaOnly) refine();
-    return result();
+    if (mode != Mode::kParaOnly && use_.refinement) refine_pipelines(context_);
+
+    choose_front();
+    note_if_cut_short();
+    return std::move(found_);
   }
 
  private:
+  /// A pipeline that has been mapped quickly, and might be refined.
   struct Candidate {
     Staging staging;
     Prediction figures;
   };
 
-  bool may_split() const {
+  /// A user who names a mode or a mapper wants to see that method alone.
+  bool may_use_any_shape() const {
     return options_.mode == Mode::kAuto && options_.mapper == Mapper::kAuto &&
-           !table_.divides.empty() && table_.unit_count() > 1;
+           table_.unit_count() > 1;
   }
+
+  bool may_split() const { return may_use_any_shape() && use_.splits && !table_.divides.empty(); }
 
   bool wants_hybrid() const {
     return options_.mode == Mode::kHybridLatency || options_.mode == Mode::kHybridThroughput;
   }
 
-  /// Returns the lane's figures with its own number of frames in flight, if the mode allows it.
+  /// Puts the lane into the pool, with each number of frames in flight that may be useful. Returns
+  /// its figures with its own number, or nothing if the mode does not allow its shape.
   std::optional<Prediction> offer(const Lane& lane) {
     if (options_.mode == Mode::kParaOnly) return pool_.add(lane);
     if (wants_hybrid() && !is_hybrid(lane)) {
-      others_.add(lane);
+      other_shapes_.add(lane);
       return std::nullopt;
     }
-    for (int frames = 2; frames < std::min(lane.frames_in_flight, 5) && !deadline_.passed();
-         ++frames) {
+
+    const int most_shallow =
+        std::min(lane.frames_in_flight - 1, options_.settings.pipelines.most_shallow_frames);
+    for (int frames = 2; frames <= most_shallow && !context_.should_stop(); ++frames) {
       pool_.add({frames, lane.tasks});
     }
-    return pool_.add_depths(lane.tasks, lane.frames_in_flight, deadline_);
+    return pool_.add_with_more_frames(lane, context_);
   }
 
-  StageMapper quickly() const {
-    return [this](const CostTable& stage) { return map_quickly(stage, options_.mapper); };
+  Lane build_quickly(const Staging& staging) const {
+    return stager_.build(
+        staging, [this](const CostTable& stage) { return map_quickly(stage, mapper_, context_); });
   }
 
-  /// Returns the solver's bound on the last stage's latency.
-  double map_with_care(const Staging& staging, const Deadline& deadline) {
-    int left = 0;  // stages with a choice to make
-    for (const UnitSet& group : staging.groups) left += processors_within(table_, group).size() > 1;
+  /// Maps every stage with the full mapper, and offers the lane. Returns the solver's bound on the
+  /// latency of the last stage.
+  double map_fully(const Staging& staging, const SearchContext& budget) {
+    // The budget is divided among the stages that have a choice of processors.
+    auto stages_left = std::ranges::count_if(staging.groups, [&](const UnitSet& group) {
+      return processors_within(table_, group).size() > 1;
+    });
+
     double bound_ms = 0;
-    offer(stager_.build(staging, [&](const CostTable& stage) {
-      Mapping mapping =
-          map_operators(stage, options_.mapper, deadline.share(1.0 / std::max(1, left)));
-      left -= stage.processor_count() > 1;
+    const auto map_stage = [&](const CostTable& stage) {
+      const double fraction = stages_left > 1 ? 1.0 / static_cast<double>(stages_left) : 1.0;
+      Mapping mapping = map_operators(stage, mapper_, budget.share(fraction));
+      if (stage.processor_count() > 1) --stages_left;
+
       std::ranges::move(mapping.solves, std::back_inserter(found_.solves));
       bound_ms = mapping.bound_ms;
       return std::move(mapping.schedule);
-    }));
+    };
+    offer(stager_.build(staging, map_stage));
     return bound_ms;
+  }
+
+  void map_one_stage(const SearchContext& budget) {
+    options_.progress("mapping {} operators for the least latency", table_.operator_count());
+    const Staging whole{{all_units(table_)}, {table_.operator_count()}};
+    const double bound_ms = map_fully(whole, budget);
+
+    // The solver knows nothing of splits, so a plan with some may beat its bound.
+    if (!may_split()) found_.bounds.latency_ms = std::max(found_.bounds.latency_ms, bound_ms);
   }
 
   void add_uncut_lanes() {
@@ -126,168 +164,230 @@ class Search {
     }
   }
 
-  void split_operators(const Deadline& deadline) {
+  void split_operators(const SearchContext& budget) {
     options_.progress("splitting operators");
-    const std::vector<Plan> plans = pool_.plans(false);
-    const Lane quickest = plans[front_ends(predictions_of(plans)).latency].lanes.front();
-    pool_.add(with_splits(table_, with_predicted_times(table_, {1, quickest.tasks}), 1, deadline));
+    const std::vector<Plan> plans = pool_.plans(/*replicas=*/false);
+    const Lane& quickest = plans[front_ends(predictions_of(plans)).latency].lanes.front();
+    const TimedLane timed = with_predicted_times(table_, {1, quickest.tasks});
+    pool_.add(with_splits(table_, timed, /*eagerness=*/1, budget));
   }
 
-  void try_stagings(const Deadline& deadline) {
-    const Deadline for_cutting = deadline.share(0.5);
+  /// Balanced stagings by their number of stages, each list with the shortest period first.
+  std::map<size_t, std::vector<Staging>> balanced_stagings(const SearchContext& budget) {
+    // However small the budget, there must be a staging, and for a hybrid, one of several stages.
+    const size_t fewest_lengths = wants_hybrid() ? 2 : 1;
+    const bool merging = options_.mode != Mode::kPipeOnly;
+
     std::map<size_t, std::vector<Staging>> by_length;
-    for (const Groups& groups : stage_sequences(table_, options_.mode != Mode::kPipeOnly)) {
+    for (const Groups& groups : stage_sequences(table_, merging, budget)) {
       if (options_.mode == Mode::kParaOnly && groups.size() > 1) continue;
-      if (for_cutting.passed() && by_length.size() > (wants_hybrid() ? 1 : 0)) break;
-      for (const bool at_waists : {true, false}) {
-        if (const auto staging = stager_.balance(groups, at_waists)) {
-          intern(by_length[staging->groups.size()], *staging);
-        }
+      if (by_length.size() >= fewest_lengths && budget.should_stop()) break;
+
+      for (const Cuts cuts : {Cuts::kAtCutVertices, Cuts::kAnywhere}) {
+        const std::optional<Staging> staging = stager_.balance(groups, cuts);
+        if (staging) intern(by_length[staging->groups.size()], *staging);
       }
     }
-    for (auto& [length, stagings] : by_length)
+
+    for (auto& [length, stagings] : by_length) {
       std::ranges::stable_sort(stagings, {}, &Staging::period_ms);
-    for (int rank = 0; rank < kStagingsBuiltPerLength; ++rank) {
+    }
+    return by_length;
+  }
+
+  /// The best staging of every length is built first, then every second best, and so on. Short
+  /// pipelines have the least latency and long ones the highest rate, so a small budget needs both.
+  void try_pipelines(const SearchContext& budget) {
+    options_.progress("trying pipelines");
+    const auto by_length = balanced_stagings(budget.share(shares_.cutting));
+
+    for (int rank = 0; rank < options_.settings.pipelines.built_per_stage_count; ++rank) {
       for (const auto& [length, stagings] : by_length) {
-        if (rank >= isize(stagings) || (deadline.passed() && !pool_.empty())) continue;
-        if (const auto figures = offer(stager_.build(stagings[rank], quickly()))) {
-          candidates_.push_back({stagings[rank], *figures});
-        }
+        if (rank >= isize(stagings)) continue;
+        if (!pool_.empty() && budget.should_stop()) return;
+
+        const std::optional<Prediction> figures = offer(build_quickly(stagings[rank]));
+        if (figures) candidates_.push_back({stagings[rank], *figures});
       }
     }
   }
 
-  void share_units(const Deadline& deadline) {
-    options_.progress("letting units serve several stages");
-    if (!deadline.passed())
-      pool_.add_depths(balanced_tasks(table_, 0, deadline.share(0.2)), 2, deadline);
-    const std::vector<int> depths = {2, 3, 4};
-    for (int i = 0; i < isize(depths) && !deadline.passed(); ++i) {
-      const Deadline share = deadline.share(1.0 / (isize(depths) - i));
-      offer(overlapped_lane(table_, stager_, depths[i], share));
+  void balance_loads(const SearchContext& budget) {
+    for (int run = 0; run < options_.settings.balancing.runs && !budget.should_stop(); ++run) {
+      pool_.add_with_more_frames({2, balanced_tasks(table_, 0, budget)}, context_);
     }
   }
 
-  /// A frame's energy is its active energy plus idle power times the period, so pricing energy at
-  /// 1 / idle power finds the least. Lower prices give the plans in between.
-  void spare_energy(const Deadline& deadline) {
+  void share_units(const SearchContext& budget) {
+    options_.progress("letting units serve several stages");
+    balance_loads(budget.share(shares_.balancing));
+
+    if (!use_.branches) return;
+    const int most_stages = options_.settings.pipelines.most_overlapped_stages;
+    for (int stages = 2; stages <= most_stages && !budget.should_stop(); ++stages) {
+      const SearchContext share = budget.share(1.0 / (most_stages - stages + 1));
+      offer(overlapped_lane(table_, stager_, stages, share));
+    }
+  }
+
+  /// Energy is traded against time by giving it a price, in ms for each mJ. A frame's energy is its
+  /// active energy plus the idle power times the period, so a price of 1 / idle power finds the
+  /// least. Lower prices give the plans between that one and the quickest.
+  std::vector<double> energy_prices() const {
+    const EnergySettings& settings = options_.settings.energy;
+    const Prediction simplest = pool_.plans(/*replicas=*/false).front().predicted;
+    const double typical_w = std::max(simplest.power_w(), 1e-9);
+    const double idle_w = std::max(table_.idle_w, settings.least_idle_fraction * typical_w);
+    return {1 / idle_w, settings.low_price / typical_w, 1 / typical_w,
+            settings.high_price / idle_w};
+  }
+
+  /// At each price, one lane for a stream of frames and one for a frame at a time.
+  void save_energy(const SearchContext& budget) {
     options_.progress("trading time for energy");
-    const Prediction fastest = pool_.plans(false).front().predicted;
-    const double typical_w = std::max(fastest.power_w(), 1e-9);
-    const double full_price = 1 / std::max(table_.idle_w, 0.01 * typical_w);
-    const std::vector<double> prices = {full_price, 0.3 / typical_w, 1 / typical_w,
-                                        10 * full_price};
-    for (int i = 0; i < isize(prices) && !deadline.passed(); ++i) {
-      const Deadline share = deadline.share(1.0 / (isize(prices) - i));
-      pool_.add_depths(balanced_tasks(table_, prices[i], share.share(0.3)), 1, share);
-      if (share.passed()) continue;
-      Schedule schedule = map_quickly(table_, Mapper::kAuto);
+    const std::vector<double> prices = energy_prices();
+    for (int i = 0; i < isize(prices) && !budget.should_stop(); ++i) {
+      const SearchContext share = budget.share(1.0 / (isize(prices) - i));
+      const std::vector<Task> balanced =
+          balanced_tasks(table_, prices[i], share.share(shares_.balancing_for_energy));
+      pool_.add_with_more_frames({1, balanced}, share);
+
+      if (!use_.branches || share.should_stop()) continue;
+      Schedule schedule = map_quickly(table_, mapper_, share);
       polish(table_, schedule, prices[i], share);
       offer({1, std::move(schedule)});
     }
   }
 
-  /// Lower is better: within the limits first, and then by what the mode is after.
-  std::pair<double, double> rank(const Prediction& figures, bool for_latency) const {
-    return {options_.limits.excess(figures), for_latency ? figures.latency_ms : -figures.fps};
-  }
-
-  /// The best few by latency and by frame rate, by turns.
+  /// A few pipelines, each on a different sequence of groups. Those that meet the limits come
+  /// first. Among them a hybrid mode takes the best by its own aim, and the other modes take the
+  /// best by latency and the best by frame rate in turn.
   std::vector<Candidate> most_promising() const {
     std::vector<Candidate> left = candidates_;
     std::erase_if(left, [](const Candidate& c) { return c.staging.groups.size() == 1; });
+
     std::vector<Candidate> chosen;
-    while (!left.empty() && isize(chosen) < kMostRefined) {
+    while (!left.empty() && isize(chosen) < options_.settings.pipelines.most_refined) {
       const bool for_latency =
           wants_hybrid() ? options_.mode == Mode::kHybridLatency : chosen.size() % 2 == 0;
-      const auto best =
-          std::ranges::min_element(left, {}, [&](auto& c) { return rank(c.figures, for_latency); });
-      chosen.push_back(*best);
-      std::erase_if(left,
-                    [&](auto& c) { return c.staging.groups == chosen.back().staging.groups; });
+      const auto rank = [&](const Candidate& candidate) {
+        const Prediction& figures = candidate.figures;
+        return std::pair(options_.limits.excess(figures),
+                         for_latency ? figures.latency_ms : -figures.fps);
+      };
+      chosen.push_back(*std::ranges::min_element(left, {}, rank));
+
+      const Groups& groups = chosen.back().staging.groups;
+      std::erase_if(left, [&](const Candidate& c) { return c.staging.groups == groups; });
     }
     return chosen;
   }
 
-  void refine() {
+  void refine_pipelines(const SearchContext& budget) {
     std::vector<Candidate> chosen = most_promising();
     if (!chosen.empty()) options_.progress("refining the best pipelines");
-    for (int i = 0; i < isize(chosen) && !deadline_.passed(); ++i) {
-      const Deadline share = deadline_.share(1.0 / (isize(chosen) - i));
-      move_cuts(chosen[i], share.share(0.3));
-      if (!share.passed()) map_with_care(chosen[i].staging, share);
+
+    for (int i = 0; i < isize(chosen) && !budget.should_stop(); ++i) {
+      const SearchContext share = budget.share(1.0 / (isize(chosen) - i));
+      move_cuts(chosen[i], share.share(shares_.moving_cuts));
+      if (!share.should_stop()) map_fully(chosen[i].staging, share);
     }
   }
 
-  void move_cuts(Candidate& best, const Deadline& deadline) {
-    for (bool moved = true; std::exchange(moved, false);) {
+  /// The cuts were balanced by estimates. This moves them while the simulated frame rate rises.
+  void move_cuts(Candidate& best, const SearchContext& budget) {
+    bool has_moved = true;
+    while (has_moved) {
+      has_moved = false;
       for (const Staging& staging : stager_.neighbours(best.staging)) {
-        if (deadline.passed()) return;
-        const auto figures = offer(stager_.build(staging, quickly()));
+        if (budget.should_stop()) return;
+        const std::optional<Prediction> figures = offer(build_quickly(staging));
         if (!figures || figures->fps <= best.figures.fps * (1 + 1e-9)) continue;
         best = {staging, *figures};
-        moved = true;
+        has_moved = true;
       }
     }
   }
 
-  SearchResult result() {
-    SearchResult found = std::move(found_);
-    std::vector<Plan> plans = pool_.plans(options_.mode == Mode::kAuto);
-    if (plans.empty() && !others_.empty()) {
-      found.notes.emplace_back(
-          "these processors allow no hybrid, which has several stages and several "
-          "processors in one of them; this is the nearest shape");
-      plans = others_.plans(false);
-    }
-    if (plans.empty()) {
+  /// Every plan that can be made of the lanes, with quick predictions. There is at least one.
+  std::vector<Plan> all_plans() {
+    if (!pool_.empty()) return pool_.plans(options_.mode == Mode::kAuto && use_.replicas);
+
+    if (other_shapes_.empty()) {
       fail("no {} plan can run every operator on these processors",
            kModeNames[static_cast<int>(options_.mode)]);
     }
-    const auto excess = [&](const Plan& plan) { return options_.limits.excess(plan.predicted); };
-    Plan nearest = std::ranges::min(plans, {}, excess);
-    // The quick figures choose which plans get exact ones, and those decide.
-    for (const bool exact : {false, true}) {
-      for (Plan& plan : plans) {
-        if (exact) finish(plan);
-      }
-      std::erase_if(plans, [&](const Plan& plan) { return excess(plan) > 0; });
-      plans = pick(plans, pareto_front(predictions_of(plans), kFrontMargin));
-      plans = pick(plans, thin(predictions_of(plans), kMostPlans));
-    }
-    if (plans.empty()) {
-      finish(nearest);
-      if (excess(nearest) > 0) {
-        found.nearest = std::move(nearest);
-        return found;
-      }
-      plans = {std::move(nearest)};
-    }
-    if (wants_hybrid()) {
-      const FrontEnds ends = front_ends(predictions_of(plans));
-      plans = {plans[options_.mode == Mode::kHybridLatency ? ends.latency : ends.throughput]};
-    }
-    found.front = std::move(plans);
-    return found;
+    found_.notes.emplace_back(
+        "these processors allow no hybrid, which has several stages and several "
+        "processors in one of them; this is the nearest shape");
+    return other_shapes_.plans(/*replicas=*/false);
   }
 
-  void finish(Plan& plan) const {
+  double excess(const Plan& plan) const { return options_.limits.excess(plan.predicted); }
+
+  /// The thinned Pareto front of the plans that meet the limits.
+  std::vector<Plan> front_of(std::vector<Plan> plans) const {
+    const FrontSettings& settings = options_.settings.front;
+    std::erase_if(plans, [&](const Plan& plan) { return excess(plan) > 0; });
+    plans = pick(plans, pareto_front(predictions_of(plans), settings.margin));
+    return pick(plans, thin(predictions_of(plans), settings.most_plans));
+  }
+
+  void validate_and_predict(Plan& plan) const {
     if (const auto fault = find_fault(plan, table_)) {
       throw std::logic_error("internal error, the search made a bad plan: " + fault->problem);
     }
     plan.predicted = predict(table_, plan);
   }
 
+  void choose_front() {
+    std::vector<Plan> plans = all_plans();
+    Plan nearest = std::ranges::min(plans, {}, [&](const Plan& plan) { return excess(plan); });
+
+    // A full simulation of every plan would take too long. So the quick figures choose which plans
+    // get one, and the full figures then decide.
+    plans = front_of(std::move(plans));
+    for (Plan& plan : plans) validate_and_predict(plan);
+    plans = front_of(std::move(plans));
+
+    if (plans.empty()) {
+      validate_and_predict(nearest);
+      if (excess(nearest) > 0) {
+        found_.nearest = std::move(nearest);
+        return;
+      }
+      plans = {std::move(nearest)};  // only its quick figures missed the limits
+    }
+
+    if (wants_hybrid()) {
+      const FrontEnds ends = front_ends(predictions_of(plans));
+      plans = {plans[options_.mode == Mode::kHybridLatency ? ends.latency : ends.throughput]};
+    }
+    found_.front = std::move(plans);
+  }
+
+  void note_if_cut_short() {
+    found_.was_cut_short = context_.was_cut_short();
+    if (!found_.was_cut_short) return;
+
+    const char* cause = interrupt_requested() ? "an interrupt" : "the time limit";
+    found_.notes.push_back(
+        fmt::format("{} cut the search short, so another run may give other plans", cause));
+  }
+
   const CostTable& table_;
   const SearchOptions& options_;
+  const SearchSwitches& use_;
+  const BudgetShares& shares_;
+  Mapper mapper_;
+  /// Has the whole budget.
+  SearchContext context_;
   Stager stager_;
   LanePool pool_;
   /// Lanes that the mode does not allow, in case it allows none.
-  LanePool others_;
+  LanePool other_shapes_;
   std::vector<Candidate> candidates_;
   SearchResult found_;
-  /// Leaves time to score the front exactly.
-  Deadline deadline_;
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+// The planner's entry point: a cost table in, the best plans out. README.md is a guide to the rest.
 #pragma once
 
 #include <optional>
@@ -15,6 +16,7 @@ struct SearchResult {
   /// If the front is empty: the plan that misses the limits by least.
   std::optional<Plan> nearest;
   Bounds bounds;
+  /// A record of each integer program that was solved.
   std::vector<Solve> solves;
   /// What the user should know of how the request was read.
   std::vector<std::string> notes;
@@ -23,7 +25,9 @@ struct SearchResult {
   bool was_cut_short = false;
 };
 
-/// Returns the best found by the deadline. Throws RunError if the mode allows no plan at all.
+/// The same table and options give the same plans, unless the result says that it was cut short.
+/// Throws RunError if the mode allows no plan at all, and InputError if a limit needs energies that
+/// the table lacks.
 SearchResult search(const CostTable& table, const SearchOptions& options);
 
 }  // namespace parapipe

@@ -1,121 +1,189 @@
-// A shortest path over the positions of the operators. A step is a band, or else the given lane's
-// own way from one of its quiet moments to the next.
+// The choice is a shortest path over the positions of the operators. One step of the path is either
+// a split chain, or what the given lane does from one of its synchronisation points to the next.
 #include "planner/splitting.h"
 
-#include <array>
-#include <deque>
+#include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "planner/groups.h"
 #include "planner/split_chains.h"
+#include "schedule/cost_model.h"
 
 namespace parapipe {
 namespace {
 
-constexpr int kLongestBand = 64;
-
-/// Whoever runs or reads a part must slice and join tensors, which not every engine does.
-bool takes_parts(const Processor& processor) {
-  return processor.engine.is_plain() || processor.engine.name == "openvino";
-}
-
-/// Ways to fill the chip with processors that share no unit, each with the quickest first.
-std::vector<std::vector<int>> crews(const CostTable& table) {
+/// The sets of processors among which to split: for each partition of the chip, the quickest
+/// processor that takes parts on each of its groups. Each set has its quickest processor first.
+std::vector<std::vector<int>> processor_sets_for_parts(const CostTable& table) {
   std::vector<double> total_ms(table.processor_count(), 0);
   for (int op = 0; op < table.operator_count(); ++op) {
-    for (int p = 0; p < isize(total_ms); ++p)
-      total_ms[p] += table.can_run(op, p) ? table.ms[op][p] : 0;
+    for (int p = 0; p < table.processor_count(); ++p) {
+      if (table.can_run(op, p)) total_ms[p] += operator_ms(table, op, p);
+    }
   }
   std::vector<int> quickest_first = indices(table.processor_count());
+  std::erase_if(quickest_first, [&](int p) { return !table.processors[p].takes_parts; });
   std::ranges::stable_sort(quickest_first, {}, [&](int p) { return total_ms[p]; });
-  std::vector<std::vector<int>> found;
-  for (const Groups& blocks : grains(table)) {
-    std::vector<int> crew;
+
+  std::vector<std::vector<int>> sets;
+  for (const Groups& groups : unit_partitions(table)) {
+    std::vector<int> set;
     UnitSet taken;
     for (const int p : quickest_first) {
-      if (!takes_parts(table.processors[p]) || !contains(blocks, table.unit_sets[p]) ||
-          (taken & table.unit_sets[p]).any())
-        continue;
-      crew.push_back(p);
-      taken |= table.unit_sets[p];
+      const UnitSet& units = table.unit_sets[p];
+      if (!contains(groups, units) || (taken & units).any()) continue;
+      set.push_back(p);
+      taken |= units;
     }
-    if (crew.size() > 1) intern(found, crew);
+    if (set.size() > 1) intern(sets, set);
   }
-  return found;
+  return sets;
 }
 
-struct Step {
+/// The last step of a path to some position.
+struct PathStep {
+  /// The time of the whole path.
   double ms = kInfinity;
+  /// Where this step begins, and whether the step before it is a chain.
   int from = 0;
-  bool after_band = false;
-  /// Null for a stretch of the given lane.
-  const Bands* bands = nullptr;
+  bool follows_chain = false;
+  /// What makes this step's chain. Null if the step follows the given lane.
+  const ChainMaker* maker = nullptr;
+  /// For a chain: what it adds if the given lane comes next.
+  double exit_ms = 0;
+};
+
+/// Two paths are kept to each position, since what comes next costs differently after each. A chain
+/// can go on from another chain's parts, but the given lane needs them joined.
+struct PathsTo {
+  PathStep by_lane;
+  PathStep by_chain;
+};
+
+class SplitSearch {
+ public:
+  SplitSearch(const CostTable& table, const TimedLane& timed, double eagerness,
+              const SearchContext& context)
+      : table_(table),
+        lane_(timed.lane),
+        eagerness_(eagerness),
+        context_(context),
+        points_ms_(synchronisation_points_ms(table, timed, context.settings().splits)),
+        processor_of_(table.operator_count()),
+        best_(table.operator_count() + 1) {
+    for (const Task& task : lane_.tasks) {
+      for (const int op : task.operators) processor_of_[op] = task.processor;
+    }
+    for (const std::vector<int>& processors : processor_sets_for_parts(table)) {
+      for (const char* by : {"rows", "channels", "heads", "batch"}) {
+        makers_.emplace_back(table, processors, by);
+      }
+    }
+  }
+
+  Lane run() {
+    best_.front().by_lane.ms = 0;
+    for (int at = 0; at < table_.operator_count(); ++at) {
+      follow_lane_from(at);
+      // When the budget ends, the rest of the graph just follows the lane.
+      for (const ChainMaker& maker : makers_) try_chains_from(at, maker);
+    }
+    return build_lane();
+  }
+
+ private:
+  void follow_lane_from(int at) {
+    if (std::isnan(points_ms_[at])) return;
+    int next = at + 1;
+    while (std::isnan(points_ms_[next])) ++next;
+    const double ms = eagerness_ * (points_ms_[next] - points_ms_[at]);
+
+    const auto& [by_lane, by_chain] = best_[at];
+    const double joined_ms = by_chain.ms + by_chain.exit_ms;
+    const PathStep step{.ms = std::min(by_lane.ms, joined_ms) + ms,
+                        .from = at,
+                        .follows_chain = joined_ms < by_lane.ms};
+    if (step.ms < best_[next].by_lane.ms) best_[next].by_lane = step;
+  }
+
+  void try_chains_from(int at, const ChainMaker& maker) {
+    const auto& [by_lane, by_chain] = best_[at];
+    const double earliest_ms = std::min(by_lane.ms, by_chain.ms);
+    if (earliest_ms == kInfinity) return;
+
+    const int longest = context_.settings().splits.longest_chain;
+    const int last = std::min(table_.operator_count(), at + longest);
+    for (int end = at + 1; end <= last && maker.admits(end - 1); ++end) {
+      if (context_.should_stop()) return;
+      const std::optional<SplitChain> chain = maker.balance(at, end, context_);
+      PathStep& held = best_[end].by_chain;
+      if (!chain || earliest_ms + chain->ms() >= held.ms) continue;
+
+      const ChainBorders borders = maker.borders(*chain, processor_of_);
+      const double entered_ms = by_lane.ms + borders.entry_ms;
+      const PathStep step{.ms = std::min(entered_ms, by_chain.ms) + chain->ms(),
+                          .from = at,
+                          .follows_chain = by_chain.ms < entered_ms,
+                          .maker = &maker,
+                          .exit_ms = borders.exit_ms};
+      if (step.ms < held.ms) held = step;
+    }
+  }
+
+  /// The steps of the best path from the last to the first, each with the position where it ends.
+  /// Neighbouring steps along the lane are merged, so that its tasks are not cut needlessly.
+  std::vector<std::pair<int, PathStep>> best_path_backwards() const {
+    std::vector<std::pair<int, PathStep>> path;
+    bool is_chain = best_.back().by_chain.ms < best_.back().by_lane.ms;
+    int at = table_.operator_count();
+    while (at > 0) {
+      const PathStep& step = is_chain ? best_[at].by_chain : best_[at].by_lane;
+      const bool continues_lane = !is_chain && !path.empty() && path.back().second.maker == nullptr;
+      if (continues_lane) {
+        path.back().second.from = step.from;
+      } else {
+        path.emplace_back(at, step);
+      }
+      is_chain = step.follows_chain;
+      at = step.from;
+    }
+    return path;
+  }
+
+  Lane build_lane() const {
+    const std::vector<std::pair<int, PathStep>> path = best_path_backwards();
+    LaneBuilder builder(table_);
+    for (const auto& [end, step] : std::views::reverse(path)) {
+      if (step.maker == nullptr) {
+        builder.copy(lane_, step.from, end);
+      } else {
+        // Keeping every chain's spans would take much memory, so the chosen ones are found again.
+        step.maker->append(step.maker->balance(step.from, end, context_).value(), builder);
+      }
+    }
+    return builder.finish();
+  }
+
+  const CostTable& table_;
+  const Lane& lane_;
+  double eagerness_;
+  const SearchContext& context_;
+  std::vector<double> points_ms_;
+  /// By operator, in the given lane.
+  std::vector<int> processor_of_;
+  /// Fixed after construction, since steps point into it.
+  std::vector<ChainMaker> makers_;
+  /// By position.
+  std::vector<PathsTo> best_;
 };
 
 }  // namespace
 
 Lane with_splits(const CostTable& table, const TimedLane& timed, double eagerness,
-                 const Deadline& deadline) {
-  const auto can_read_parts = [&](const Task& task) {
-    return takes_parts(table.processors[task.processor]);
-  };
-  if (table.divides.empty() || !std::ranges::all_of(timed.lane.tasks, can_read_parts))
-    return timed.lane;
-  std::deque<Bands> kinds;
-  for (const std::vector<int>& crew : crews(table)) {
-    for (const char* by : {"rows", "channels", "heads", "batch"})
-      kinds.emplace_back(table, crew, by);
-  }
-  const std::vector<double> moments_ms = quiet_moments(table, timed);
-  const int count = table.operator_count();
-  // By position: the best way there with the results whole, and the best that ends in a band.
-  std::vector<std::array<Step, 2>> best(count + 1);
-  std::vector<double> join_ms(count + 1, 0);
-  best[0][0].ms = 0;
-  const auto offer = [&](int to, const Step& step) {
-    Step& held = best[to][step.bands == nullptr ? 0 : 1];
-    if (step.ms >= held.ms) return false;
-    held = step;
-    return true;
-  };
-  for (int at = 0; at < count; ++at) {
-    const auto& [whole, banded] = best[at];
-    if (!std::isnan(moments_ms[at])) {
-      int next = at + 1;
-      while (std::isnan(moments_ms[next])) ++next;
-      const double ms = eagerness * (moments_ms[next] - moments_ms[at]);
-      offer(next, {whole.ms + ms, at, false});
-      offer(next, {banded.ms + join_ms[at] + ms, at, true});
-    }
-    const double start_ms = std::min(whole.ms, banded.ms);
-    for (const Bands& bands : kinds) {
-      const int last = start_ms == kInfinity ? at : std::min(count, at + kLongestBand);
-      for (int end = at + 1; end <= last && bands.admits(end - 1) && !deadline.passed(); ++end) {
-        const std::optional<Band> band = bands.balance(at, end);
-        if (band && offer(end, {start_ms + band->ms(), at, banded.ms < whole.ms, &bands})) {
-          join_ms[end] = band->join_ms;
-        }
-      }
-    }
-  }
-
-  std::vector<std::pair<int, Step>> path;
-  bool in_band = best[count][1].ms < best[count][0].ms;
-  for (int at = count; at > 0; at = path.back().second.from) {
-    const Step& step = best[at][in_band ? 1 : 0];
-    in_band = step.after_band;
-    if (step.bands == nullptr && !path.empty() && path.back().second.bands == nullptr) {
-      path.back().second.from = step.from;
-    } else {
-      path.emplace_back(at, step);
-    }
-  }
-  LaneBuilder lane(table);
-  for (const auto& [end, step] : std::views::reverse(path)) {
-    step.bands == nullptr ? lane.copy(timed.lane, step.from, end)
-                          : step.bands->append(step.bands->balance(step.from, end).value(), lane);
-  }
-  return lane.finish();
+                 const SearchContext& context) {
+  if (table.divides.empty()) return timed.lane;
+  return SplitSearch(table, timed, eagerness, context).run();
 }
 
 }  // namespace parapipe

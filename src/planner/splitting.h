@@ -1,13 +1,15 @@
+// Chooses which operators of a lane to split.
 #pragma once
 
-#include "base/clock.h"
+#include "planner/context.h"
 #include "planner/timed_lane.h"
 
 namespace parapipe {
 
-/// The lane with stretches of it replaced by bands (bands.h), wherever those are predicted to take
-/// less than `eagerness` times as long. `timed` has one frame in flight and no splits.
+/// The lane with segments of it replaced by split chains (split_chains.h), wherever those are
+/// predicted to take less than `eagerness` times as long. Parts go only to processors that take
+/// them, and any processor may read their results. `timed` has one frame in flight and no splits.
 Lane with_splits(const CostTable& table, const TimedLane& timed, double eagerness,
-                 const Deadline& deadline);
+                 const SearchContext& context);
 
 }  // namespace parapipe

@@ -18,7 +18,7 @@ constexpr int kMostDrawn = 6000;
 constexpr int kDigits = 5;
 
 Json lane_json(const CostTable& whole, const Lane& lane) {
-  const CostTable table = with_parts(whole, lane.splits);
+  const CostTable table = with_parts(whole, lane);
   const std::vector<int> behind = operators_behind(whole.operator_count(), lane.splits);
   Json tasks = Json::array();
   for (const Task& task : lane.tasks) {

@@ -1,6 +1,9 @@
 #include "schedule/bottleneck.h"
 
-#include "formats/parts.h"
+#include <utility>
+#include <vector>
+
+#include "schedule/cost_model.h"
 #include "schedule/simulate.h"
 
 namespace parapipe {
@@ -14,7 +17,7 @@ std::pair<int, double> heaviest_on(const CostTable& table, const Lane& lane, int
   std::pair heaviest(kNone, -1.0);
   for (const Task& task : lane.tasks) {
     for (const int op : task.operators) {
-      const double ms = table.ms[op][task.processor];
+      const double ms = operator_ms(table, op, task.processor);
       if (table.unit_sets[task.processor][unit] && ms > heaviest.second) heaviest = {op, ms};
     }
   }
@@ -29,20 +32,23 @@ std::string bottleneck(const CostTable& whole, const Plan& plan) {
   for (const Lane& lane : plan.lanes) scores.push_back(score_lane(whole, lane, Effort::kQuick));
   const auto slowest = std::ranges::max_element(scores, {}, &LaneScore::latency_ms);
   const Lane& lane = plan.lanes[slowest - scores.begin()];
-  const CostTable table = with_parts(whole, lane.splits);
+
+  const CostTable table = with_parts(whole, lane);
   const std::vector<double> loads_ms = unit_loads_ms(table, lane);
   std::vector<int> units = indices(table.unit_count());
   std::erase_if(units, [used = units_of(lane, table)](int unit) { return !used[unit]; });
   const auto [idlest, busiest] =
       std::ranges::minmax(units, {}, [&](int unit) { return loads_ms[unit]; });
   const auto share = [&](int unit) { return loads_ms[unit] / slowest->period_ms; };
+
   const auto [op, op_ms] = heaviest_on(table, lane, busiest);
   const std::string longest =
       fmt::format("its longest operator is '{}', at {:.3g} ms", table.operator_names[op], op_ms);
 
   const std::string& name = table.unit_names[busiest];
-  if (plan.lanes.size() > 1)
+  if (plan.lanes.size() > 1) {
     return fmt::format("The replica on {} is the slowest and sets the latency; {}.", name, longest);
+  }
   if (share(busiest) >= kSaturated) {
     return fmt::format("{} is busy {:.0f}% of the time and sets the frame rate; {}.", name,
                        100 * share(busiest), longest);

@@ -11,7 +11,10 @@ Dispatcher::Dispatcher(const Lane& lane, const Dag& inputs, const PlanScope& sco
     tasks_[from].turns.push_back(to);
     ++tasks_[to.task].awaited;
   };
-  // For each unit, the first and the latest task of the current stage that uses it.
+
+  // Within a stage, the tasks that use a unit form a ring. Each gives the turn to the next, and the
+  // last gives it to the first task of the following frame. By unit, these are the first and the
+  // latest task of the ring so far.
   std::vector<int> first(scope.unit_count(), kNone);
   std::vector<int> latest(scope.unit_count(), kNone);
   for (int t = 0; t < isize(tasks_); ++t) {
@@ -26,7 +29,9 @@ Dispatcher::Dispatcher(const Lane& lane, const Dag& inputs, const PlanScope& sco
       }
       latest[unit] = t;
     }
-    if (t + 1 < isize(tasks_) && lane.tasks[t + 1].stage == task.stage) continue;
+
+    const bool ends_stage = t + 1 == isize(tasks_) || lane.tasks[t + 1].stage != task.stage;
+    if (!ends_stage) continue;
     for (int unit = 0; unit < scope.unit_count(); ++unit) {
       if (first[unit] != kNone) give_turn(latest[unit], {1, first[unit]});
       first[unit] = kNone;
@@ -34,10 +39,11 @@ Dispatcher::Dispatcher(const Lane& lane, const Dag& inputs, const PlanScope& sco
   }
   ready_.reserve(tasks_.size());
 
+  // No frame comes before the first to give it its turns, so give them now.
   reset(0);
   for (const TaskRules& task : tasks_) {
     for (const Job& turn : task.turns) {
-      if (turn.frame == 1) count_down({0, turn.task});  // no frame comes before the first
+      if (turn.frame == 1) count_down({0, turn.task});
     }
   }
 }
@@ -54,6 +60,7 @@ bool Dispatcher::finish(Job job) {
   const TaskRules& task = tasks_[job.task];
   busy_ &= ~task.units;
   for (const Job& turn : task.turns) count_down({job.frame + turn.frame, turn.task});
+
   if (--unfinished_[slot(job.frame)] > 0) return false;
   ++left_;
   return true;

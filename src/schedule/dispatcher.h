@@ -42,7 +42,7 @@ class Dispatcher {
   /// Calls `start(job)` for each job that can start now, and marks its units busy.
   template <typename Start>
   void dispatch(Start&& start) {
-    UnitSet claimed = busy_;
+    UnitSet claimed = busy_;  // also the units that an earlier job is waiting for
     size_t still_waiting = 0;
     for (const Job job : ready_) {
       const UnitSet& units = tasks_[job.task].units;
@@ -67,14 +67,17 @@ class Dispatcher {
   };
 
   int slot(int64_t frame) const { return static_cast<int>(frame % (capacity_ + 1)); }
+  /// Prepares the frame's slot, with every event still to come.
   void reset(int64_t frame);
+  /// One of the events that the job waits for has happened. After the last, the job is ready.
   void count_down(Job job);
 
   int capacity_;
   std::vector<TaskRules> tasks_;
-  /// By slot and task. There is one slot more than frames, since the frame before gives turns to a
-  /// frame that may not have been admitted yet.
+  /// By slot and task: how many events the job still waits for. Each frame in flight has a slot.
+  /// There is one more, since a frame gives turns to the next before that one is admitted.
   Grid<int> awaited_;
+  /// By slot: how many of the frame's tasks have not ended.
   std::vector<int> unfinished_;
   std::vector<Job> ready_;  // sorted
   UnitSet busy_;

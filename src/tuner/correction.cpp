@@ -37,7 +37,7 @@ void correct_by_runs(CostTable& table, const std::vector<TimedLane>& lanes) {
   Grid<double> sums(table.operator_count(), table.processor_count(), 0);  // of the tasks' ratios
   Grid<int> counts(table.operator_count(), table.processor_count(), 0);
   for (const auto& [lane, start_ms, end_ms] : lanes) {
-    const CostTable larger = with_parts(table, lane.splits);
+    const CostTable larger = with_parts(table, lane);
     const std::vector<int> behind = operators_behind(table.operator_count(), lane.splits);
     for (int t = 0; t < isize(lane.tasks); ++t) {
       const int p = lane.tasks[t].processor;

@@ -134,6 +134,8 @@ Findings tune(const Model& model, const Tuning& options) {
                                  options.input.empty(), deadline.share(0.25), progress);
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
+  // The same share of the nominal limit: a tenth of what is left if profiling takes all of its own.
+  search.time_limit_s = std::min(0.07 * options.search.time_limit_s, kLongestSearchMs / 1000.0);
   Findings findings = find_plans(std::move(table), search);
 
   findings.model_file = model.name;

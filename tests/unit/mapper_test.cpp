@@ -4,6 +4,8 @@
 
 #include "formats/validate.h"
 #include "planner/mappers/bounds.h"
+#include "planner/mappers/evaluator.h"
+#include "planner/mappers/window.h"
 #include "schedule/simulate.h"
 #include "tables.h"
 
@@ -34,8 +36,9 @@ double latency_of(const CostTable& table, const Schedule& schedule) {
   return predict(table, plan).latency_ms;
 }
 
-double latency_with(const CostTable& table, Mapper mapper, const Deadline& deadline = {}) {
-  return latency_of(table, map_operators(table, mapper, deadline).schedule);
+double latency_with(const CostTable& table, Mapper mapper, double work_ms = kInfinity) {
+  const SearchContext context({}, /*seed=*/0, work_ms, Deadline());
+  return latency_of(table, map_operators(table, mapper, context).schedule);
 }
 
 TEST(Mappers, GiveThePublishedLatenciesOfTheTenTaskExample) {
@@ -46,12 +49,13 @@ TEST(Mappers, GiveThePublishedLatenciesOfTheTenTaskExample) {
 }
 
 TEST(Mappers, AllGiveValidSchedulesAndOursAreNeverBehindTheirStart) {
-  for (unsigned seed = 0; seed < 30; ++seed) {
+  for (unsigned seed = 0; seed < 45; ++seed) {
     SCOPED_TRACE(seed);
-    const CostTable table = random_table(seed, 60);
+    CostTable table = random_table(seed, 60);
+    if (seed >= 30) table = with_round_trips(table, seed);
     std::vector<double> latencies;
     for (const int mapper : indices(isize(kMapperNames))) {
-      latencies.push_back(latency_with(table, static_cast<Mapper>(mapper), Deadline::in_ms(20)));
+      latencies.push_back(latency_with(table, static_cast<Mapper>(mapper), /*work_ms=*/10));
     }
     for (const Mapper baseline : {Mapper::kHeft, Mapper::kCpop, Mapper::kLayerSwitched}) {
       EXPECT_LE(latencies[static_cast<int>(Mapper::kFine)],
@@ -65,20 +69,22 @@ TEST(Mappers, AllGiveValidSchedulesAndOursAreNeverBehindTheirStart) {
 /// The least latency over every order, placement and way of joining operators into tasks.
 void try_all(const CostTable& table, Schedule& tasks, unsigned placed, double& least_ms) {
   if (placed + 1 == 1U << table.operator_count()) {
-    least_ms = std::min(least_ms, Timing(table, tasks).latency_ms);
+    least_ms = std::min(least_ms, time_one_frame(table, tasks).latency_ms);
     return;
   }
   for (int op = 0; op < table.operator_count(); ++op) {
     const auto is_placed = [&](int other) { return (placed >> other & 1U) != 0; };
-    if (is_placed(op) || !std::ranges::all_of(table.dag.predecessors(op), is_placed, &Arc::node))
+    if (is_placed(op) || !std::ranges::all_of(table.dag.predecessors(op), is_placed, &Arc::node)) {
       continue;
+    }
     for (int p = 0; p < table.processor_count(); ++p) {
       if (!table.can_run(op, p)) continue;
       tasks.push_back({p, {op}, 0});
       try_all(table, tasks, placed | 1U << op, least_ms);
       tasks.pop_back();
-      if (tasks.empty() || tasks.back().processor != p || tasks.back().operators.back() > op)
+      if (tasks.empty() || tasks.back().processor != p || tasks.back().operators.back() > op) {
         continue;
+      }
       tasks.back().operators.push_back(op);
       try_all(table, tasks, placed | 1U << op, least_ms);
       tasks.back().operators.pop_back();
@@ -95,9 +101,10 @@ double brute_force_ms(const CostTable& table) {
 
 TEST(Ilp, FineEqualsBruteForceAndTheBoundsHold) {
   int improved = 0;
-  for (unsigned seed = 0; seed < 60; ++seed) {
+  for (unsigned seed = 0; seed < 78; ++seed) {
     SCOPED_TRACE(seed);
-    const CostTable table = random_table(seed, 6);
+    CostTable table = random_table(seed, 6);
+    if (seed >= 60) table = with_round_trips(table, seed);
     const double optimum_ms = brute_force_ms(table);
     const Mapping mapping = map_operators(table, Mapper::kFine, {});
     EXPECT_NEAR(latency_of(table, mapping.schedule), optimum_ms, 1e-6);
@@ -163,17 +170,152 @@ TEST(Bounds, ThePeriodIsThatOfTheBestSharing) {
   EXPECT_EQ(lower_bounds(table, {}).latency_ms, 6);
 }
 
-TEST(Schedule, TimingAgreesWithTheSimulatorAndJoiningNeverSlows) {
-  for (unsigned seed = 0; seed < 1000; ++seed) {
-    if (seed % 5 == 0) continue;  // there, not every processor runs every operator
-    SCOPED_TRACE(seed);
-    const CostTable table = random_table(seed, 20);
-    std::mt19937 random(seed);
-    Schedule schedule = random_lane(random, 20, indices(table.processor_count())).tasks;
+TEST(Mappers, AvoidARoundTripThatCostsMoreThanRunningSideBySideGains) {
+  // Cutting the GPU's work after x lets `side` start early, but then y waits for its round trip.
+  const auto with_round_trip = [](int ms_per_mb) {
+    return table_from(fmt::format(R"(
+      "processors": [{{"name": "gpu", "round_trip_ms_per_mb": {}}}, {{"name": "cpu"}}],
+      "operators": [{{"name": "x", "ms": {{"gpu": 1}}}}, {{"name": "y", "ms": {{"gpu": 4}}}},
+                    {{"name": "side", "ms": {{"cpu": 4}}}}],
+      "edges": [{{"from": "x", "to": "y", "bytes": 1000000}},
+                {{"from": "x", "to": "side", "bytes": 0}}])",
+                                  ms_per_mb));
+  };
+  for (const Mapper mapper : {Mapper::kAuto, Mapper::kFine, Mapper::kCoarse}) {
+    SCOPED_TRACE(kMapperNames[static_cast<int>(mapper)]);
+    EXPECT_EQ(latency_with(with_round_trip(1), mapper), 1 + 1 + 4);
+    EXPECT_EQ(latency_with(with_round_trip(9), mapper), 1 + 4 + 4);
+  }
+}
+
+TEST(Baselines, HeftCountsARoundTripOnlyWhereItWillCutATask) {
+  const auto table_with = [](const std::string& more_operators, const std::string& more_edges) {
+    return table_from(fmt::format(R"(
+      "processors": [{{"name": "gpu", "round_trip_ms_per_mb": 9}}, {{"name": "cpu"}}, {{"name": "dsp"}}],
+      "operators": [{{"name": "x", "ms": {{"gpu": 1}}}}, {{"name": "y", "ms": {{"gpu": 4, "cpu": 5}}}}{}],
+      "edges": [{{"from": "x", "to": "y", "bytes": 1000000}}{}])",
+                                  more_operators, more_edges));
+  };
+  EXPECT_EQ(latency_with(table_with("", ""), Mapper::kHeft), 1 + 4);
+
+  const CostTable forked = table_with(R"(, {"name": "side", "ms": {"dsp": 4}})",
+                                      R"(, {"from": "x", "to": "side", "bytes": 0})");
+  EXPECT_EQ(latency_with(forked, Mapper::kHeft), 1 + 5);
+}
+
+/// A table on which every processor runs every operator, and a schedule of it. Half of the tables
+/// have round trips.
+struct RandomSchedule {
+  explicit RandomSchedule(unsigned number) : random(number) {
+    const unsigned seed = number % 5 == 0 ? number + 1001 : number;
+    table = random_table(seed, 20);
+    if (number / 6 % 2 == 1) table = with_round_trips(table, seed);
+    schedule = random_lane(random, 20, indices(table.processor_count())).tasks;
     for (Task& task : schedule) task.stage = 0;
-    const double before = latency_of(table, schedule);
-    EXPECT_NEAR(Timing(table, schedule).latency_ms, before, 1e-9);
-    EXPECT_LE(latency_of(table, join_tasks(table, schedule)), before + 1e-9);
+  }
+
+  std::mt19937 random;
+  CostTable table;
+  Schedule schedule;
+};
+
+TEST(CostModel, OnePassGivesTheSimulatorsTimesAndJoiningNeverSlows) {
+  for (unsigned seed = 0; seed < 1000; ++seed) {
+    SCOPED_TRACE(seed);
+    const auto [random, table, schedule] = RandomSchedule(seed);
+    const double simulated_ms = latency_of(table, schedule);
+
+    const Timing timing = time_one_frame(table, schedule);
+    EXPECT_NEAR(timing.latency_ms, simulated_ms, 1e-9);
+    for (const TaskTime& simulated : timeline(table, {1, schedule}, 1)) {
+      EXPECT_NEAR(timing.tasks[simulated.task].start_ms, simulated.start_ms, 1e-9);
+      EXPECT_NEAR(timing.tasks[simulated.task].end_ms, simulated.end_ms, 1e-9);
+    }
+    EXPECT_NEAR(std::ranges::max(remaining_path_ms(table, schedule)), simulated_ms, 1e-9);
+    EXPECT_LE(latency_of(table, join_tasks(table, schedule)), simulated_ms + 1e-9);
+  }
+}
+
+Window window_on(const CostTable& table, Schedule schedule, Segment segment) {
+  Window opened;
+  improve_segment(table, schedule, segment, 0, {}, [&](const Window& window) {
+    opened = window;
+    return window.current;
+  });
+  return opened;
+}
+
+/// Gives one operator a random processor, and sometimes swaps two neighbours in the order.
+Placement changed_at_random(Placement placement, const CostTable& table, std::mt19937& random) {
+  const int size = table.operator_count();
+  placement.processor_of[below(random, size)] = below(random, table.processor_count());
+
+  const int at = below(random, size - 1);
+  std::vector<int>& order = placement.order;
+  if (!leads_to(table.dag, order[at], order[at + 1])) std::swap(order[at], order[at + 1]);
+  return placement;
+}
+
+TEST(CostModel, TheAnnealersTimesAreTheSimulators) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    auto [random, table, schedule] = RandomSchedule(seed);
+    const Segment segment = seed % 4 < 2 ? Segment{0, 20} : Segment{4, 15};
+    const Window window = window_on(table, schedule, segment);
+    std::vector<int> operators;
+    for (const Task& task : tasks_in(schedule, segment)) {
+      operators.insert(operators.end(), task.operators.begin(), task.operators.end());
+    }
+
+    Evaluator evaluator(window, 0);
+    Placement current = placement_of(window.current, window.table.operator_count());
+    evaluator.evaluate(current);
+    for (int move = 0; move < 30; ++move) {
+      const Placement trial = changed_at_random(current, window.table, random);
+      const Schedule tasks = Evaluator(window, 0).schedule_of(trial);
+      const double window_ms = latency_ms(window, tasks);
+
+      // A path that goes past the window may be longer than any through it.
+      const Schedule whole = with_tasks(
+          schedule, segment, expand(tasks, singly(operators), indices(table.processor_count())));
+      const double simulated_ms = latency_of(table, whole);
+      ASSERT_LE(window_ms, simulated_ms + 1e-9);
+      if (segment.begin == 0) {
+        ASSERT_NEAR(window_ms, simulated_ms, 1e-9);
+      }
+
+      // Timing only what has changed gives the same, and a limit that is met never stops it.
+      const auto cost = evaluator.evaluate_change(current, trial, window_ms + 1e-9);
+      ASSERT_TRUE(cost);
+      ASSERT_NEAR(cost->ms, window_ms, 1e-9);
+      if (below(random, 2) == 0) {
+        evaluator.accept();
+        current = trial;
+      }
+    }
+  }
+}
+
+TEST(CostModel, AWindowOfOneSubgraphSeesTheSimulatorsLatency) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    auto [random, table, schedule] = RandomSchedule(seed);
+    // Every path goes through the window, because operators 5 and 14 are made cut vertices.
+    std::vector<Edge> edges = table.dag.edges();
+    for (int op = 0; op < 20; ++op) {
+      for (const int cut : {5, 14}) {
+        if (op != cut) edges.push_back({std::min(op, cut), std::max(op, cut), 1e6});
+      }
+    }
+    std::erase_if(edges, [](const Edge& edge) {
+      return (edge.from < 5 && edge.to > 5) || (edge.from < 14 && edge.to > 14);
+    });
+    table.dag = Dag(20, edges);
+
+    const Segment segment{5, 15};
+    const Window window = window_on(table, schedule, segment);
+    const Schedule cut = with_tasks(schedule, segment, tasks_in(schedule, segment));
+    EXPECT_NEAR(latency_ms(window, window.current), latency_of(table, cut), 1e-9);
   }
 }
 

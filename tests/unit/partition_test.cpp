@@ -35,16 +35,18 @@ TEST(Partition, KeepsSeveralInputsAndOutputsInOneSubgraphEach) {
 int widest_by_brute_force(const Dag& dag) {
   std::vector<unsigned> ancestors(dag.size(), 0);
   for (int node = 0; node < dag.size(); ++node) {
-    for (const Arc& arc : dag.predecessors(node))
+    for (const Arc& arc : dag.predecessors(node)) {
       ancestors[node] |= ancestors[arc.node] | 1U << arc.node;
+    }
   }
   int widest = 0;
   for (unsigned set = 1; set < 1U << dag.size(); ++set) {
     const auto is_tied = [&](int node) {
       return (set >> node & 1U) != 0 && (ancestors[node] & set) != 0;
     };
-    if (std::ranges::none_of(indices(dag.size()), is_tied))
+    if (std::ranges::none_of(indices(dag.size()), is_tied)) {
       widest = std::max(widest, std::popcount(set));
+    }
   }
   return widest;
 }
@@ -54,8 +56,9 @@ TEST(Partition, ParallelismIsTheLargestSetOfIndependentOperators) {
     std::mt19937 random(seed);
     const Dag dag = random_dag(random, 11, 10 + below(random, 40));
     int widest = 0;
-    for (const Subgraph& subgraph : partition(dag))
+    for (const Subgraph& subgraph : partition(dag)) {
       widest = std::max(widest, parallelism(dag, subgraph));
+    }
     EXPECT_EQ(widest, widest_by_brute_force(dag)) << "seed " << seed;
   }
 }

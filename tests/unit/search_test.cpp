@@ -2,7 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
+#include "planner/context.h"
 #include "planner/front.h"
+#include "planner/mappers/polish.h"
 #include "tables.h"
 
 namespace parapipe {
@@ -83,8 +87,14 @@ TEST(Search, GivesAnUndominatedFrontOnAnyTableHoweverShortTheTime) {
   for (unsigned seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);
     const CostTable table = random_table(seed, 1 + static_cast<int>(seed));
-    const auto front =
-        predictions_of(search(table, {.deadline = Deadline::in_ms(seed % 2 * 150)}).front);
+    // Either the clock or the budget is short.
+    SearchOptions options;
+    if (seed % 2 == 0) {
+      options.deadline = Deadline::in_ms(0);
+    } else {
+      options.time_limit_s = 0.15;
+    }
+    const auto front = predictions_of(search(table, options).front);
     ASSERT_FALSE(front.empty());
     for (const Prediction& a : front) {
       for (const Prediction& b : front) {
@@ -93,6 +103,210 @@ TEST(Search, GivesAnUndominatedFrontOnAnyTableHoweverShortTheTime) {
       }
     }
   }
+}
+
+std::vector<std::vector<Lane>> lanes_of(const SearchResult& result) {
+  std::vector<std::vector<Lane>> lanes;
+  lanes.reserve(result.front.size());
+  for (const Plan& plan : result.front) lanes.push_back(plan.lanes);
+  return lanes;
+}
+
+TEST(Search, GivesTheSamePlansForTheSameSeedHoweverFarTheDeadline) {
+  for (const unsigned table_seed : {1U, 2U}) {
+    SCOPED_TRACE(table_seed);
+    const CostTable table = random_table(table_seed, 60);
+    // The budget ends every step of this search. The clock never does.
+    SearchOptions options{.seed = 1, .time_limit_s = 0.3};
+    const SearchResult first = search(table, options);
+    EXPECT_FALSE(first.was_cut_short);
+    EXPECT_TRUE(first.notes.empty());
+
+    options.deadline = Deadline::in_ms(1e9);
+    EXPECT_EQ(lanes_of(search(table, options)), lanes_of(first));
+    options.seed = 2;
+    EXPECT_NE(lanes_of(search(table, options)), lanes_of(first));
+  }
+}
+
+/// Operators without edges on three processors, with times that are hard to share out evenly.
+CostTable independent_operators(int count) {
+  CostTable table = random_table(4, count);
+  table.dag = Dag(count, {});
+  for (int op = 0; op < count; ++op) std::ranges::fill(table.ms[op], std::sqrt(20.0 + 7 * op));
+  return table;
+}
+
+TEST(Search, TheBudgetStopsTheSolverAtTheSamePointEveryTime) {
+  const CostTable table = independent_operators(14);
+  const SearchOptions options{
+      .mode = Mode::kParaOnly, .mapper = Mapper::kFine, .time_limit_s = 0.5};
+  const SearchResult first = search(table, options);
+  const SearchResult second = search(table, options);
+  EXPECT_FALSE(first.was_cut_short);
+  EXPECT_EQ(first.solves.at(0).status, "Iteration limit reached");
+  EXPECT_EQ(first.solves.at(0).bound_ms, second.solves.at(0).bound_ms);
+  EXPECT_EQ(lanes_of(first), lanes_of(second));
+}
+
+TEST(Search, SaysSoWhenTheClockOrAnInterruptCutsItShort) {
+  const CostTable table = random_table(1, 30);
+  const SearchResult late = search(table, {.deadline = Deadline::in_ms(0), .time_limit_s = 1000});
+  EXPECT_TRUE(late.was_cut_short);
+  EXPECT_FALSE(late.front.empty());
+  EXPECT_TRUE(late.notes.at(0).starts_with("the time limit cut the search short"));
+
+  request_interrupt();
+  const SearchResult interrupted = search(table, {.time_limit_s = 1000});
+  withdraw_interrupt();
+  EXPECT_TRUE(interrupted.was_cut_short);
+  EXPECT_FALSE(interrupted.front.empty());
+  EXPECT_TRUE(interrupted.notes.at(0).starts_with("an interrupt cut the search short"));
+}
+
+TEST(SearchContext, AShareStopsAtItsPartOfTheWorkAndLeavesTheRest) {
+  SearchSettings settings;
+  settings.prices_ns.simulated_job = 1e6;
+  const SearchContext whole(settings, /*seed=*/0, /*work_ms=*/100, Deadline());
+  const SearchContext quarter = whole.share(0.25);
+
+  quarter.charge(&WorkPrices::simulated_job, 24);
+  EXPECT_FALSE(quarter.should_stop());
+  quarter.charge(&WorkPrices::simulated_job, 1);
+  EXPECT_TRUE(quarter.should_stop());
+  EXPECT_EQ(whole.work_left_ms(), 75);
+  EXPECT_EQ(whole.at_most(1000).work_left_ms(), 75);
+  EXPECT_FALSE(whole.was_cut_short());
+}
+
+/// Three operators in a row, which all divide by rows. The GPU is best only at the middle one.
+CostTable cpus_and_gpu() {
+  return table_from(R"(
+    "processors": [{"name": "cpu0", "copy_ms_per_mb": 0.25}, {"name": "cpu1", "copy_ms_per_mb": 0.25},
+                   {"name": "gpu", "engine": "other", "copy_ms_per_mb": 0.5}],
+    "operators": [
+      {"name": "first", "ms": {"cpu0": 20, "cpu1": 20, "gpu": 30},
+       "divides": [{"by": "rows", "axis": 2, "size": 10}]},
+      {"name": "middle", "ms": {"cpu0": 40, "cpu1": 40, "gpu": 5},
+       "divides": [{"by": "rows", "axis": 2, "size": 10}]},
+      {"name": "last", "ms": {"cpu0": 20, "cpu1": 20, "gpu": 30},
+       "divides": [{"by": "rows", "axis": 2, "size": 10}]}],
+    "edges": [{"from": "first", "to": "middle", "bytes": 1000000},
+              {"from": "middle", "to": "last", "bytes": 1000000}])");
+}
+
+TEST(Search, SplitsOperatorsAmongTheCpusWhileAnotherTaskRunsOnTheGpu) {
+  const CostTable table = cpus_and_gpu();
+  const Plan quickest = search(table, {.time_limit_s = 1}).front.front();
+  // Half of the first, its join for the GPU, the middle one, and half of the last.
+  EXPECT_NEAR(quickest.predicted.latency_ms, 10 + 0.5 + 5 + 10, 1e-9);
+
+  const Lane& lane = quickest.lanes.at(0);
+  ASSERT_EQ(lane.splits.size(), 2);
+  for (const Task& task : lane.tasks) {
+    const bool is_on_gpu = table.processors[task.processor].name == "gpu";
+    for (const int op : task.operators) {
+      const bool is_part = op >= table.operator_count();
+      EXPECT_NE(is_part, is_on_gpu);
+    }
+  }
+}
+
+TEST(Search, GivesPartsToTheProcessorsThatTakeThemWhateverTheirEngine) {
+  const auto latency_ms = [](const std::vector<bool>& takes_parts) {
+    CostTable table = cpus_and_gpu();
+    for (int p = 0; p < 3; ++p) table.processors[p].takes_parts = takes_parts[p];
+    return search(table, {.time_limit_s = 1}).front.front().predicted.latency_ms;
+  };
+  EXPECT_EQ(latency_ms({true, false, false}), 20 + 5 + 20);
+  EXPECT_LT(latency_ms({true, true, true}), latency_ms({true, true, false}));
+}
+
+/// The best latency, frame rate and energy on the front.
+Prediction best_figures(const CostTable& table, const SearchOptions& options) {
+  const std::vector<Prediction> front = predictions_of(search(table, options).front);
+  const FrontEnds ends = front_ends(front);
+  Prediction best{.latency_ms = front[ends.latency].latency_ms, .fps = front[ends.throughput].fps};
+  if (ends.energy != kNone) best.energy_mj = front[ends.energy].energy_mj;
+  return best;
+}
+
+SearchOptions without(bool SearchSwitches::* technique, SearchOptions options) {
+  options.settings.use.*technique = false;
+  return options;
+}
+
+TEST(Switches, BranchesSplitsAnnealingAndTheIlpEachLowerTheLatency) {
+  const auto expect_gain = [](bool SearchSwitches::* technique, const CostTable& table,
+                              const SearchOptions& options) {
+    EXPECT_LT(best_figures(table, options).latency_ms,
+              best_figures(table, without(technique, options)).latency_ms);
+  };
+  const SearchOptions one_stage{.mode = Mode::kParaOnly, .time_limit_s = 1};
+  expect_gain(&SearchSwitches::branches, stem_and_branches(), one_stage);
+  expect_gain(&SearchSwitches::splits, cpus_and_gpu(), {.time_limit_s = 1});
+  expect_gain(&SearchSwitches::annealing, random_table(1, 30),
+              without(&SearchSwitches::ilp, one_stage));
+
+  // The best of these needs two operators to change places with one, which no baseline tries.
+  const CostTable uneven = table_from(R"("processors": [{"name": "a"}, {"name": "b"}],
+    "operators": [{"name": "1", "ms": {"a": 8, "b": 8}}, {"name": "2", "ms": {"a": 7, "b": 7}},
+                  {"name": "3", "ms": {"a": 4, "b": 4}}, {"name": "4", "ms": {"a": 4, "b": 4}},
+                  {"name": "5", "ms": {"a": 4, "b": 4}}, {"name": "6", "ms": {"a": 3, "b": 3}}])");
+  expect_gain(&SearchSwitches::ilp, uneven,
+              without(&SearchSwitches::annealing, {.mode = Mode::kParaOnly}));
+}
+
+TEST(Switches, ReplicasSharedUnitsAndRefinementEachRaiseTheFrameRate) {
+  const auto expect_gain = [](bool SearchSwitches::* technique, const CostTable& table,
+                              const SearchOptions& options) {
+    EXPECT_GT(best_figures(table, options).fps,
+              best_figures(table, without(technique, options)).fps);
+  };
+  const CostTable one_operator = table_from(R"("processors": [{"name": "a"}, {"name": "b"}],
+    "operators": [{"name": "x", "ms": {"a": 4, "b": 4}}])");
+  expect_gain(&SearchSwitches::replicas, one_operator, {.time_limit_s = 1});
+
+  const CostTable there_and_back = table_from(R"("processors": [{"name": "a"}, {"name": "b"}],
+    "operators": [{"name": "x", "ms": {"a": 1}}, {"name": "y", "ms": {"b": 2}}, {"name": "z", "ms": {"a": 1}}],
+    "edges": [{"from": "x", "to": "y", "bytes": 0}, {"from": "y", "to": "z", "bytes": 0}])");
+  expect_gain(&SearchSwitches::shared_units, there_and_back, {.time_limit_s = 1});
+
+  expect_gain(&SearchSwitches::refinement, random_table(4, 40),
+              {.mode = Mode::kHybridThroughput, .time_limit_s = 0.5});
+}
+
+TEST(Switches, EnergyFindsAPlanThatNoSearchForSpeedDoes) {
+  // Each operator is frugal on the processor that is slow for it.
+  const CostTable table = table_from(R"("idle_w": 0.1, "processors": [{"name": "a"}, {"name": "b"}],
+    "operators": [{"name": "x", "ms": {"a": 1, "b": 2}, "mj": {"a": 10, "b": 1}},
+                  {"name": "y", "ms": {"a": 2, "b": 1}, "mj": {"a": 1, "b": 10}},
+                  {"name": "z", "ms": {"a": 1, "b": 2}, "mj": {"a": 10, "b": 1}}],
+    "edges": [{"from": "x", "to": "y", "bytes": 0}, {"from": "y", "to": "z", "bytes": 0}])");
+  const SearchOptions options{.time_limit_s = 1};
+  EXPECT_NEAR(best_figures(table, options).energy_mj.value(), 3 + 0.1 * 4, 1e-9);
+  EXPECT_GT(best_figures(table, without(&SearchSwitches::energy, options)).energy_mj.value(), 10);
+}
+
+TEST(Switches, RepeatedModulesCopiesAGoodPlacement) {
+  // Two equal modules, each of two branches and a join. Only the first starts with both processors.
+  CostTable table(PlanScope(std::vector<std::string>(6),
+                            Dag(6, {{0, 2}, {1, 2}, {2, 3}, {2, 4}, {3, 5}, {4, 5}}),
+                            {{"a", "", {"a"}}, {"b", "", {"b"}}}));
+  for (int op = 0; op < 6; ++op) std::ranges::fill(table.ms[op], 1);
+
+  const auto polished_ms = [&](bool repeated_modules) {
+    SearchSettings settings;
+    settings.use.repeated_modules = repeated_modules;
+    // The annealer sees too little at a time, and makes no moves, so it cannot find it by itself.
+    settings.annealing.longest_segment = 3;
+    settings.annealing.moves_per_cubed_size = 0;
+    Schedule schedule = task_for_each(indices(6), {0, 1, 0, 0, 0, 0});
+    polish(table, schedule, 0, SearchContext(settings, /*seed=*/0, kInfinity, Deadline()));
+    return cost_ms(table, schedule);
+  };
+  EXPECT_EQ(polished_ms(true), 4);
+  EXPECT_EQ(polished_ms(false), 5);
 }
 
 TEST(Front, ThinningKeepsTheEnds) {

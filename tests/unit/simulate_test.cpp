@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "formats/validate.h"
+#include "schedule/cost_model.h"
 #include "schedule/dispatcher.h"
 #include "tables.h"
 
@@ -45,6 +46,82 @@ TEST(Simulate, AUnitFillsItsGapOnlyIfItServesTwoStages) {
   EXPECT_DOUBLE_EQ(predict(table, {{{3, {{0, {0}, 0}, {1, {1}, 0}, {0, {2}, 1}}}}}).fps, 500);
 }
 
+TEST(Simulate, ARoundTripDelaysOnlyAnEdgeBetweenTwoTasksOfOneProcessor) {
+  const CostTable table = table_from(R"(
+    "processors": [{"name": "gpu", "round_trip_ms_per_mb": 0.5}, {"name": "cpu"}],
+    "operators": [{"name": "x", "ms": {"gpu": 1}}, {"name": "y", "ms": {"gpu": 2, "cpu": 2}}],
+    "edges": [{"from": "x", "to": "y", "bytes": 3000000}])");
+  EXPECT_DOUBLE_EQ(predict(table, {{{1, {{0, {0, 1}, 0}}}}}).latency_ms, 3);
+  EXPECT_DOUBLE_EQ(predict(table, {{{1, {{0, {0}, 0}, {1, {1}, 0}}}}}).latency_ms, 3);
+  EXPECT_DOUBLE_EQ(predict(table, {{{1, {{0, {0}, 0}, {0, {1}, 0}}}}}).latency_ms, 4.5);
+
+  // It occupies no unit, so other frames can use the GPU meanwhile.
+  EXPECT_NEAR(predict(table, {{{3, {{0, {0}, 0}, {0, {1}, 1}}}}}).fps, 1000.0 / 3, 1e-6);
+}
+
+TEST(Simulate, EachTaskPaysForAJoinUnlessItWaitsForOneOfItsEngineThatMadeIt) {
+  // x is split in two and read whole by y and z. Its join costs 1 ms on a and 4 ms on gpu.
+  const auto latency_ms = [](bool z_reads_y, const std::vector<Task>& readers) {
+    const std::string last_edge = z_reads_y ? R"(, {"from": "y", "to": "z", "bytes": 0})" : "";
+    const CostTable table = table_from(R"(
+      "processors": [{"name": "a", "copy_ms_per_mb": 1},
+                     {"name": "gpu", "engine": "other", "copy_ms_per_mb": 4}],
+      "operators": [
+        {"name": "x", "ms": {"a": 100}, "divides": [{"axis": 0, "size": 2}]},
+        {"name": "y", "ms": {"a": 20, "gpu": 20}}, {"name": "z", "ms": {"a": 30, "gpu": 30}}],
+      "edges": [{"from": "x", "to": "y", "bytes": 1000000},
+                {"from": "x", "to": "z", "bytes": 1000000})" +
+                                       last_edge + "]");
+    Lane lane{1, {{0, {3, 4}, 0}}, {{0, 0, {{"x#0", {0, 1}}, {"x#1", {1, 2}}}}}};
+    lane.tasks.insert(lane.tasks.end(), readers.begin(), readers.end());
+    return predict(table, {{lane}}).latency_ms;
+  };
+  const Task y_on_a{0, {1}};
+  const Task z_on_a{0, {2}};
+  const Task y_on_gpu{1, {1}};
+  const Task z_on_gpu{1, {2}};
+  EXPECT_DOUBLE_EQ(latency_ms(false, {{0, {1, 2}}}), 150 + 1) << "once within a task";
+  EXPECT_DOUBLE_EQ(latency_ms(false, {y_on_a, z_on_a}), 150 + 1 + 1) << "z does not depend on y";
+  EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_a, z_on_a}), 150 + 1) << "z takes y's copy";
+  EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_a, z_on_gpu}), 150 + 1 + 4) << "another engine";
+  EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_gpu, z_on_gpu}), 150 + 4) << "at the reader's rate";
+}
+
+TEST(CostTableFile, WritesRoundTripsAndTakesPartsOnlyWhereTheyDifferFromTheDefault) {
+  const CostTable table = table_from(R"("processors": [
+      {"name": "cpu"}, {"name": "named", "engine": "onnxruntime"},
+      {"name": "engine", "engine": "other"}, {"name": "device", "device": "npu"},
+      {"name": "willing", "engine": "other", "takes_parts": true, "round_trip_ms_per_mb": 0.25},
+      {"name": "unwilling", "takes_parts": false}],
+    "operators": [{"name": "x", "ms": {"cpu": 1}}])");
+  const std::string text = cost_table_text(table);
+  const CostTable reread = read_cost_table(JsonValue::parse(text, "test"));
+
+  const std::vector<bool> expected = {true, true, false, false, true, false};
+  for (int p = 0; p < isize(expected); ++p) {
+    EXPECT_EQ(table.processors[p].takes_parts, expected[p]) << p;
+    EXPECT_EQ(reread.processors[p].takes_parts, expected[p]) << p;
+    EXPECT_EQ(reread.processors[p].round_trip_ms_per_mb, p == 4 ? 0.25 : 0) << p;
+  }
+
+  const JsonValue document = JsonValue::parse(text, "test");
+  const std::vector<JsonValue> written = document["processors"].items();
+  for (int p = 0; p < isize(written); ++p) {
+    EXPECT_EQ(written[p].find("takes_parts").has_value(), p >= 4) << p;
+    EXPECT_EQ(written[p].find("round_trip_ms_per_mb").has_value(), p == 4) << p;
+  }
+}
+
+TEST(CostTableFile, RefusesABadRoundTripOrTakesParts) {
+  for (const std::string field : {R"("round_trip_ms_per_mb": -1)", R"("takes_parts": "yes")"}) {
+    EXPECT_THROW(table_from(R"("operators": [{"name": "x", "ms": {"a": 1}}],
+                               "processors": [{"name": "a", )" +
+                            field + "}]"),
+                 InputError)
+        << field;
+  }
+}
+
 TEST(Dispatcher, AWaitingTeamHoldsItsFreeUnits) {
   const PlanScope scope({"x", "y", "z"}, Dag(3, {}),
                         {{"a", "", {"a"}}, {"team", "", {"a", "b"}}, {"b", "", {"b"}}});
@@ -65,11 +142,11 @@ TEST(Links, FewerStarsWinAndThenTheFirstListed) {
               {"from": "a", "to": "*", "fixed_ms": 3}, {"from": "c", "to": "b", "fixed_ms": 4},
               {"from": "c", "to": "b", "fixed_ms": 5}],
     "operators": [{"name": "x", "ms": {"a": 1}}])");
-  EXPECT_EQ(table.delay_ms(0, 1, 0), 2);
-  EXPECT_EQ(table.delay_ms(0, 2, 0), 3);
-  EXPECT_EQ(table.delay_ms(2, 1, 0), 4);
-  EXPECT_EQ(table.delay_ms(1, 0, 0), 1);
-  EXPECT_EQ(table.delay_ms(0, 0, 0), 0);
+  EXPECT_EQ(transfer_ms(table, 0, 1, 0), 2);
+  EXPECT_EQ(transfer_ms(table, 0, 2, 0), 3);
+  EXPECT_EQ(transfer_ms(table, 2, 1, 0), 4);
+  EXPECT_EQ(transfer_ms(table, 1, 0, 0), 1);
+  EXPECT_EQ(transfer_ms(table, 0, 0, 0), 0);
 }
 
 TEST(Validate, NamesEachBrokenRule) {

@@ -20,8 +20,9 @@ inline Dag random_dag(std::mt19937& random, int size, int percent_of_pairs) {
   std::vector<Edge> edges;
   for (int to = 0; to < size; ++to) {
     for (int from = std::max(0, to - 8); from < to; ++from) {
-      if (below(random, 100) < percent_of_pairs)
+      if (below(random, 100) < percent_of_pairs) {
         edges.push_back({from, to, 1e6 * below(random, 6)});
+      }
     }
   }
   return {size, edges};
@@ -49,6 +50,14 @@ inline CostTable random_table(unsigned seed, int size) {
       if (p != q) table.links[p][q] = {1.0 * below(random, 2), 1.0 * below(random, 2), 0.5};
     }
   }
+  return table;
+}
+
+/// The table with a round trip on its first processor, and at random on the others.
+inline CostTable with_round_trips(CostTable table, unsigned seed) {
+  std::mt19937 random(seed);
+  for (Processor& processor : table.processors) processor.round_trip_ms_per_mb = below(random, 3);
+  table.processors.front().round_trip_ms_per_mb += 1;
   return table;
 }
 

@@ -1,314 +1,265 @@
-// A state is an order of the operators and a processor for each. Tasks are implied: an operator
-// joins the task before it on its processor if that ends it no later, unless another processor is
-// waiting for that task's results.
 #include "planner/mappers/anneal.h"
 
+#include <cmath>
+#include <random>
 #include <utility>
+
+#include "planner/mappers/evaluator.h"
 #include "planner/mappers/heuristics.h"
 
 namespace parapipe {
 namespace {
 
-/// The last temperature, as a fraction of a typical operator's time.
-constexpr double kCold = 0.008;
-
-struct State {
-  std::vector<int> order;
-  std::vector<int> processor_of;
-};
-
-State state_of(const Schedule& schedule, int operator_count) {
-  State state{{}, std::vector<int>(operator_count)};
-  for (const Task& task : schedule) {
-    for (const int op : task.operators) {
-      state.order.push_back(op);
-      state.processor_of[op] = task.processor;
-    }
-  }
-  return state;
-}
-
-struct Cost {
-  double ms = kInfinity;
-  /// With the term for compactness.
-  double guided_ms = kInfinity;
-
-  bool operator<(const Cost& other) const {
-    return ms < other.ms * (1 - 1e-12) || (ms <= other.ms && guided_ms < other.guided_ms);
-  }
-};
-
-class Evaluator {
- public:
-  Evaluator(const Window& window, const Annealing& settings)
-      : window_(window),
-        table_(window.table),
-        ms_per_mj_(settings.ms_per_mj),
-        compactness_(settings.compactness),
-        task_of_(table_.operator_count()),
-        tasks_(table_.operator_count()),
-        last_on_unit_(table_.unit_count()) {}
-
-  Cost operator()(const State& state) {
-    free_ms_ = window_.unit_release_ms;
-    std::ranges::fill(last_on_unit_, kNone);
-    task_count_ = 0;
-    double latency_ms = 0;
-    double total_ms = 0;
-    for (const int op : state.order) {
-      const double end_ms = place(op, state);
-      latency_ms = std::max(latency_ms, end_ms + window_.tail_ms[op][state.processor_of[op]]);
-      total_ms += end_ms;
-    }
-    for (int unit = 0; unit < table_.unit_count(); ++unit) {
-      latency_ms = std::max(latency_ms, free_ms_[unit] + window_.unit_tail_ms[unit]);
-    }
-    for (int op = 0; op < table_.operator_count() && ms_per_mj_ > 0; ++op) {
-      latency_ms += ms_per_mj_ * table_.mj[op][state.processor_of[op]];
-    }
-    return {latency_ms, latency_ms + compactness_ * total_ms / table_.operator_count()};
-  }
-
-  Schedule schedule_of(const State& state) {
-    (*this)(state);
-    // A task's place is that of its last operator, which comes after all that the task reads.
-    std::vector<Task> open(task_count_);
-    Schedule schedule;
-    for (const int op : state.order) {
-      Task& task = open[task_of_[op]];
-      task.processor = state.processor_of[op];
-      task.operators.push_back(op);
-      if (op == tasks_[task_of_[op]].last) schedule.push_back(std::move(task));
-    }
-    return schedule;
-  }
-
- private:
-  struct Running {
-    double start_ms;
-    double end_ms;
-    int processor;
-    int last;
-    bool closed;
-  };
-
-  double place(int op, const State& state) {
-    const int p = state.processor_of[op];
-    const double task_ms = table_.processors[p].task_ms;
-    const std::vector<int>& units = table_.units[p];
-    int task = last_on_unit_[units.front()];
-    double start_ms = 0;
-    for (const int unit : units) {
-      start_ms = std::max(start_ms, free_ms_[unit]);
-      if (last_on_unit_[unit] != task) task = kNone;
-    }
-    double arrival_ms = window_.release_ms[op][p];  // inputs made here are there once it is free
-    for (const Arc& arc : table_.dag.predecessors(op)) {
-      const Running& source = tasks_[task_of_[arc.node]];
-      if (source.processor == p) continue;
-      arrival_ms =
-          std::max(arrival_ms, source.end_ms + table_.delay_ms(source.processor, p, arc.bytes));
-    }
-    start_ms = std::max(start_ms, arrival_ms);
-    Running placed{start_ms, start_ms + task_ms + table_.ms[op][p], p, op, false};
-    bool joins =
-        task_ms > 0 && task != kNone && tasks_[task].processor == p && !tasks_[task].closed;
-    if (joins) {
-      const double late_ms = std::max(0.0, arrival_ms - tasks_[task].start_ms);
-      const double end_ms = tasks_[task].end_ms + late_ms + table_.ms[op][p];
-      joins = end_ms <= placed.end_ms;
-      if (joins) placed = {tasks_[task].start_ms + late_ms, end_ms, p, op, false};
-    }
-    if (!joins) task = task_count_++;
-    if (task_ms > 0) {
-      const auto is_elsewhere = [&](const Arc& arc) { return state.processor_of[arc.node] != p; };
-      placed.closed =
-          window_.read_later[op] || std::ranges::any_of(table_.dag.successors(op), is_elsewhere);
-    }
-    tasks_[task_of_[op] = task] = placed;
-    for (const int unit : units) {
-      free_ms_[unit] = placed.end_ms;
-      last_on_unit_[unit] = task;
-    }
-    return placed.end_ms;
-  }
-
-  const Window& window_;
-  const CostTable& table_;
-  double ms_per_mj_;
-  double compactness_;
-  std::vector<int> task_of_;
-  std::vector<Running> tasks_;
-  int task_count_ = 0;
-  std::vector<int> last_on_unit_;
-  std::vector<double> free_ms_;
-};
-
-/// Makes random changes that keep a state valid.
+/// Makes random changes that keep a placement valid.
+///
+/// Giving one operator another processor seldom helps by itself, since it adds two transfers and
+/// upsets the balance. So there are also moves that take a whole chain, and moves that give work
+/// back in exchange.
 class Mover {
  public:
-  Mover(const CostTable& table, std::mt19937& random) : table_(table), random_(random) {}
+  Mover(const CostTable& table, std::mt19937& random)
+      : table_(table), random_(random), is_carried_(table.operator_count(), 0) {}
 
-  void change(State& state) {
+  void change(Placement& placement) {
     const int op = below(table_.operator_count());
-    switch (below(10)) {
-      case 0:
-      case 1:
-        return assign(state, op, pick_processor(state, op));
-      case 2:
-      case 3:
-        return shift(state, op);
-      case 4:
-      case 5:
-        assign(state, op, pick_processor(state, op));
-        return shift(state, op);
-      case 6:
-        return assign_chain(state, op);
-      case 7:
-      case 8:
-        return exchange(state, op, below(table_.operator_count()));
-      default:
-        return exchange_from(state, op);
+    const int kind = below(10);
+    if (kind < 2) {
+      assign(placement, op, pick_processor(placement, op));
+    } else if (kind < 4) {
+      shift(placement, op);
+    } else if (kind < 6) {
+      assign(placement, op, pick_processor(placement, op));
+      shift(placement, op);
+    } else if (kind < 7) {
+      assign_chain(placement, op);
+    } else if (kind < 9) {
+      exchange(placement, op, below(table_.operator_count()));
+    } else {
+      exchange_from(placement, op);
     }
   }
 
  private:
-  int below(size_t count) { return static_cast<int>((random_() * uint64_t{count}) >> 32); }
+  int below(size_t count) { return random_below(random_, count); }
+  bool one_in(int count) { return below(count) == 0; }
 
-  void assign(State& state, int op, int processor) const {
-    if (table_.can_run(op, processor)) state.processor_of[op] = processor;
+  /// Does nothing if the processor cannot run the operator.
+  void assign(Placement& placement, int op, int processor) const {
+    if (table_.can_run(op, processor)) placement.processor_of[op] = processor;
   }
 
-  /// Often a neighbour's, which saves a transfer.
-  int pick_processor(const State& state, int op) {
-    const auto arcs = below(2) == 0 ? table_.dag.predecessors(op) : table_.dag.successors(op);
-    if (!arcs.empty() && below(2) == 0) {
-      const int neighbours = state.processor_of[arcs[below(arcs.size())].node];
-      if (neighbours != state.processor_of[op]) return neighbours;
+  /// Another processor for the operator. It is often a neighbour's, which saves a transfer.
+  int pick_processor(const Placement& placement, int op) {
+    const int own = placement.processor_of[op];
+    const auto arcs = one_in(2) ? table_.dag.predecessors(op) : table_.dag.successors(op);
+    if (!arcs.empty() && one_in(2)) {
+      const int neighbours = placement.processor_of[arcs[below(arcs.size())].node];
+      if (neighbours != own) return neighbours;
     }
-    const int count = table_.processor_count();
-    return (state.processor_of[op] + 1 + below(count - 1)) % count;
+    const int any_other = below(table_.processor_count() - 1);
+    return any_other < own ? any_other : any_other + 1;
   }
 
-  /// Moves the operator towards a position, pushing along whatever must stay beyond it.
-  void move_to(State& state, int op, int target) {
-    const int from = index_of(state.order, op);
+  /// Moves the operator at position `from` of the order towards position `target`. On its way it
+  /// cannot pass an operator that it depends on or that depends on it, so it pushes those along.
+  void move(Placement& placement, int from, int target) {
+    std::vector<int>& order = placement.order;
     const int step = target > from ? 1 : -1;
-    carried_.assign(1, op);
+    const auto carry = [&](int op) {
+      carried_.push_back(op);
+      is_carried_[op] = 1;
+    };
+    const auto is_carried = [&](const Arc& arc) { return is_carried_[arc.node] != 0; };
+
+    // The operators that are passed close up behind the carried ones.
+    carried_.clear();
+    carry(order[from]);
     int write = from;
     for (int read = from; read != target;) {
-      const int other = state.order[read += step];
+      read += step;
+      const int other = order[read];
       const auto ties = step > 0 ? table_.dag.predecessors(other) : table_.dag.successors(other);
-      if (std::ranges::any_of(ties, [&](const Arc& arc) { return contains(carried_, arc.node); })) {
-        carried_.push_back(other);
+      if (std::ranges::any_of(ties, is_carried)) {
+        carry(other);
       } else {
-        state.order[std::exchange(write, write + step)] = other;
+        order[write] = other;
+        write += step;
       }
     }
-    for (const int moved : carried_) state.order[std::exchange(write, write + step)] = moved;
-  }
 
-  void shift(State& state, int op) {
-    const int size = isize(state.order);
-    const int reach = below(2) == 0 ? size : 4;
-    move_to(state, op,
-            std::clamp(index_of(state.order, op) + below(2 * reach + 1) - reach, 0, size - 1));
-  }
-
-  /// The operator, with a run of those before or after it that share its processor.
-  void assign_chain(State& state, int op) {
-    const int from = state.processor_of[op];
-    const int to = pick_processor(state, op);
-    const bool forwards = below(2) == 0;
-    while (true) {
-      assign(state, op, to);
-      const auto arcs = forwards ? table_.dag.successors(op) : table_.dag.predecessors(op);
-      if (arcs.empty() || below(6) == 0) return;
-      op = arcs[below(arcs.size())].node;
-      if (state.processor_of[op] != from) return;
+    for (const int op : carried_) {
+      order[write] = op;
+      write += step;
+      is_carried_[op] = 0;
     }
   }
 
-  void exchange(State& state, int a, int b) {
-    const int processor_of_a = state.processor_of[a];
-    assign(state, a, state.processor_of[b]);
-    assign(state, b, processor_of_a);
-    if (below(4) == 0) return;
-    const int position_of_a = index_of(state.order, a);
-    move_to(state, a, index_of(state.order, b));
-    move_to(state, b, position_of_a);
+  /// Moves the operator in the order, either a few places or anywhere.
+  void shift(Placement& placement, int op) {
+    constexpr int kFewPlaces = 4;
+    const int size = isize(placement.order);
+    const int reach = one_in(2) ? size : kFewPlaces;
+    const int from = index_of(placement.order, op);
+    move(placement, from, std::clamp(from - reach + below(2 * reach + 1), 0, size - 1));
+  }
+
+  /// Reassigns the operator, with a path of those before or after it that share its processor.
+  void assign_chain(Placement& placement, int op) {
+    constexpr int kMeanLength = 6;
+    const int from = placement.processor_of[op];
+    const int to = pick_processor(placement, op);
+    const bool forwards = one_in(2);
+    while (true) {
+      assign(placement, op, to);
+      const auto arcs = forwards ? table_.dag.successors(op) : table_.dag.predecessors(op);
+      if (arcs.empty() || one_in(kMeanLength)) return;
+      op = arcs[below(arcs.size())].node;
+      if (placement.processor_of[op] != from) return;
+    }
+  }
+
+  /// Two operators trade their processors, and usually their places in the order too.
+  void exchange(Placement& placement, int a, int b) {
+    const int processor_of_a = placement.processor_of[a];
+    assign(placement, a, placement.processor_of[b]);
+    assign(placement, b, processor_of_a);
+    if (one_in(4)) return;
+
+    const int position_of_a = index_of(placement.order, a);
+    move(placement, position_of_a, index_of(placement.order, b));
+    move(placement, index_of(placement.order, b), position_of_a);
   }
 
   /// Two processors trade all that they do from this operator on.
-  void exchange_from(State& state, int op) {
-    const int a = state.processor_of[op];
-    const int b = pick_processor(state, op);
-    for (int i = index_of(state.order, op); i < isize(state.order); ++i) {
-      const int p = state.processor_of[state.order[i]];
-      if (p == a || p == b) assign(state, state.order[i], a + b - p);
+  void exchange_from(Placement& placement, int op) {
+    const int a = placement.processor_of[op];
+    const int b = pick_processor(placement, op);
+    for (int i = index_of(placement.order, op); i < isize(placement.order); ++i) {
+      const int later = placement.order[i];
+      const int p = placement.processor_of[later];
+      if (p == a || p == b) assign(placement, later, p == a ? b : a);
     }
   }
 
   const CostTable& table_;
   std::mt19937& random_;
+  /// For move(), as a list and as a flag for each operator.
   std::vector<int> carried_;
+  std::vector<int> is_carried_;
 };
 
 /// The current schedule, and others that small moves would not reach from it: everything on one
 /// processor, and branches on single units where a team has the whole window now.
-std::vector<State> starting_states(const Window& window) {
+std::vector<Placement> starting_placements(const Window& window) {
   const CostTable& table = window.table;
-  const std::vector<int> operators = indices(table.operator_count());
-  std::vector<State> states = {state_of(window.current, isize(operators))};
+  const int size = table.operator_count();
+  std::vector<Placement> placements = {placement_of(window.current, size)};
   for (int p = 0; p < table.processor_count(); ++p) {
-    if (table.can_run_all({p}))
-      states.push_back({operators, std::vector<int>(operators.size(), p)});
+    if (table.can_run_all({p})) placements.push_back({indices(size), std::vector<int>(size, p)});
   }
-  if (const auto schedule = heft_without_teams(table))
-    states.push_back(state_of(*schedule, isize(operators)));
-  return states;
+  if (const auto schedule = heft_without_teams(table)) {
+    placements.push_back(placement_of(*schedule, size));
+  }
+  return placements;
 }
 
-double typical_ms(const CostTable& table) {
+double typical_operator_ms(const CostTable& table) {
   double total_ms = 0;
-  for (int op = 0; op < table.operator_count(); ++op) total_ms += std::ranges::min(table.ms[op]);
+  for (int op = 0; op < table.operator_count(); ++op) total_ms += least_operator_ms(table, op);
   return total_ms / table.operator_count();
 }
 
+class Annealer {
+ public:
+  Annealer(const Window& window, const AnnealingRun& run, const SearchContext& context)
+      : run_(run),
+        context_(context),
+        typical_ms_(typical_operator_ms(window.table)),
+        evaluator_(window, run.ms_per_mj),
+        mover_(window.table, context.random()) {
+    for (const Placement& start : starting_placements(window)) {
+      keep_if_best(start, evaluator_.evaluate(start));
+    }
+    current_ = best_;
+    current_cost_ = evaluator_.evaluate(current_);
+  }
+
+  Schedule run() {
+    // Moves are made in batches, because reading the clock takes as long as a move.
+    constexpr int64_t kBatch = 256;
+    const double coldest = context_.settings().annealing.coldest;
+    const double cooling = std::pow(coldest / run_.heat, 1.0 / static_cast<double>(run_.moves));
+    double temperature_ms = run_.heat * typical_ms_;
+
+    for (int64_t done = 0; done < run_.moves && !context_.should_stop(); done += kBatch) {
+      const int64_t batch = std::min(kBatch, run_.moves - done);
+      for (int64_t i = 0; i < batch; ++i) {
+        try_a_move(temperature_ms);
+        temperature_ms *= cooling;
+      }
+
+      context_.charge(&WorkPrices::annealing_move, batch);
+      context_.charge(&WorkPrices::annealing_move_per_operator, batch * isize(current_.order));
+      context_.charge(&WorkPrices::annealing_timed_operator, evaluator_.take_timed_count());
+    }
+    return evaluator_.schedule_of(best_);
+  }
+
+ private:
+  /// The cost that decides which moves are accepted.
+  double guiding_ms(const PlacementCost& cost) const {
+    return cost.ms + run_.compactness * cost.mean_end_ms;
+  }
+
+  void keep_if_best(const Placement& placement, const PlacementCost& cost) {
+    const bool is_quicker = cost.ms < best_cost_.ms * (1 - 1e-12);
+    const bool wins_a_tie = cost.ms <= best_cost_.ms && guiding_ms(cost) < guiding_ms(best_cost_);
+    if (!is_quicker && !wins_a_tie) return;
+    best_ = placement;
+    best_cost_ = cost;
+  }
+
+  void try_a_move(double temperature_ms) {
+    trial_ = current_;
+    mover_.change(trial_);
+    if (trial_ == current_) return;
+
+    // The allowance is drawn first, so that the evaluator can give up on a move that exceeds it.
+    // Compactness could make up for a little more, and we grant it what a gain of one typical
+    // operator in the mean end time would bring.
+    const double allowance_ms = random_allowance(context_.random(), temperature_ms);
+    const double rounding_ms = current_cost_.ms * 1e-12;
+    const double limit_ms =
+        current_cost_.ms + allowance_ms + run_.compactness * typical_ms_ + rounding_ms;
+    const std::optional<PlacementCost> cost =
+        evaluator_.evaluate_change(current_, trial_, limit_ms);
+    if (!cost) return;
+
+    keep_if_best(trial_, *cost);
+    if (guiding_ms(*cost) > guiding_ms(current_cost_) + allowance_ms) return;
+    evaluator_.accept();
+    std::swap(current_, trial_);
+    current_cost_ = *cost;
+  }
+
+  const AnnealingRun& run_;
+  const SearchContext& context_;
+  double typical_ms_;
+  Evaluator evaluator_;
+  Mover mover_;
+
+  Placement current_;
+  PlacementCost current_cost_;
+  Placement best_;
+  PlacementCost best_cost_;
+  /// A member only so that its memory is reused.
+  Placement trial_;
+};
+
 }  // namespace
 
-Schedule anneal(const Window& window, const Annealing& settings, std::mt19937& random) {
-  Evaluator evaluate(window, settings);
-  State best;
-  Cost least;
-  for (State& start : starting_states(window)) {
-    if (const Cost cost = evaluate(start); cost < least) {
-      least = cost;
-      best = std::move(start);
-    }
-  }
-  Mover mover(window.table, random);
-  State current = best;
-  State trial;
-  Cost cost = least;
-  double temperature = settings.heat * typical_ms(window.table);
-  const double cooling = std::pow(kCold / settings.heat, 1.0 / static_cast<double>(settings.moves));
-  for (long long move = 0; move < settings.moves; ++move, temperature *= cooling) {
-    if (move % 256 == 0 && settings.deadline.passed()) break;
-    mover.change(trial = current);
-    const Cost trial_cost = evaluate(trial);
-    if (trial_cost < least) {
-      least = trial_cost;
-      best = trial;
-    }
-    const double rise = trial_cost.guided_ms - cost.guided_ms;
-    if (rise <= 0 ||
-        (rise < 16 * temperature && random() < 0x1p32 * std::exp(-rise / temperature))) {
-      std::swap(current, trial);
-      cost = trial_cost;
-    }
-  }
-  return evaluate.schedule_of(best);
+Schedule anneal(const Window& window, const AnnealingRun& run, const SearchContext& context) {
+  return Annealer(window, run, context).run();
 }
 
 }  // namespace parapipe

@@ -1,7 +1,8 @@
+// Lower bounds, which tell the user how far a plan can be from the best.
 #pragma once
 
-#include "base/clock.h"
 #include "formats/cost_table.h"
+#include "planner/context.h"
 
 namespace parapipe {
 
@@ -11,7 +12,8 @@ struct Bounds {
   double period_ms = 0;
 };
 
-/// Both hold however early the deadline is; time only makes them tighter.
-Bounds lower_bounds(const CostTable& table, const Deadline& deadline, bool with_splits = false);
+/// Both bounds hold however small the budget is; more work only makes them tighter. With
+/// `with_splits` they also hold for plans that split operators, and that on the latency is weaker.
+Bounds lower_bounds(const CostTable& table, const SearchContext& context, bool with_splits = false);
 
 }  // namespace parapipe

@@ -8,7 +8,7 @@ std::vector<std::vector<int>> branches_of(const CostTable& table) {
   std::vector<std::vector<int>> branches;
   for (const Subgraph& subgraph : partition(table.dag)) {
     for (const Branch& branch : subgraph.branches) {
-      std::vector<int> able;  // the processors that can run the piece so far
+      std::vector<int> able;  // the processors that can run all of branches.back()
       for (const int op : branch) {
         const auto cannot = [&](int p) { return !table.can_run(op, p); };
         if (std::ranges::all_of(able, cannot)) {

@@ -1,3 +1,4 @@
+// Mapping whole branches in place of single operators, as the coarse ILP and DUET do.
 #pragma once
 
 #include <functional>
@@ -8,7 +9,7 @@
 namespace parapipe {
 
 /// Every branch of every subgraph, in dependency order. A branch that no one processor can run is
-/// cut into as few pieces as can be.
+/// cut as few times as possible.
 std::vector<std::vector<int>> branches_of(const CostTable& table);
 
 /// Has `map` schedule a table in which each branch is one operator.

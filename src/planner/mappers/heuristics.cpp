@@ -9,12 +9,14 @@ std::optional<Schedule> heft_without_teams(const CostTable& table) {
   std::vector<int> singles = indices(table.processor_count());
   const size_t teams = std::erase_if(singles, [&](int p) { return table.units[p].size() > 1; });
   if (teams == 0 || !table.can_run_all(singles)) return std::nullopt;
+
   const auto operators = singly(indices(table.operator_count()));
   return expand(heft(project(table, operators, singles)), operators, singles);
 }
 
 Schedule best_heuristic(const CostTable& table) {
   if (table.processor_count() == 1) return uncut_lane(table.dag, 0).tasks;
+
   std::vector<Schedule> schedules = {layer_switched(table), heft(table), cpop(table)};
   if (auto schedule = heft_without_teams(table)) schedules.push_back(std::move(*schedule));
   return cheapest(table, std::move(schedules));

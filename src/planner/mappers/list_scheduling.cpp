@@ -1,121 +1,143 @@
 #include "planner/mappers/list_scheduling.h"
 
 #include <ranges>
+#include <utility>
 
 #include "base/stats.h"
 
 namespace parapipe {
 namespace {
 
+/// Path lengths before any operator has a processor, with every cost taken at its mean.
 struct Ranks {
   explicit Ranks(const CostTable& table)
-      : mean_ms(table.operator_count()), up(mean_ms.size()), down(mean_ms.size()) {
-    const int count = table.processor_count();
-    for (int p = 0; p < count; ++p) {
-      for (int q = 0; q < count && count > 1; ++q) {
-        mean_link.fixed_ms += table.links[p][q].fixed_ms / (count * (count - 1));
-        mean_link.ms_per_mb += table.links[p][q].ms_per_mb / (count * (count - 1));
-      }
-    }
-    const std::vector<int> order = topological_order(table.dag);
-    for (const int op : order) {
+      : link(mean_link(table)),
+        mean_ms(table.operator_count()),
+        upward_ms(table.operator_count()),
+        downward_ms(table.operator_count()) {
+    for (int op = 0; op < table.operator_count(); ++op) {
       int able = 0;
-      for (int p = 0; p < count; ++p) {
+      for (int p = 0; p < table.processor_count(); ++p) {
         if (!table.can_run(op, p)) continue;
-        mean_ms[op] += table.ms[op][p] + table.processors[p].task_ms;
+        mean_ms[op] += lone_task_ms(table, op, p);
         ++able;
       }
       mean_ms[op] /= able;
+    }
+
+    const std::vector<int> order = topological_order(table.dag);
+    for (const int op : order) {
       for (const Arc& arc : table.dag.predecessors(op)) {
-        down[op] = std::max(down[op], down[arc.node] + mean_ms[arc.node] + delay_ms(arc));
+        const double arrival_ms = downward_ms[arc.node] + mean_ms[arc.node] + delay_ms(arc);
+        downward_ms[op] = std::max(downward_ms[op], arrival_ms);
       }
     }
     for (const int op : std::views::reverse(order)) {
       for (const Arc& arc : table.dag.successors(op)) {
-        up[op] = std::max(up[op], delay_ms(arc) + up[arc.node]);
+        upward_ms[op] = std::max(upward_ms[op], delay_ms(arc) + upward_ms[arc.node]);
       }
-      up[op] += mean_ms[op];
+      upward_ms[op] += mean_ms[op];
     }
   }
 
-  double delay_ms(const Arc& arc) const {
-    return mean_link.fixed_ms + mean_link.ms_per_mb * arc.bytes / kBytesPerMb;
-  }
+  double delay_ms(const Arc& arc) const { return transfer_ms(link, arc.bytes / kBytesPerMb); }
 
-  Link mean_link;
+  Link link;
+  /// By operator: its own time.
   std::vector<double> mean_ms;
-  std::vector<double> up;
-  std::vector<double> down;
+  /// By operator: the longest path from its start to the end of the graph.
+  std::vector<double> upward_ms;
+  /// By operator: the longest path from the start of the graph to its start.
+  std::vector<double> downward_ms;
 };
 
-/// When each unit is busy.
+/// When each unit is busy. Unlike UnitTimes, it can put a task into a gap between earlier ones.
 class Calendar {
  public:
   explicit Calendar(int units) : busy_(units) {}
 
-  /// The earliest start from `ready_ms` at which all the units are free for long enough.
-  double first_gap(const std::vector<int>& units, double ready_ms, double duration_ms) const {
-    for (double before_ms = -1; before_ms < ready_ms;) {
-      before_ms = ready_ms;
+  /// The earliest run from `ready_ms` on for which all the units are free.
+  Interval first_gap(const std::vector<int>& units, double ready_ms, double duration_ms) const {
+    // Avoiding one unit's tasks may run into another's, so repeat until the start stays put.
+    double start_ms = ready_ms;
+    for (double tried_ms = -1; tried_ms < start_ms;) {
+      tried_ms = start_ms;
       for (const int unit : units) {
-        auto next = std::ranges::upper_bound(busy_[unit], ready_ms, {}, &Span::second);
-        for (; next != busy_[unit].end() && next->first < ready_ms + duration_ms; ++next) {
-          ready_ms = next->second;
+        auto next = std::ranges::upper_bound(busy_[unit], start_ms, {}, &Interval::end_ms);
+        for (; next != busy_[unit].end() && next->start_ms < start_ms + duration_ms; ++next) {
+          start_ms = next->end_ms;
         }
       }
     }
-    return ready_ms;
+    return {start_ms, start_ms + duration_ms};
   }
 
-  void book(const std::vector<int>& units, double start_ms, double end_ms) {
-    const Span span(start_ms, end_ms);
-    for (const int unit : units)
-      busy_[unit].insert(std::ranges::upper_bound(busy_[unit], span), span);
+  void book(const std::vector<int>& units, Interval run) {
+    for (const int unit : units) {
+      busy_[unit].insert(std::ranges::upper_bound(busy_[unit], run), run);
+    }
   }
 
  private:
-  using Span = std::pair<double, double>;
-  std::vector<std::vector<Span>> busy_;
+  /// By unit, sorted.
+  std::vector<std::vector<Interval>> busy_;
 };
 
-/// Places the ready operator of highest priority until none is left. `processor_of` holds kNone, or
-/// the processor to which an operator is bound.
+/// Whether the operator is the only reader of its only input. On one processor the two will be
+/// joined into one task, and so have no round trip between them.
+bool continues_chain(const Dag& dag, int op) {
+  const auto inputs = dag.predecessors(op);
+  return inputs.size() == 1 && dag.successors(inputs[0].node).size() == 1;
+}
+
+/// Places the ready operator of highest priority where it ends first, until none is left.
+/// `processor_of` holds kNone, or the processor to which an operator is bound.
 Schedule place_by_priority(const CostTable& table, const std::vector<double>& priority,
                            std::vector<int> processor_of) {
+  // Priorities that differ only by rounding are ties, and ties go by the table's order.
+  constexpr int kDigits = 12;
   std::vector<double> keys;
   keys.reserve(priority.size());
-  for (const double value : priority)
-    keys.push_back(-rounded(value, 12));  // ties go by the listing
+  for (const double value : priority) keys.push_back(-rounded(value, kDigits));
   std::vector<int> order = order_by_priority(table.dag, keys);
+
   Calendar calendar(table.unit_count());
-  std::vector<std::pair<double, double>> spans(order.size(), {0, kInfinity});
+  std::vector<Interval> runs(order.size(), {0, kInfinity});
   for (const int op : order) {
     const int bound_to = processor_of[op];
     for (int p = 0; p < table.processor_count(); ++p) {
       if (!table.can_run(op, p) || (bound_to != kNone && p != bound_to)) continue;
+
       double ready_ms = 0;
       for (const Arc& arc : table.dag.predecessors(op)) {
-        ready_ms = std::max(ready_ms, spans[arc.node].second +
-                                          table.delay_ms(processor_of[arc.node], p, arc.bytes));
+        const int from = processor_of[arc.node];
+        const double delay_ms = continues_chain(table.dag, op)
+                                    ? least_transfer_ms(table, from, p, arc.bytes)
+                                    : transfer_ms(table, from, p, arc.bytes);
+        ready_ms = std::max(ready_ms, runs[arc.node].end_ms + delay_ms);
       }
-      const double duration_ms = table.ms[op][p] + table.processors[p].task_ms;
-      const double start_ms = calendar.first_gap(table.units[p], ready_ms, duration_ms);
-      if (start_ms + duration_ms < spans[op].second) {
-        spans[op] = {start_ms, start_ms + duration_ms};
+
+      const Interval run = calendar.first_gap(table.units[p], ready_ms, lone_task_ms(table, op, p));
+      if (run.end_ms < runs[op].end_ms) {
+        runs[op] = run;
         processor_of[op] = p;
       }
     }
-    calendar.book(table.units[processor_of[op]], spans[op].first, spans[op].second);
+    calendar.book(table.units[processor_of[op]], runs[op]);
   }
-  std::ranges::stable_sort(order, {}, [&](int op) { return spans[op]; });
+
+  std::ranges::stable_sort(order, {}, [&](int op) { return runs[op]; });
   return join_tasks(table, task_for_each(order, processor_of));
 }
 
 std::vector<int> critical_path(const CostTable& table, const Ranks& ranks) {
-  std::vector<int> path = {static_cast<int>(std::ranges::max_element(ranks.up) - ranks.up.begin())};
+  const std::vector<double>& upward_ms = ranks.upward_ms;
+  const auto onwards_ms = [&](const Arc& arc) { return ranks.delay_ms(arc) + upward_ms[arc.node]; };
+
+  const int first = static_cast<int>(std::ranges::max_element(upward_ms) - upward_ms.begin());
+  std::vector<int> path = {first};
   while (!table.dag.successors(path.back()).empty()) {
-    const auto onwards = [&](const Arc& arc) { return ranks.delay_ms(arc) + ranks.up[arc.node]; };
-    path.push_back(std::ranges::max(table.dag.successors(path.back()), {}, onwards).node);
+    path.push_back(std::ranges::max(table.dag.successors(path.back()), {}, onwards_ms).node);
   }
   return path;
 }
@@ -123,24 +145,28 @@ std::vector<int> critical_path(const CostTable& table, const Ranks& ranks) {
 }  // namespace
 
 Schedule heft(const CostTable& table) {
-  return place_by_priority(table, Ranks(table).up, std::vector<int>(table.operator_count(), kNone));
+  const std::vector<int> unbound(table.operator_count(), kNone);
+  return place_by_priority(table, Ranks(table).upward_ms, unbound);
 }
 
 Schedule cpop(const CostTable& table) {
   const Ranks ranks(table);
   const std::vector<int> path = critical_path(table, ranks);
+
   // An operator that the chosen processor cannot run counts at its mean, and is placed freely.
-  const int chosen = std::ranges::min(indices(table.processor_count()), {}, [&](int p) {
+  const auto path_ms = [&](int p) {
     double total_ms = 0;
     for (const int op : path) {
-      total_ms += table.can_run(op, p) ? table.ms[op][p] : ranks.mean_ms[op];
+      total_ms += table.can_run(op, p) ? operator_ms(table, op, p) : ranks.mean_ms[op];
     }
     return total_ms;
-  });
+  };
+  const int chosen = std::ranges::min(indices(table.processor_count()), {}, path_ms);
   std::vector<int> bound_to(table.operator_count(), kNone);
   for (const int op : path) bound_to[op] = table.can_run(op, chosen) ? chosen : kNone;
-  std::vector<double> priority = ranks.up;
-  for (int op = 0; op < table.operator_count(); ++op) priority[op] += ranks.down[op];
+
+  std::vector<double> priority = ranks.upward_ms;
+  for (int op = 0; op < table.operator_count(); ++op) priority[op] += ranks.downward_ms[op];
   return place_by_priority(table, priority, std::move(bound_to));
 }
 

@@ -11,33 +11,41 @@
 namespace parapipe {
 namespace {
 
-/// Beyond this, `auto` gains more by annealing than by waiting for a proof.
-constexpr double kLongestSolvingMs = 4000;
-
+/// The solver's bound holds for the table only if one exact program held all of its operators.
 double proven_bound_ms(const CostTable& table, const std::vector<Solve>& solves) {
   if (solves.size() != 1) return 0;
   const Solve& solve = solves.front();
   return solve.is_exact && solve.placed == table.operator_count() ? solve.bound_ms : 0;
 }
 
-/// Annealing finds good schedules sooner than the solver, and gives it a tight start.
-void improve_by_all_means(const CostTable& table, const Deadline& deadline, Mapping& mapping) {
-  const Deadline first_share = deadline.share(0.5);
-  polish(table, mapping.schedule, 0, first_share);
-  const bool had_settled = !first_share.passed();
-  const double polished_ms = cost_ms(table, mapping.schedule);
-  improve_by_either_ilp(table, mapping.schedule, deadline.share(0.3).within_ms(kLongestSolvingMs),
-                        mapping.solves);
+/// Where the annealer and the fine program start: the best of the four baselines.
+Schedule best_baseline(const CostTable& table, const SearchContext& context) {
+  const Schedule quick = map_quickly(table, Mapper::kAuto, context);
+  return cheapest(table, {quick, duet(table, context.share(context.settings().shares.descent))});
+}
+
+/// The `auto` mapper anneals, lets the solver improve on that, and anneals again if there may still
+/// be something to find.
+void anneal_and_solve(const CostTable& table, const SearchContext& context, Mapping& mapping) {
+  const SearchSettings& settings = context.settings();
+  const bool has_settled =
+      polish(table, mapping.schedule, 0, context.share(settings.shares.first_annealing));
+  const double annealed_ms = cost_ms(table, mapping.schedule);
+
+  const SearchContext for_solver =
+      context.share(settings.shares.solver).at_most(settings.ilp.most_work_ms);
+  improve_by_either_ilp(table, mapping.schedule, for_solver, mapping.solves);
   const double solved_ms = cost_ms(table, mapping.schedule);
-  if (proven_bound_ms(table, mapping.solves) < solved_ms &&
-      (!had_settled || solved_ms < polished_ms)) {
-    polish(table, mapping.schedule, 0, deadline);
-  }
+
+  const bool is_optimal = proven_bound_ms(table, mapping.solves) >= solved_ms;
+  const bool has_new_start = solved_ms < annealed_ms;
+  if (!is_optimal && (!has_settled || has_new_start)) polish(table, mapping.schedule, 0, context);
 }
 
 }  // namespace
 
-Schedule map_quickly(const CostTable& table, Mapper mapper) {
+Schedule map_quickly(const CostTable& table, Mapper mapper, const SearchContext& context) {
+  context.charge(&WorkPrices::quick_mapping, graph_size(table) * table.processor_count());
   switch (mapper) {
     case Mapper::kHeft:
       return heft(table);
@@ -54,19 +62,27 @@ Schedule map_quickly(const CostTable& table, Mapper mapper) {
   }
 }
 
-Mapping map_operators(const CostTable& table, Mapper mapper, const Deadline& deadline) {
-  Mapping mapping;
+Mapping map_operators(const CostTable& table, Mapper mapper, const SearchContext& context) {
   if (table.processor_count() == 1) return {uncut_lane(table.dag, 0).tasks};
-  if (mapper == Mapper::kCoarse) {
-    mapping.schedule = coarse_ilp(table, deadline, mapping.solves);
-  } else if (mapper == Mapper::kDuet) {
-    mapping.schedule = duet(table, deadline);
-  } else if (mapper == Mapper::kFine || mapper == Mapper::kAuto) {
-    mapping.schedule = cheapest(table, {best_heuristic(table), duet(table, deadline.share(0.1))});
-    mapper == Mapper::kFine ? improve_by_fine_ilp(table, mapping.schedule, deadline, mapping.solves)
-                            : improve_by_all_means(table, deadline, mapping);
-  } else {
-    mapping.schedule = map_quickly(table, mapper);
+
+  Mapping mapping;
+  switch (mapper) {
+    case Mapper::kAuto:
+      mapping.schedule = best_baseline(table, context);
+      anneal_and_solve(table, context, mapping);
+      break;
+    case Mapper::kFine:
+      mapping.schedule = best_baseline(table, context);
+      improve_by_fine_ilp(table, mapping.schedule, context, mapping.solves);
+      break;
+    case Mapper::kCoarse:
+      mapping.schedule = coarse_ilp(table, context, mapping.solves);
+      break;
+    case Mapper::kDuet:
+      mapping.schedule = duet(table, context);
+      break;
+    default:
+      mapping.schedule = map_quickly(table, mapper, context);
   }
   mapping.bound_ms = proven_bound_ms(table, mapping.solves);
   return mapping;

@@ -1,17 +1,19 @@
-// Mappers place one stage's operators on its processors for the least latency. Data in, data out:
-// each sees a cost table of just those operators and processors.
+// Mappers place one stage's operators on its processors for the least latency. Each sees a cost
+// table of just those operators and processors, and returns a schedule.
 #pragma once
 
 #include <array>
 #include <string_view>
+#include <vector>
 
-#include "base/clock.h"
+#include "planner/context.h"
 #include "planner/mappers/ilp.h"
 #include "planner/mappers/schedule.h"
 
 namespace parapipe {
 
 enum class Mapper { kAuto, kFine, kCoarse, kHeft, kCpop, kLayerSwitched, kDuet };
+/// As `--mapper` takes them, in the same order.
 inline constexpr auto kMapperNames = std::to_array<std::string_view>(
     {"auto", "fine", "coarse", "heft", "cpop", "layer-switched", "duet"});
 
@@ -22,11 +24,12 @@ struct Mapping {
   double bound_ms = 0;
 };
 
-/// Each operator must be able to run on some processor. There is a schedule however early the
-/// deadline is.
-Mapping map_operators(const CostTable& table, Mapper mapper, const Deadline& deadline);
+/// Runs the full mapper. Each operator must be able to run on some processor. There is a schedule
+/// however small the budget is.
+Mapping map_operators(const CostTable& table, Mapper mapper, const SearchContext& context);
 
-/// The mapper's result if it is a quick one, and otherwise the schedule that it would start from.
-Schedule map_quickly(const CostTable& table, Mapper mapper);
+/// For comparing many pipelines: the mapper's result if it is a one-pass heuristic, and otherwise
+/// the schedule that it would start from. It counts its work, but does not stop for the budget.
+Schedule map_quickly(const CostTable& table, Mapper mapper, const SearchContext& context);
 
 }  // namespace parapipe

@@ -1,73 +1,98 @@
 #include "planner/mappers/polish.h"
 
+#include <cstdint>
+#include <random>
+
 #include "planner/mappers/anneal.h"
 #include "planner/mappers/repeats.h"
+#include "planner/mappers/window.h"
 
 namespace parapipe {
 namespace {
 
-constexpr int kLongestStretch = 48;
-constexpr long long kFirstMovesPerOperator = 40;
-constexpr long long kMostMovesPerOperator = 600;
-constexpr double kHottest = 1;
-constexpr double kCompactness = 0.1;
-/// Results scatter, and many short runs find more than a few long ones.
-constexpr int kFruitlessSweeps = 100;
-/// A sweep that gains less than this fraction counts as fruitless.
-constexpr double kWorthwhileGain = 1e-4;
+/// Segments of one random length that cover `size` operators, from a random offset.
+std::vector<Segment> evenly_spaced_segments(int size, int longest, std::mt19937& random) {
+  const int length = std::max(1, longest / 4 + random_below(random, 3 * longest / 4));
+  std::vector<Segment> segments;
+  for (int begin = -random_below(random, length); begin < size; begin += length) {
+    segments.push_back({begin, begin + length});
+  }
+  return segments;
+}
 
-int below(std::mt19937& random, int count) { return static_cast<int>(random() % count); }
-
-/// The subgraphs with a little of their neighbours, or else stretches that ignore the borders.
-std::vector<Stretch> choose_stretches(std::vector<Stretch> subgraphs, bool by_subgraph,
-                                      std::mt19937& random) {
-  constexpr int kMargin = 2;
+/// Two sweeps of three follow the subgraphs, which hardly depend on each other. The third ignores
+/// their borders, so that the choices on both sides of a border can change together. For the same
+/// reason, any segment may take in one more operator at each end.
+std::vector<Segment> segments_for_sweep(int sweep, const std::vector<Segment>& subgraphs,
+                                        const SearchContext& context) {
+  const int longest = context.settings().annealing.longest_segment;
   const int size = subgraphs.back().end;
-  if (size <= kLongestStretch) return {{0, size}};
-  std::vector<Stretch> stretches;
-  if (by_subgraph) {
-    stretches = std::move(subgraphs);
-  } else {
-    const int length = kLongestStretch / 4 + below(random, 3 * kLongestStretch / 4);
-    for (int begin = -below(random, length); begin < size; begin += length)
-      stretches.push_back({begin, begin + length});
+  if (size <= longest) return {{0, size}};
+
+  std::mt19937& random = context.random();
+  std::vector<Segment> segments =
+      sweep % 3 == 2 ? evenly_spaced_segments(size, longest, random) : subgraphs;
+  for (Segment& segment : segments) {
+    segment.begin = std::max(segment.begin - random_below(random, 2), 0);
+    segment.end = std::min(segment.end + random_below(random, 2), size);
   }
-  for (Stretch& stretch : stretches) {
-    stretch = {std::max(stretch.begin - below(random, kMargin), 0),
-               std::min(stretch.end + below(random, kMargin), size)};
-  }
-  return stretches;
+  return segments;
+}
+
+/// No one temperature or weight suits every graph, so they vary from one run to the next.
+AnnealingRun random_run(Segment segment, int64_t moves_per_operator, double ms_per_mj,
+                        const SearchContext& context) {
+  const AnnealingSettings& settings = context.settings().annealing;
+  const int64_t size = segment.end - segment.begin;
+  const int halvings = random_below(context.random(), 3);
+  const bool is_compacting = random_below(context.random(), 3) == 0;
+  return {.moves = size * std::min(moves_per_operator, settings.moves_per_cubed_size * size * size),
+          .heat = settings.hottest / (1 << halvings),
+          .compactness = is_compacting ? settings.compactness : 0,
+          .ms_per_mj = ms_per_mj};
 }
 
 }  // namespace
 
-void polish(const CostTable& table, Schedule& schedule, double ms_per_mj,
-            const Deadline& deadline) {
-  std::mt19937 random(0);
-  const std::vector<Stretch> subgraphs = subgraph_stretches(table.dag, kLongestStretch);
-  const Repeats repeats(table.dag);
-  long long effort = kFirstMovesPerOperator;
-  for (int sweep = 0, fruitless = 0; fruitless < kFruitlessSweeps; ++sweep) {
-    const double began_ms = now_ms();
-    const double cost_before = cost_ms(table, schedule, ms_per_mj);
-    for (const Stretch stretch : choose_stretches(subgraphs, sweep % 3 != 2, random)) {
-      if (deadline.passed()) return;
-      const long long size = stretch.end - stretch.begin;
-      // No one setting suits every graph, so they vary from one stretch to the next.
-      const Annealing settings{size * std::min(effort, 5 * size * size),
-                               kHottest / (1 << below(random, 3)),
-                               below(random, 3) == 0 ? kCompactness : 0, ms_per_mj, deadline};
-      improve_stretch(table, schedule, stretch, ms_per_mj,
-                      [&](const Window& window) { return anneal(window, settings, random); });
+bool polish(const CostTable& table, Schedule& schedule, double ms_per_mj,
+            const SearchContext& context) {
+  const SearchSwitches& use = context.settings().use;
+  const AnnealingSettings& settings = context.settings().annealing;
+  if (!use.annealing || table.processor_count() == 1) return true;
+
+  const std::vector<Segment> subgraphs = subgraph_segments(table.dag, settings.longest_segment);
+  const RepeatedModules repeats(table.dag);
+  int moves_per_operator = settings.first_moves_per_operator;
+  int fruitless_sweeps = 0;
+  for (int sweep = 0; fruitless_sweeps < settings.fruitless_sweeps; ++sweep) {
+    const double work_before_ms = context.work_done_ms();
+    const double cost_before_ms = cost_ms(table, schedule, ms_per_mj);
+
+    for (const Segment segment : segments_for_sweep(sweep, subgraphs, context)) {
+      if (context.should_stop()) return false;
+      const AnnealingRun run = random_run(segment, moves_per_operator, ms_per_mj, context);
+      improve_segment(table, schedule, segment, ms_per_mj, context,
+                      [&](const Window& window) { return anneal(window, run, context); });
     }
-    repeats.share(table, schedule, ms_per_mj, deadline.within_ms(now_ms() - began_ms));
-    const bool gained = cost_ms(table, schedule, ms_per_mj) < cost_before * (1 - kWorthwhileGain);
-    fruitless = gained || effort < kMostMovesPerOperator ? 0 : fruitless + 1;
-    // A sweep that the deadline cuts short leaves the graph's end untouched.
-    if (6 * (now_ms() - began_ms) < deadline.remaining_ms()) {
-      effort = std::min(2 * effort, kMostMovesPerOperator);
+
+    // Copying placements may take as much work as the annealing did, but no more.
+    if (use.repeated_modules) {
+      const double annealing_ms = context.work_done_ms() - work_before_ms;
+      repeats.copy_placements(table, schedule, ms_per_mj, context.at_most(annealing_ms));
+    }
+
+    // Only a sweep with the most moves is evidence that there is nothing more to find.
+    const double worthwhile_ms = cost_before_ms * (1 - settings.worthwhile_gain);
+    const bool has_gained = cost_ms(table, schedule, ms_per_mj) < worthwhile_ms;
+    const bool was_thorough = moves_per_operator >= settings.most_moves_per_operator;
+    fruitless_sweeps = was_thorough && !has_gained ? fruitless_sweeps + 1 : 0;
+
+    const double sweep_ms = context.work_done_ms() - work_before_ms;
+    if (settings.sweeps_in_reserve * sweep_ms < context.work_left_ms()) {
+      moves_per_operator = std::min(2 * moves_per_operator, settings.most_moves_per_operator);
     }
   }
+  return true;
 }
 
 }  // namespace parapipe

@@ -1,37 +1,48 @@
 #include "planner/mappers/schedule.h"
 
+#include <iterator>
 #include <utility>
-
-#include "schedule/simulate.h"
 
 namespace parapipe {
 namespace {
 
-/// Sums taken in another order differ in their last digits.
-bool at_most(double a, double b) { return a <= b * (1 + 1e-12); }
+/// Allows for sums that were taken in another order, and so differ in their last digits.
+bool is_at_most(double a, double b) { return a <= b * (1 + 1e-12); }
 
 Schedule sorted_by_start(const CostTable& table, Schedule schedule) {
-  const Timing timing(table, schedule);
+  const Timing timing = time_one_frame(table, schedule);
   std::vector<int> order = indices(isize(schedule));
-  std::ranges::stable_sort(order, {}, [&](int task) { return timing.start_ms[task]; });
+  std::ranges::stable_sort(order, {}, [&](int task) { return timing.tasks[task].start_ms; });
+
   Schedule sorted;
   sorted.reserve(order.size());
   for (const int task : order) sorted.push_back(std::move(schedule[task]));
   return sorted;
 }
 
-/// One pass over the tasks. A task that joins an earlier one takes over its operators, start and
-/// readers, and keeps its own place in the list.
+/// Joins tasks in one pass over a schedule.
+///
+/// Joining two neighbours on a processor saves a dispatch and the transfer between them. But the
+/// first must then wait for the second's inputs, and the first's readers for the second's work.
+/// Timing the whole schedule for each possible join would take quadratic time. Instead, the longest
+/// path onwards from each task is found once, beforehand, and a join is made only if the longest
+/// path through the pair does not grow. Later joins can only shorten those onward paths, so the
+/// test is safe, though it may miss a join that lengthens only a path with time to spare.
+///
+/// The later task of a pair absorbs the earlier one, and keeps its own place in the list.
 class Joiner {
  public:
   Joiner(const CostTable& table, Schedule schedule)
       : table_(table),
         tasks_(std::move(schedule)),
-        timing_(table, tasks_),
-        holder_(indices(isize(tasks_))),
+        graph_(task_graph(tasks_, table.dag)),
+        remaining_ms_(remaining_path_ms(table, tasks_)),
+        units_(table),
+        last_on_unit_(table.unit_count(), kNone),
+        runs_(tasks_.size()),
+        absorbed_by_(indices(isize(tasks_))),
         readers_(tasks_.size()),
-        was_read_(tasks_.size(), false),
-        last_on_unit_(table.unit_count(), kNone) {
+        was_read_(tasks_.size(), false) {
     for (int task = 0; task < isize(tasks_); ++task) place(task);
     std::erase_if(tasks_, [](const Task& task) { return task.operators.empty(); });
   }
@@ -39,114 +50,108 @@ class Joiner {
   Schedule result() { return std::move(tasks_); }
 
  private:
-  int holder(int task) {
-    while (holder_[task] != task) task = holder_[task] = holder_[holder_[task]];
+  /// The task that now holds this one's operators.
+  int holder_of(int task) {
+    while (absorbed_by_[task] != task) {
+      absorbed_by_[task] = absorbed_by_[absorbed_by_[task]];  // shortens the path for next time
+      task = absorbed_by_[task];
+    }
     return task;
   }
 
-  /// The longest path onwards through these readers, other than `except`.
-  double onwards_ms(const std::vector<Arc>& readers, int processor, int except) const {
-    double longest = 0;
-    for (const Arc& arc : readers) {
-      if (arc.node == except) continue;
-      longest =
-          std::max(longest, table_.delay_ms(processor, tasks_[arc.node].processor, arc.bytes) +
-                                timing_.remaining_ms[arc.node]);
-    }
-    return longest;
+  /// The processor's latest task, or kNone if another processor has used one of its units since.
+  int previous_on(int processor) const {
+    const std::vector<int>& units = table_.units[processor];
+    const int last = last_on_unit_[units.front()];
+    if (last == kNone || tasks_[last].processor != processor) return kNone;
+    const auto is_last_there = [&](int unit) { return last_on_unit_[unit] == last; };
+    return std::ranges::all_of(units, is_last_there) ? last : kNone;
   }
 
+  /// The longest path from the task's end through its readers, other than `except`.
+  double path_through_readers_ms(int task, int except) const {
+    double longest_ms = 0;
+    for (const Arc& arc : readers_[task]) {
+      if (arc.node == except) continue;
+      const double delay_ms =
+          transfer_ms(table_, tasks_[task].processor, tasks_[arc.node].processor, arc.bytes);
+      longest_ms = std::max(longest_ms, delay_ms + remaining_ms_[arc.node]);
+    }
+    return longest_ms;
+  }
+
+  /// Times the task, and joins it with the one before it on its processor if that is safe.
   void place(int task) {
     const int processor = tasks_[task].processor;
-    const std::vector<int>& units = table_.units[processor];
-    int before = last_on_unit_[units.front()];
-    double free_ms = 0;
-    for (const int unit : units) {
-      if (last_on_unit_[unit] != before) before = kNone;
-      if (last_on_unit_[unit] != kNone)
-        free_ms = std::max(free_ms, timing_.end_ms[last_on_unit_[unit]]);
-      last_on_unit_[unit] = task;
-    }
-    double arrival_ms = 0;  // of the inputs from other processors
-    for (const Arc& arc : timing_.inputs.predecessors(task)) {
-      const int source = holder(arc.node);
-      if (source == before && tasks_[source].processor == processor) continue;
-      was_read_[source] = true;
-      arrival_ms =
-          std::max(arrival_ms, timing_.end_ms[source] +
-                                   table_.delay_ms(tasks_[source].processor, processor, arc.bytes));
-    }
-    const double duration_ms = timing_.end_ms[task] - timing_.start_ms[task];
-    timing_.start_ms[task] = std::max(free_ms, arrival_ms);
-    timing_.end_ms[task] = timing_.start_ms[task] + duration_ms;
-    const auto successors = timing_.inputs.successors(task);
-    readers_[task].assign(successors.begin(), successors.end());
-    if (before == kNone || tasks_[before].processor != processor || was_read_[before]) return;
+    const int previous = previous_on(processor);
 
-    const double start_ms = std::max(timing_.start_ms[before], arrival_ms);
-    const double end_ms = start_ms + (timing_.end_ms[before] - timing_.start_ms[before]) +
-                          duration_ms - table_.processors[processor].task_ms;
-    const double after_first_ms = onwards_ms(readers_[before], processor, task);
-    const double after_second_ms = std::max(0.0, timing_.remaining_ms[task] - duration_ms);
-    if (!at_most(end_ms + std::max(after_first_ms, after_second_ms),
-                 std::max(timing_.end_ms[before] + after_first_ms,
-                          timing_.end_ms[task] + after_second_ms))) {
-      return;
+    double from_previous_ms = 0;  // when the inputs arrive
+    double from_others_ms = 0;
+    for (const Arc& arc : graph_.predecessors(task)) {
+      const int source = holder_of(arc.node);
+      const double arrival_ms = runs_[source].end_ms +
+                                transfer_ms(table_, tasks_[source].processor, processor, arc.bytes);
+      if (source == previous) {
+        from_previous_ms = std::max(from_previous_ms, arrival_ms);
+      } else {
+        from_others_ms = std::max(from_others_ms, arrival_ms);
+        was_read_[source] = true;
+      }
     }
-    holder_[before] = task;
-    timing_.start_ms[task] = start_ms;
-    timing_.end_ms[task] = end_ms;
-    std::ranges::copy_if(readers_[before], std::back_inserter(readers_[task]),
-                         [&](const Arc& arc) { return arc.node != task; });
-    std::ranges::copy(tasks_[task].operators, std::back_inserter(tasks_[before].operators));
-    tasks_[task].operators = std::exchange(tasks_[before].operators, {});
+
+    runs_[task] = units_.next_task(processor, std::max(from_previous_ms, from_others_ms),
+                                   task_duration_ms(table_, tasks_[task]));
+    const auto successors = graph_.successors(task);
+    readers_[task].assign(successors.begin(), successors.end());
+
+    // A task that has been read already must keep its place in the list, ahead of that reader.
+    if (previous != kNone && !was_read_[previous]) join_if_safe(previous, task, from_others_ms);
+
+    units_.occupy(processor, runs_[task].end_ms);
+    for (const int unit : table_.units[processor]) last_on_unit_[unit] = task;
+  }
+
+  /// `arrival_ms` is when the inputs of `second` arrive from tasks other than `first`.
+  void join_if_safe(int first, int second, double arrival_ms) {
+    const double duration_ms = task_duration_ms(table_, tasks_[second]);
+    const double added_ms = duration_ms - dispatch_ms(table_, tasks_[second].processor);
+    const Interval joined = extended_task(runs_[first], arrival_ms, added_ms);
+
+    const double after_first_ms = path_through_readers_ms(first, second);
+    const double after_second_ms = std::max(0.0, remaining_ms_[second] - duration_ms);
+    const double path_apart_ms =
+        std::max(runs_[first].end_ms + after_first_ms, runs_[second].end_ms + after_second_ms);
+    const double path_joined_ms = joined.end_ms + std::max(after_first_ms, after_second_ms);
+    if (!is_at_most(path_joined_ms, path_apart_ms)) return;
+
+    absorbed_by_[first] = second;
+    runs_[second] = joined;
+    std::ranges::copy_if(readers_[first], std::back_inserter(readers_[second]),
+                         [&](const Arc& arc) { return arc.node != second; });
+    std::ranges::copy(tasks_[second].operators, std::back_inserter(tasks_[first].operators));
+    tasks_[second].operators = std::exchange(tasks_[first].operators, {});
   }
 
   const CostTable& table_;
   Schedule tasks_;
-  Timing timing_;
-  std::vector<int> holder_;
+  /// Which tasks feed which, and each one's longest path onwards, before any join.
+  Dag graph_;
+  std::vector<double> remaining_ms_;
+
+  UnitTimes units_;
+  std::vector<int> last_on_unit_;
+
+  /// By task, for those that have been placed.
+  std::vector<Interval> runs_;
+  std::vector<int> absorbed_by_;
   std::vector<std::vector<Arc>> readers_;
   std::vector<bool> was_read_;
-  std::vector<int> last_on_unit_;
 };
 
 }  // namespace
 
-Timing::Timing(const CostTable& table, const Schedule& schedule)
-    : inputs(task_graph(schedule, table.dag)),
-      start_ms(schedule.size()),
-      end_ms(schedule.size()),
-      remaining_ms(schedule.size()) {
-  std::vector<double> unit_ms(table.unit_count(), 0);
-  for (int task = 0; task < isize(schedule); ++task) {
-    const int processor = schedule[task].processor;
-    double& start = start_ms[task];
-    for (const int unit : table.units[processor]) start = std::max(start, unit_ms[unit]);
-    for (const Arc& arc : inputs.predecessors(task)) {
-      const double delay = table.delay_ms(schedule[arc.node].processor, processor, arc.bytes);
-      start = std::max(start, end_ms[arc.node] + delay);
-    }
-    end_ms[task] = start + task_duration_ms(table, schedule[task]);
-    for (const int unit : table.units[processor]) unit_ms[unit] = end_ms[task];
-    latency_ms = std::max(latency_ms, end_ms[task]);
-  }
-  std::ranges::fill(unit_ms, 0);
-  for (int task = isize(schedule) - 1; task >= 0; --task) {
-    const int processor = schedule[task].processor;
-    double after = 0;
-    for (const int unit : table.units[processor]) after = std::max(after, unit_ms[unit]);
-    for (const Arc& arc : inputs.successors(task)) {
-      const double delay = table.delay_ms(processor, schedule[arc.node].processor, arc.bytes);
-      after = std::max(after, delay + remaining_ms[arc.node]);
-    }
-    remaining_ms[task] = end_ms[task] - start_ms[task] + after;
-    for (const int unit : table.units[processor]) unit_ms[unit] = remaining_ms[task];
-  }
-}
-
 double cost_ms(const CostTable& table, const Schedule& schedule, double ms_per_mj) {
-  const double latency_ms = Timing(table, schedule).latency_ms;
+  const double latency_ms = time_one_frame(table, schedule).latency_ms;
   return ms_per_mj > 0 ? latency_ms + ms_per_mj * active_mj(table, schedule) : latency_ms;
 }
 
@@ -172,8 +177,9 @@ Schedule expand(Schedule schedule, const std::vector<std::vector<int>>& groups,
                 const std::vector<int>& processors) {
   for (Task& task : schedule) {
     std::vector<int> operators;
-    for (const int group : task.operators)
+    for (const int group : task.operators) {
       std::ranges::copy(groups[group], std::back_inserter(operators));
+    }
     task.operators = std::move(operators);
     task.processor = processors[task.processor];
   }

@@ -1,29 +1,20 @@
-// What every mapper returns: the tasks of one stage, in an order in which they can run.
+// What every mapper returns, and the operations on it that they share.
 #pragma once
 
 #include <vector>
 
 #include "formats/cost_table.h"
 #include "formats/plan.h"
+#include "schedule/cost_model.h"
 
 namespace parapipe {
 
+/// The tasks of one stage. Each is listed after the tasks that it reads, and tasks that share a
+/// unit run in listed order.
 using Schedule = std::vector<Task>;
 
-/// One frame alone through a schedule. It gives the simulator's result without its events.
-struct Timing {
-  Timing(const CostTable& table, const Schedule& schedule);
-
-  Dag inputs;
-  /// By task.
-  std::vector<double> start_ms;
-  std::vector<double> end_ms;
-  /// By task: the longest path from its start to the end, through inputs and turns on units.
-  std::vector<double> remaining_ms;
-  double latency_ms = 0;
-};
-
-/// The latency, plus the energy above idle at a price of `ms_per_mj`.
+/// What mappers minimise: the latency of one frame, plus its energy above idle at a price of
+/// `ms_per_mj`.
 double cost_ms(const CostTable& table, const Schedule& schedule, double ms_per_mj = 0);
 
 /// The one of least latency; of equals, the first.

@@ -5,7 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/clock.h"
+#include "planner/context.h"
+
+class HighsLp;
 
 namespace parapipe {
 
@@ -18,6 +20,7 @@ struct Linear {
   friend Linear operator-(Linear a, const Linear& b) { return a += -1 * b; }
   friend Linear operator*(double factor, Linear sum);
 
+  /// Variables and their coefficients. A variable may appear more than once.
   std::vector<std::pair<int, double>> terms;
   double constant;
 };
@@ -34,6 +37,7 @@ struct Solution {
   double value_of(const Linear& sum) const;
 };
 
+/// Variables and constraints. Each `add` returns the new variable, as a sum of one term.
 class Program {
  public:
   Linear add_continuous(double lowest, double highest);
@@ -45,7 +49,9 @@ class Program {
   int variable_count() const { return isize(variables_); }
   int constraint_count() const { return isize(constraints_); }
 
-  Solution minimise(const Linear& objective, const Deadline& deadline) const;
+  /// A program with binary variables gives the best that it has found when the budget ends. One
+  /// without is always solved to the end, unless the deadline passes.
+  Solution minimise(const Linear& objective, const SearchContext& context) const;
 
  private:
   struct Variable {
@@ -59,6 +65,7 @@ class Program {
     bool is_equality;
   };
   Linear add(const Variable& variable);
+  HighsLp to_highs(const Linear& objective) const;
 
   std::vector<Variable> variables_;
   std::vector<Constraint> constraints_;

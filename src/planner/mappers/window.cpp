@@ -1,154 +1,157 @@
 #include "planner/mappers/window.h"
 
+#include <utility>
+
 #include "planner/partition.h"
-#include "schedule/simulate.h"
 
 namespace parapipe {
 namespace {
 
-/// A schedule whose tasks are cut at both ends of a stretch, which then is tasks [first, last).
-struct Divided {
+/// A schedule whose tasks have been cut at both ends of a segment, so that the segment is exactly
+/// the tasks from `begin` up to `end`.
+struct CutSchedule {
   Schedule tasks;
-  int first = 0;
-  int last = 0;
+  int begin = 0;
+  int end = 0;
 };
 
-Divided divide(const Schedule& schedule, Stretch stretch) {
-  Divided divided;
+CutSchedule cut_at(const Schedule& schedule, Segment segment) {
+  CutSchedule cut;
   int position = 0;
   for (const Task& task : schedule) {
     for (int i = 0; i < isize(task.operators); ++i, ++position) {
-      if (i == 0 || position == stretch.begin || position == stretch.end) {
-        divided.tasks.push_back({task.processor, {}, 0});
+      if (i == 0 || position == segment.begin || position == segment.end) {
+        cut.tasks.push_back({task.processor, {}, 0});
       }
-      divided.tasks.back().operators.push_back(task.operators[i]);
-      if (position < stretch.begin) divided.first = isize(divided.tasks);
-      if (position < stretch.end) divided.last = isize(divided.tasks);
+      cut.tasks.back().operators.push_back(task.operators[i]);
+      if (position < segment.begin) cut.begin = isize(cut.tasks);
+      if (position < segment.end) cut.end = isize(cut.tasks);
     }
   }
-  return divided;
+  return cut;
 }
 
-Window open_window(const CostTable& table, const Divided& divided, std::vector<int>& operators) {
-  const Schedule& tasks = divided.tasks;
-  Window window;
-  for (int t = divided.first; t < divided.last; ++t) {
-    window.current.push_back({tasks[t].processor, {}, 0});
-    for (const int op : tasks[t].operators) {
-      window.current.back().operators.push_back(isize(operators));
-      operators.push_back(op);
+/// The segment's operators. Operator i of the window is the i-th of these.
+std::vector<int> operators_in(const CutSchedule& cut) {
+  std::vector<int> operators;
+  for (int t = cut.begin; t < cut.end; ++t) {
+    operators.insert(operators.end(), cut.tasks[t].operators.begin(), cut.tasks[t].operators.end());
+  }
+  return operators;
+}
+
+Window open_window(const CostTable& table, const CutSchedule& cut,
+                   const std::vector<int>& operators) {
+  const Schedule& tasks = cut.tasks;
+  const int processors = table.processor_count();
+  const Grid<double> zeros(isize(operators), processors, 0);
+  const std::vector<double> unit_zeros(table.unit_count(), 0);
+  Window window{.table = project(table, singly(operators), indices(processors)),
+                .surroundings = {zeros, zeros, unit_zeros, unit_zeros},
+                .read_later = std::vector<bool>(operators.size(), false)};
+
+  int next_operator = 0;
+  for (int t = cut.begin; t < cut.end; ++t) {
+    Task& task = window.current.emplace_back(tasks[t]);
+    for (int& op : task.operators) op = next_operator++;
+  }
+
+  // Each unit is released by its last task before the window, and wanted by its first task after.
+  const Timing timing = time_one_frame(table, tasks);
+  const std::vector<double> remaining_ms = remaining_path_ms(table, tasks);
+  Surroundings& around = window.surroundings;
+  for (int t = 0; t < cut.begin; ++t) {
+    for (const int unit : table.units[tasks[t].processor]) {
+      around.unit_release_ms[unit] = timing.tasks[t].end_ms;
     }
   }
-  const int processors = table.processor_count();
-  window.table = project(table, singly(operators), indices(processors));
-  window.release_ms = window.tail_ms = Grid<double>(isize(operators), processors, 0);
-  window.read_later.assign(operators.size(), false);
-  window.unit_release_ms = window.unit_tail_ms = std::vector<double>(table.unit_count(), 0);
+  for (int t = isize(tasks) - 1; t >= cut.end; --t) {
+    for (const int unit : table.units[tasks[t].processor]) {
+      around.unit_tail_ms[unit] = remaining_ms[t];
+    }
+  }
 
-  const Timing timing(table, tasks);
-  for (int t = 0; t < divided.first; ++t) {
-    for (const int unit : table.units[tasks[t].processor])
-      window.unit_release_ms[unit] = timing.end_ms[t];
-  }
-  for (int t = isize(tasks) - 1; t >= divided.last; --t) {
-    for (const int unit : table.units[tasks[t].processor])
-      window.unit_tail_ms[unit] = timing.remaining_ms[t];
-  }
+  // An edge across the border costs a different transfer for each processor that we might choose.
   const std::vector<int> task_of = task_of_each_operator(tasks, table.operator_count());
   for (int i = 0; i < isize(operators); ++i) {
     for (const Arc& arc : table.dag.predecessors(operators[i])) {
-      const int t = task_of[arc.node];
-      for (int p = 0; p < processors && t < divided.first; ++p) {
-        const double ms = timing.end_ms[t] + table.delay_ms(tasks[t].processor, p, arc.bytes);
-        window.release_ms[i][p] = std::max(window.release_ms[i][p], ms);
+      const int source = task_of[arc.node];
+      if (source >= cut.begin) continue;
+      for (int p = 0; p < processors; ++p) {
+        const double arrival_ms =
+            timing.tasks[source].end_ms + transfer_ms(table, tasks[source].processor, p, arc.bytes);
+        around.release_ms[i][p] = std::max(around.release_ms[i][p], arrival_ms);
       }
     }
     for (const Arc& arc : table.dag.successors(operators[i])) {
-      const int t = task_of[arc.node];
-      for (int p = 0; p < processors && t >= divided.last; ++p) {
-        const double ms = table.delay_ms(p, tasks[t].processor, arc.bytes) + timing.remaining_ms[t];
-        window.tail_ms[i][p] = std::max(window.tail_ms[i][p], ms);
-        window.read_later[i] = true;
+      const int reader = task_of[arc.node];
+      if (reader < cut.end) continue;
+      window.read_later[i] = true;
+      for (int p = 0; p < processors; ++p) {
+        const double onward_ms =
+            transfer_ms(table, p, tasks[reader].processor, arc.bytes) + remaining_ms[reader];
+        around.tail_ms[i][p] = std::max(around.tail_ms[i][p], onward_ms);
       }
     }
   }
   return window;
 }
 
-}  // namespace
-
-Schedule tasks_in(const Schedule& schedule, Stretch stretch) {
-  const auto [tasks, first, last] = divide(schedule, stretch);
-  return {tasks.begin() + first, tasks.begin() + last};
-}
-
-Schedule with_tasks(const Schedule& schedule, Stretch stretch, const Schedule& replacement) {
-  Divided divided = divide(schedule, stretch);
-  Schedule& tasks = divided.tasks;
-  tasks.insert(tasks.erase(tasks.begin() + divided.first, tasks.begin() + divided.last),
-               replacement.begin(), replacement.end());
+Schedule replace_segment(CutSchedule cut, const Schedule& replacement) {
+  Schedule& tasks = cut.tasks;
+  const auto gap = tasks.erase(tasks.begin() + cut.begin, tasks.begin() + cut.end);
+  tasks.insert(gap, replacement.begin(), replacement.end());
   return std::move(tasks);
 }
 
+}  // namespace
+
+Schedule tasks_in(const Schedule& schedule, Segment segment) {
+  const auto [tasks, begin, end] = cut_at(schedule, segment);
+  return {tasks.begin() + begin, tasks.begin() + end};
+}
+
+Schedule with_tasks(const Schedule& schedule, Segment segment, const Schedule& replacement) {
+  return replace_segment(cut_at(schedule, segment), replacement);
+}
+
 double latency_ms(const Window& window, const Schedule& schedule) {
-  const CostTable& table = window.table;
-  std::vector<double> free_ms = window.unit_release_ms;
-  std::vector<double> end_ms(schedule.size());
-  const std::vector<int> task_of = task_of_each_operator(schedule, table.operator_count());
-  double latency = 0;
-  for (int t = 0; t < isize(schedule); ++t) {
-    const int p = schedule[t].processor;
-    double start = 0;
-    double tail = 0;
-    for (const int unit : table.units[p]) start = std::max(start, free_ms[unit]);
-    for (const int op : schedule[t].operators) {
-      start = std::max(start, window.release_ms[op][p]);
-      tail = std::max(tail, window.tail_ms[op][p]);
-      for (const Arc& arc : table.dag.predecessors(op)) {
-        const int source = task_of[arc.node];
-        if (source == t) continue;
-        start = std::max(start,
-                         end_ms[source] + table.delay_ms(schedule[source].processor, p, arc.bytes));
-      }
-    }
-    end_ms[t] = start + task_duration_ms(table, schedule[t]);
-    for (const int unit : table.units[p]) free_ms[unit] = end_ms[t];
-    latency = std::max(latency, end_ms[t] + tail);
-  }
-  for (int unit = 0; unit < table.unit_count(); ++unit) {
-    latency = std::max(latency, free_ms[unit] + window.unit_tail_ms[unit]);
-  }
-  return latency;
+  return time_one_frame(window.table, schedule, &window.surroundings).latency_ms;
 }
 
-bool improve_stretch(const CostTable& table, Schedule& schedule, Stretch stretch, double ms_per_mj,
-                     const std::function<Schedule(const Window&)>& solve) {
-  std::vector<int> operators;
-  const Window window = open_window(table, divide(schedule, stretch), operators);
-  const Schedule solved =
-      expand(solve(window), singly(operators), indices(table.processor_count()));
-  Schedule tasks = join_tasks(table, with_tasks(schedule, stretch, solved));
+bool improve_segment(const CostTable& table, Schedule& schedule, Segment segment, double ms_per_mj,
+                     const SearchContext& context, const WindowSolver& solve) {
+  CutSchedule cut = cut_at(schedule, segment);
+  const std::vector<int> operators = operators_in(cut);
+  const Schedule solved = expand(solve(open_window(table, cut, operators)), singly(operators),
+                                 indices(table.processor_count()));
+  Schedule changed = join_tasks(table, replace_segment(std::move(cut), solved));
 
-  const double before = cost_ms(table, schedule, ms_per_mj);
-  const double after = cost_ms(table, tasks, ms_per_mj);
-  const double noise = before * 1e-12;
-  const bool better = after < before - noise;
-  if (better || (after <= before + noise && tasks.size() <= schedule.size()))
-    schedule = std::move(tasks);
-  return better;
+  // A result that is merely as good is taken too, unless it has more tasks. That lets the search
+  // drift over plateaus.
+  const double before_ms = cost_ms(table, schedule, ms_per_mj);
+  const double after_ms = cost_ms(table, changed, ms_per_mj);
+  const double noise_ms = before_ms * 1e-12;
+  const bool is_better = after_ms < before_ms - noise_ms;
+  const bool is_as_good = after_ms <= before_ms + noise_ms && changed.size() <= schedule.size();
+  if (is_better || is_as_good) schedule = std::move(changed);
+
+  context.charge(&WorkPrices::rescheduling, graph_size(table));
+  return is_better;
 }
 
-std::vector<Stretch> subgraph_stretches(const Dag& dag, int longest) {
-  std::vector<Stretch> stretches;
+std::vector<Segment> subgraph_segments(const Dag& dag, int longest) {
+  std::vector<Segment> segments;
   int begin = 0;
   for (const Subgraph& subgraph : partition(dag)) {
     const int end = begin + isize(subgraph.operators());
-    for (; end - begin > longest; begin += longest / 2)
-      stretches.push_back({begin, begin + longest});
-    stretches.push_back({begin, end});
+    for (; end - begin > longest; begin += longest / 2) {
+      segments.push_back({begin, begin + longest});
+    }
+    segments.push_back({begin, end});
     begin = end;
   }
-  return stretches;
+  return segments;
 }
 
 }  // namespace parapipe

@@ -1,0 +1,248 @@
+// The search's switches and tuning constants, each with its reason. Only numerical tolerances and
+// the fixed shapes of moves stay beside the code that uses them.
+#pragma once
+
+namespace parapipe {
+
+/// Each switch turns one technique off, which shows what that technique is worth.
+struct SearchSwitches {
+  /// Runs independent branches of one stage side by side. Without it, every stage is mapped as by
+  /// the layer-switched mapper, on one processor at a time.
+  bool branches = true;
+  /// Improves a stage's schedule by simulated annealing.
+  bool annealing = true;
+  /// While annealing, tries each module's placement on the other modules of the same shape.
+  bool repeated_modules = true;
+  /// Improves a stage's schedule by integer programming.
+  bool ilp = true;
+  /// Splits operators among several processors.
+  bool splits = true;
+  /// Moves the cuts of the most promising pipelines, and maps their stages with the full mapper.
+  bool refinement = true;
+  /// Tries lanes in which a unit serves several stages.
+  bool shared_units = true;
+  /// Puts several lanes side by side in one plan.
+  bool replicas = true;
+  /// Tries lanes that give up time to save energy.
+  bool energy = true;
+};
+
+/// How the budget is divided. Each step's share is a fraction of what is left when it begins, so
+/// whatever one step does not use goes to the later ones. They are listed in order.
+struct BudgetShares {
+  /// The work that the search may do, as a fraction of the time limit. At a half, a machine may be
+  /// about twice as slow or as busy as the reference machine before the clock cuts in.
+  double work_of_time_limit = 0.5;
+  /// The search stops after this fraction of the time, to leave some for simulating the front.
+  double clock_of_time_limit = 0.92;
+  /// A step may also use this fraction of the time that is meant for later steps. Without it, a
+  /// short pause of the process would cut a small step short, and spoil a repeatable result.
+  double clock_slack = 0.2;
+
+  /// Bounds only inform the user, and converge quickly.
+  double bounds = 0.05;
+  /// The plan of least latency is the one that most users run, and splitting starts from it.
+  double least_latency = 0.45;
+  /// Splitting is one pass over the graph, which normally needs far less than this.
+  double splitting = 0.4;
+  /// Pipelines are mapped quickly here, and the best of them again in the last step.
+  double pipelines = 0.3;
+  /// Shared units give the highest frame rates, and several depths each need annealing.
+  double shared_units = 0.45;
+  /// The remainder after this goes to refinement.
+  double energy = 0.3;
+
+  /// Within `pipelines`: finding the cuts. The rest is for mapping and simulating the stages.
+  double cutting = 0.5;
+  /// Within `shared_units`: balancing loads, whose moves are far cheaper than a schedule's.
+  double balancing = 0.2;
+  /// Within `energy`, at each price: the same.
+  double balancing_for_energy = 0.3;
+  /// Within the refinement of one pipeline: moving its cuts, before the stages are mapped.
+  double moving_cuts = 0.3;
+
+  /// Within a mapper: the descent that gives the annealer or the fine program its start.
+  double descent = 0.1;
+  /// The same for the coarse program, which has no annealing before it.
+  double coarse_descent = 0.2;
+  /// Within the `auto` mapper: annealing comes first, since it finds good schedules sooner than the
+  /// solver and gives it a tight start. It resumes afterwards with what the solver leaves.
+  double first_annealing = 0.5;
+  double solver = 0.3;
+};
+
+/// What each kind of work counts for, in nanoseconds. The figures are measured on the reference
+/// machine, one core of an AMD EPYC. They only have to be roughly in proportion: an error makes the
+/// search end earlier or later, and never changes whether it is repeatable.
+struct WorkPrices {
+  /// The annealer makes a random change, and then times the operators that it may have moved.
+  double annealing_move = 80;
+  double annealing_move_per_operator = 5.5;
+  double annealing_timed_operator = 14;
+  /// One move of the load balancer.
+  double balancing_move = 100;
+  double balancing_move_per_unit = 4;
+  /// Timing a schedule once, for each operator and edge.
+  double timing = 12;
+  /// Cutting a schedule, replacing some of its tasks and joining it again, for each operator and
+  /// edge.
+  double rescheduling = 90;
+  /// Running the quick mappers on a stage, for each operator and edge on each processor.
+  double quick_mapping = 220;
+  /// Finding the cuts of one pipeline, for each stage.
+  double cutting = 2000;
+  /// Setting up a lane's simulation, for each operator and edge, and simulating one task once.
+  double simulation_setup = 60;
+  double simulated_job = 160;
+  /// Laying out one part of one operator of a split chain.
+  double chain_part = 70;
+  /// Finding an operator's cost on one processor, in one round of the work bound.
+  double bound_cell = 3;
+  /// A call of the solver. A program's size is the number of its coefficients that are not zero.
+  double solver_call = 350'000;
+  double linear_setup_per_coefficient = 900;
+  double integer_setup_per_coefficient = 8'000;
+  /// One simplex iteration, with its part of the branching and cutting around it.
+  double solver_iteration = 60'000;
+  double solver_iteration_per_coefficient = 30;
+};
+
+struct AnnealingSettings {
+  /// The most operators that are annealed together. A move's cost grows with it, and the chance
+  /// that a move helps falls.
+  int longest_segment = 48;
+  /// The first sweep over the graph makes few moves, so that even a short search reaches its end.
+  /// Each later sweep makes twice as many, up to the most.
+  int first_moves_per_operator = 40;
+  int most_moves_per_operator = 600;
+  /// The moves double only while the budget would still pay for this many sweeps like the last,
+  /// since a sweep that is cut off leaves the end of the graph untouched.
+  double sweeps_in_reserve = 6;
+  /// A segment of n operators gets at most this times n cubed moves: a tiny one has few schedules.
+  int moves_per_cubed_size = 5;
+  /// Temperatures, as fractions of a typical operator's time. No one start suits every graph, so a
+  /// run starts at the hottest, a half of it or a quarter. At the coldest, hardly any move that
+  /// loses time is accepted.
+  double hottest = 1;
+  double coldest = 0.008;
+  /// In one run of three, the operators' mean end time is added to the cost with this weight. Most
+  /// moves leave the longest path as it is, and this gives them a slope towards compact schedules.
+  double compactness = 0.1;
+  /// Annealing ends after this many sweeps without a gain. Results scatter, and many short runs
+  /// find more than a few long ones.
+  int fruitless_sweeps = 100;
+  /// A sweep that gains less than this fraction of the cost counts as fruitless.
+  double worthwhile_gain = 1e-4;
+  /// How many other copies of a module lend it their placement. It keeps the work linear.
+  int copies_tried = 6;
+  /// The most operators in one window of the DUET descent, which tries every pair of them.
+  int longest_descent_segment = 48;
+};
+
+struct IlpSettings {
+  /// The `fine` and `coarse` mappers solve a graph of up to this size whole, which gives a bound.
+  int largest_whole_graph = 32;
+  /// A larger one is solved in windows of this size, beyond which the solver rarely gains in time.
+  int longest_window = 20;
+  /// The `auto` mapper gives the solver only subgraphs of this many operators or branches, which it
+  /// usually solves to the end in well under a second.
+  int quickly_solved = 12;
+  /// Up to this many operators, any may share a task. Beyond it only those of one chain, or of one
+  /// task of the starting schedule, may do so, or the program grows too large to solve.
+  int most_freely_joined = 12;
+  /// Beyond this much work, the `auto` mapper gains more by annealing than by waiting for a proof.
+  double most_work_ms = 2000;
+  /// With less work than this left, a call would end before the solver had read the program.
+  double least_work_left_ms = 10;
+  /// A window gets at least this, even if later windows then get nothing.
+  double least_work_per_window_ms = 40;
+  /// The cutting planes of the work bound have normally converged long before this many rounds.
+  int most_bound_rounds = 300;
+};
+
+struct PipelineSettings {
+  /// Up to this many groups of units are put into stages in every way. Four give 149 sequences.
+  int most_groups_enumerated = 4;
+  /// With more groups, this many sequences are drawn at random: about as many again.
+  int sampled_sequences = 150;
+  /// For each number of stages, how many of the best-balanced pipelines are mapped and simulated.
+  int built_per_stage_count = 40;
+  /// How many pipelines are refined. More would leave each too little annealing.
+  int most_refined = 6;
+  /// A lane with many stages is also tried with 2 to this many frames in flight, for less latency.
+  int most_shallow_frames = 4;
+  /// More frames in flight than this cost more latency and memory than anyone would accept.
+  int most_frames_in_flight = 64;
+  /// Another frame in flight costs a whole period of latency, so it must raise the frame rate by
+  /// this fraction.
+  double worthwhile_frame_gain = 0.002;
+  /// The frame rate rises in steps with plateaus between them, so one fruitless depth is no proof.
+  int fruitless_depths = 3;
+  /// Lanes with shared units are mapped with 2 to this many stages side by side. Deeper ones are
+  /// left to the load balancer.
+  int most_overlapped_stages = 4;
+};
+
+/// For the annealer that balances the units' loads.
+struct BalancingSettings {
+  /// Lanes with equally even loads differ in how many frames in flight they need, which only the
+  /// simulator can tell. So the balancer runs up to this many times, if the budget allows.
+  int runs = 12;
+  /// The temperature falls to a thousandth of its start over these steps.
+  int steps = 200;
+  double cooling = 0.965;
+  /// The first temperature, as a fraction of the period for each operator.
+  double heat = 0.1;
+  /// At each temperature. It tries each operator several times on each processor of a small chip.
+  int moves_per_operator = 20;
+  /// A task for every operator counts as this fraction of the period. It settles near ties in
+  /// favour of fewer tasks, which need fewer frames in flight.
+  double task_price = 0.003;
+};
+
+struct SplitSettings {
+  /// The most operators in one split chain. Halos grow along a chain, so longer ones seldom pay.
+  int longest_chain = 64;
+  /// How often the processors' shares are corrected so that they end together. It converges fast.
+  int balancing_rounds = 4;
+  /// Work may overlap by this fraction of the latency at a synchronisation point. Measured times
+  /// are never exact.
+  double allowed_overlap = 0.002;
+  /// In splicing, a change of lane must gain this fraction of the latency, or it would follow
+  /// noise.
+  double worthwhile_change = 0.0015;
+};
+
+/// For lanes that save energy. A price of energy is in ms for each mJ, which is 1 / W.
+struct EnergySettings {
+  /// The idle power counts as at least this fraction of a typical plan's, to keep prices finite.
+  double least_idle_fraction = 0.01;
+  /// A price of 1 / the typical power weighs time and energy equally. This multiple of it gives a
+  /// plan that is nearer to the quickest.
+  double low_price = 0.3;
+  /// A price of 1 / the idle power gives the least energy for a lane alone. This multiple of it
+  /// gives a lane that cares for little but active energy, which suits a replica or a power limit.
+  double high_price = 10;
+};
+
+struct FrontSettings {
+  /// More plans than this do not fit on a screen, and differ too little to help a choice.
+  int most_plans = 36;
+  /// A gain below this fraction is not worth a line of the front.
+  double margin = 0.002;
+};
+
+struct SearchSettings {
+  SearchSwitches use;
+  BudgetShares shares;
+  WorkPrices prices_ns;
+  AnnealingSettings annealing;
+  IlpSettings ilp;
+  PipelineSettings pipelines;
+  BalancingSettings balancing;
+  SplitSettings splits;
+  EnergySettings energy;
+  FrontSettings front;
+};
+
+}  // namespace parapipe

@@ -1,0 +1,200 @@
+#include "schedule/cost_model.h"
+
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "formats/parts.h"
+
+namespace parapipe {
+namespace {
+
+/// For each operator and part, the bytes that it copies under the rule given at with_parts().
+std::vector<double> copied_bytes(const GraphWithParts& graph, const std::vector<Task>& tasks) {
+  const Dag dependencies = task_graph(tasks, graph.scope.dag);
+  const auto engine_of = [&](int task) -> const EngineChoice& {
+    return graph.scope.processors[tasks[task].processor].engine;
+  };
+
+  std::vector<double> bytes(graph.copies.size(), 0);
+  std::map<std::tuple<int, int, Span>, std::vector<int>> makers_of;  // the tasks that make a copy
+  for (int task = 0; task < isize(tasks); ++task) {
+    const auto can_supply = [&](int maker) {
+      if (maker == task) return true;
+      return engine_of(maker) == engine_of(task) && leads_to(dependencies, maker, task);
+    };
+    for (const int reader : tasks[task].operators) {
+      for (const CopiedTensor& copy : graph.copies[reader]) {
+        std::vector<int>& makers = makers_of[{copy.source, copy.axis, copy.span}];
+        if (std::ranges::any_of(makers, can_supply)) continue;
+        makers.push_back(task);
+        bytes[reader] += copy.bytes;
+      }
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+double task_duration_ms(const CostTable& table, const Task& task) {
+  double ms = dispatch_ms(table, task.processor);
+  for (const int op : task.operators) ms += operator_ms(table, op, task.processor);
+  return ms;
+}
+
+std::vector<double> unit_loads_ms(const CostTable& table, const Lane& lane) {
+  std::vector<double> loads_ms(table.unit_count(), 0);
+  for (const Task& task : lane.tasks) {
+    const double ms = task_duration_ms(table, task);
+    for (const int unit : table.units[task.processor]) loads_ms[unit] += ms;
+  }
+  return loads_ms;
+}
+
+Link mean_link(const CostTable& table) {
+  const int count = table.processor_count();
+  const int pairs = count * (count - 1);
+  Link mean;
+  for (int from = 0; from < count; ++from) {
+    for (int to = 0; to < count; ++to) {
+      if (from == to) continue;
+      const Link link = link_between_tasks(table, from, to);
+      mean.fixed_ms += link.fixed_ms / pairs;
+      mean.ms_per_mb += link.ms_per_mb / pairs;
+    }
+  }
+  return mean;
+}
+
+bool joining_saves_time(const CostTable& table) {
+  for (int p = 0; p < table.processor_count(); ++p) {
+    if (joining_saves_time(table, p)) return true;
+  }
+  return false;
+}
+
+double active_mj(const CostTable& table, const std::vector<Task>& tasks) {
+  std::vector<int> processor_of(table.operator_count());
+  double mj = 0;
+  for (const Task& task : tasks) {
+    for (const int op : task.operators) {
+      processor_of[op] = task.processor;
+      mj += operator_mj(table, op, task.processor);
+    }
+  }
+
+  for (const Edge& edge : table.dag.edges()) {
+    const Link link = link_between_tasks(table, processor_of[edge.from], processor_of[edge.to]);
+    mj += link.mj_per_mb * (edge.bytes / kBytesPerMb);
+  }
+  return mj;
+}
+
+double part_ms(const CostTable& table, int op, const Division& division, Span span, int processor) {
+  const double whole_ms = operator_ms(table, op, processor);
+  // A copy reads and writes each byte. A part only reads the shared bytes, so it takes half as
+  // long.
+  const double shared_ms = std::min(whole_ms, copy_ms(table, processor, division.shared_bytes) / 2);
+  return shared_ms + (whole_ms - shared_ms) * fraction(span, division.size);
+}
+
+CostTable with_parts(const CostTable& table, const Lane& lane) {
+  if (lane.splits.empty()) return table;
+
+  GraphWithParts graph = graph_with_parts(table, lane.splits);
+  const std::vector<double> bytes = copied_bytes(graph, lane.tasks);
+  CostTable larger(std::move(graph.scope));
+  larger.idle_w = table.idle_w;
+  larger.links = table.links;
+
+  for (int p = 0; p < table.processor_count(); ++p) {
+    // `index` is `op` or one of its parts. It draws the operator's power for as long as it runs.
+    const auto set_costs = [&](int index, int op, double compute_ms) {
+      if (!table.can_run(op, p)) return;
+      const double whole_ms = operator_ms(table, op, p);
+      const double ms = compute_ms + copy_ms(table, p, bytes[index]);
+      larger.ms[index][p] = ms;
+      larger.mj[index][p] = operator_mj(table, op, p) * (whole_ms > 0 ? ms / whole_ms : 1);
+    };
+
+    for (int op = 0; op < table.operator_count(); ++op) {
+      set_costs(op, op, operator_ms(table, op, p));
+    }
+    int index = table.operator_count();
+    for (const Split& split : lane.splits) {
+      const Division& division = *table.divides[split.op].along(split.axis);
+      for (const Part& part : split.parts) {
+        set_costs(index++, split.op, part_ms(table, split.op, division, part.span, p));
+      }
+    }
+  }
+  return larger;
+}
+
+Timing time_one_frame(const CostTable& table, const std::vector<Task>& tasks,
+                      const Surroundings* surroundings) {
+  const std::vector<int> task_of = task_of_each_operator(tasks, table.operator_count());
+  UnitTimes units(table);
+  if (surroundings != nullptr) units.reset(surroundings->unit_release_ms);
+
+  Timing timing{std::vector<Interval>(tasks.size())};
+  for (int task = 0; task < isize(tasks); ++task) {
+    const int processor = tasks[task].processor;
+    double arrival_ms = 0;
+    double tail_ms = 0;
+    for (const int op : tasks[task].operators) {
+      for (const Arc& arc : table.dag.predecessors(op)) {
+        const int source = task_of[arc.node];
+        if (source == task) continue;
+        const double delay_ms = transfer_ms(table, tasks[source].processor, processor, arc.bytes);
+        arrival_ms = std::max(arrival_ms, timing.tasks[source].end_ms + delay_ms);
+      }
+      if (surroundings != nullptr) {
+        arrival_ms = std::max(arrival_ms, surroundings->release_ms[op][processor]);
+        tail_ms = std::max(tail_ms, surroundings->tail_ms[op][processor]);
+      }
+    }
+
+    const double duration_ms = task_duration_ms(table, tasks[task]);
+    const Interval run = units.next_task(processor, arrival_ms, duration_ms);
+    units.occupy(processor, run.end_ms);
+    timing.tasks[task] = run;
+    timing.latency_ms = std::max(timing.latency_ms, run.end_ms + tail_ms);
+  }
+
+  if (surroundings == nullptr) return timing;
+  for (int unit = 0; unit < table.unit_count(); ++unit) {
+    const double through_unit_ms = units.free_ms(unit) + surroundings->unit_tail_ms[unit];
+    timing.latency_ms = std::max(timing.latency_ms, through_unit_ms);
+  }
+  return timing;
+}
+
+// This is time_one_frame() with time running backwards: the last task goes first, and each waits
+// for its readers. The time at which a task then ends is its remaining path.
+std::vector<double> remaining_path_ms(const CostTable& table, const std::vector<Task>& tasks) {
+  const std::vector<int> task_of = task_of_each_operator(tasks, table.operator_count());
+  UnitTimes units(table);
+
+  std::vector<double> remaining_ms(tasks.size());
+  for (int task = isize(tasks) - 1; task >= 0; --task) {
+    const int processor = tasks[task].processor;
+    double after_ms = 0;
+    for (const int op : tasks[task].operators) {
+      for (const Arc& arc : table.dag.successors(op)) {
+        const int reader = task_of[arc.node];
+        if (reader == task) continue;
+        const double delay_ms = transfer_ms(table, processor, tasks[reader].processor, arc.bytes);
+        after_ms = std::max(after_ms, delay_ms + remaining_ms[reader]);
+      }
+    }
+
+    const double duration_ms = task_duration_ms(table, tasks[task]);
+    remaining_ms[task] = units.next_task(processor, after_ms, duration_ms).end_ms;
+    units.occupy(processor, remaining_ms[task]);
+  }
+  return remaining_ms;
+}
+
+}  // namespace parapipe
