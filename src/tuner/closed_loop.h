@@ -1,19 +1,20 @@
-// The closed loop of `tune`. Times measured alone do not hold when all units are busy: they share
-// memory and clocks, and a tensor made on another core is not in the cache. So lanes that use a
-// team, branches and splits are run in turn; the cost table is corrected by their tasks' real
-// times; each stretch of the graph is taken from the lane that was quickest there; and new lanes
-// are planned.
+// Looks for a quicker lane by feeding real runs back into planning.
+//
+// Times that were measured alone do not hold when all units are busy. The units share memory and
+// clocks, and a tensor that was made on another core is not in the cache. So each round runs a few
+// lanes in turn, corrects the cost table by the times of their tasks, takes each segment of the
+// graph from the lane that was quickest there, and plans new lanes from the corrected table.
 #pragma once
 
-#include "planner/mappers/mapper.h"
+#include "planner/options.h"
 #include "tuner/benchmark.h"
 
 namespace parapipe {
 
-/// Enters the lanes that it finds in the benchmark, and withdraws those that fall far behind.
-/// Returns what went wrong with any of them, and leaves `table` corrected.
+/// Enters the lanes that it finds in the benchmark, and withdraws those that fall far behind. It
+/// leaves `table` corrected, and returns a note for each lane that had to be dropped.
 std::vector<std::string> improve_latency(Benchmark& benchmark, CostTable& table,
-                                         const Plan& predicted_best, Mapper mapper,
-                                         const Deadline& deadline, const Progress& progress);
+                                         const Plan& predicted_best, const SearchOptions& options,
+                                         const Deadline& deadline);
 
 }  // namespace parapipe

@@ -7,21 +7,82 @@
 #include "schedule/simulate.h"
 
 namespace parapipe {
+namespace {
+
+/// The runs of all the tasks of one frame, in the order in which they ended.
+using FrameRuns = std::span<const TaskRun>;
+
+double frame_start_ms(FrameRuns frame) {
+  return std::ranges::min(frame, {}, &TaskRun::ready_ms).ready_ms;
+}
+
+/// How one processor's tasks compared with their predictions.
+struct Evidence {
+  explicit Evidence(int operator_count) : ratio_sums(operator_count), task_counts(operator_count) {}
+
+  double real_ms = 0;
+  double predicted_ms = 0;
+
+  /// By operator, over the tasks that held it: the sum of real over predicted time, and how many.
+  std::vector<double> ratio_sums;
+  std::vector<int> task_counts;
+};
+
+/// Keeps a task of free operators from being a zero divisor.
+constexpr double kLeastPredictedMs = 1e-9;
+
+std::vector<Evidence> compare_with_predictions(const CostTable& table,
+                                               const std::vector<TimedLane>& lanes) {
+  std::vector<Evidence> by_processor(table.processor_count(), Evidence(table.operator_count()));
+  for (const auto& [lane, start_ms, end_ms] : lanes) {
+    const CostTable with_splits = with_parts(table, lane);
+    const std::vector<int> behind = operators_behind(table.operator_count(), lane.splits);
+
+    for (int t = 0; t < isize(lane.tasks); ++t) {
+      const Task& task = lane.tasks[t];
+      const double real_ms = end_ms[t] - start_ms[t];
+      const double predicted_ms = task_duration_ms(with_splits, task) + kLeastPredictedMs;
+
+      Evidence& evidence = by_processor[task.processor];
+      evidence.real_ms += real_ms;
+      evidence.predicted_ms += predicted_ms;
+      for (const int op : task.operators) {
+        evidence.ratio_sums[behind[op]] += real_ms / predicted_ms;
+        ++evidence.task_counts[behind[op]];
+      }
+    }
+  }
+  return by_processor;
+}
+
+/// The factor by which the processor as a whole was slower than predicted. A few short tasks say
+/// little about the operators that it did not run, so those count as predicted rightly.
+double common_factor(const CostTable& table, int processor, const Evidence& evidence) {
+  double unseen_ms = kLeastPredictedMs;
+  for (int op = 0; op < table.operator_count(); ++op) {
+    if (evidence.task_counts[op] == 0 && table.can_run(op, processor))
+      unseen_ms += table.ms[op][processor];
+  }
+  return (evidence.real_ms + unseen_ms) / (evidence.predicted_ms + unseen_ms);
+}
+
+}  // namespace
 
 TimedLane with_measured_times(Lane lane, const std::vector<TaskRun>& runs) {
-  using Runs = std::span<const TaskRun>;
   const size_t tasks = lane.tasks.size();
-  std::vector<Runs> frames;
+  std::vector<FrameRuns> frames;
   for (size_t at = 0; at < runs.size(); at += tasks)
-    frames.push_back(Runs(runs).subspan(at, tasks));
-  const auto began_ms = [](Runs frame) {
-    return std::ranges::min(frame, {}, &TaskRun::ready_ms).ready_ms;
+    frames.push_back(FrameRuns(runs).subspan(at, tasks));
+
+  const auto duration_ms = [](FrameRuns frame) {
+    return frame.back().end_ms - frame_start_ms(frame);
   };
-  std::ranges::sort(frames, {}, [&](Runs frame) { return frame.back().end_ms - began_ms(frame); });
+  std::ranges::sort(frames, {}, duration_ms);
   frames.resize(frames.size() - frames.size() / 3);
+
   TimedLane timed{std::move(lane), std::vector<double>(tasks, 0), std::vector<double>(tasks, 0)};
-  for (const Runs frame : frames) {
-    const double origin_ms = began_ms(frame);
+  for (const FrameRuns frame : frames) {
+    const double origin_ms = frame_start_ms(frame);
     for (const TaskRun& run : frame) {
       timed.start_ms[run.task] += (run.start_ms - origin_ms) / isize(frames);
       timed.end_ms[run.task] += (run.end_ms - origin_ms) / isize(frames);
@@ -30,38 +91,22 @@ TimedLane with_measured_times(Lane lane, const std::vector<TaskRun>& runs) {
   return timed;
 }
 
+// About half of the difference between an operator's own factor and its processor's is noise. So
+// each operator is scaled by the geometric mean of the two.
 void correct_by_runs(CostTable& table, const std::vector<TimedLane>& lanes) {
-  constexpr double kTiny = 1e-9;
-  std::vector<double> real_ms(table.processor_count(), kTiny);
-  std::vector<double> expected_ms = real_ms;
-  Grid<double> sums(table.operator_count(), table.processor_count(), 0);  // of the tasks' ratios
-  Grid<int> counts(table.operator_count(), table.processor_count(), 0);
-  for (const auto& [lane, start_ms, end_ms] : lanes) {
-    const CostTable larger = with_parts(table, lane.splits);
-    const std::vector<int> behind = operators_behind(table.operator_count(), lane.splits);
-    for (int t = 0; t < isize(lane.tasks); ++t) {
-      const int p = lane.tasks[t].processor;
-      const double predicted_ms = task_duration_ms(larger, lane.tasks[t]) + kTiny;
-      real_ms[p] += end_ms[t] - start_ms[t];
-      expected_ms[p] += predicted_ms;
-      for (const int op : lane.tasks[t].operators) {
-        sums[behind[op]][p] += (end_ms[t] - start_ms[t]) / predicted_ms;
-        ++counts[behind[op]][p];
-      }
-    }
-  }
+  constexpr int kDigits = 5;
+  const std::vector<Evidence> by_processor = compare_with_predictions(table, lanes);
+
   for (int p = 0; p < table.processor_count(); ++p) {
-    // A few short tasks say little about the operators that it did not run.
-    double unseen_ms = 0;
+    const Evidence& evidence = by_processor[p];
+    const double common = common_factor(table, p, evidence);
+
     for (int op = 0; op < table.operator_count(); ++op) {
-      if (counts[op][p] == 0 && table.can_run(op, p)) unseen_ms += table.ms[op][p];
-    }
-    const double common = (real_ms[p] + unseen_ms) / (expected_ms[p] + unseen_ms);
-    for (int op = 0; op < table.operator_count(); ++op) {
-      const double own = counts[op][p] > 0 ? sums[op][p] / counts[op][p] : common;
-      constexpr int kDigits = 5;
-      const double factor = std::sqrt(own * common);  // half of the difference is noise
       if (!table.can_run(op, p)) continue;
+      const int tasks = evidence.task_counts[op];
+      const double own = tasks > 0 ? evidence.ratio_sums[op] / tasks : common;
+      const double factor = std::sqrt(own * common);
+
       table.ms[op][p] = rounded(table.ms[op][p] * factor, kDigits);
       if (!std::isnan(table.mj[op][p]))
         table.mj[op][p] = rounded(table.mj[op][p] * factor, kDigits);

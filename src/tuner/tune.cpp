@@ -7,6 +7,7 @@
 #include "schedule/simulate.h"
 #include "tuner/choice.h"
 #include "tuner/closed_loop.h"
+#include "tuner/finalists.h"
 #include "tuner/planning.h"
 #include "tuner/profile/energy.h"
 #include "tuner/profile/measured.h"
@@ -15,27 +16,43 @@
 namespace parapipe {
 namespace {
 
-constexpr int kMostFinalists = 5;
+/// How many of the user's frames are used for checking and timing, or else how many random ones.
 constexpr int kMostFrames = 8;
 constexpr int kRandomFrames = 3;
+
+/// The search gets little of the time, because measuring its plans matters more than polishing
+/// them.
 constexpr double kLongestSearchMs = 8000;
-/// A slower plan is measured only if it promises this much more frame rate.
-constexpr double kPredictedMargin = 0.02;
+
+/// A compiler for profiling and tuning. Throws InputError if the model cannot be loaded.
+Compiler checked_compiler(const Model& model, const Platform& platform) {
+  Compiler compiler = platform.compiler_for(model);
+  compiler.expect_many_plans();
+  compiler.inspector().check();
+  return compiler;
+}
+
+void report_setting(const Model& model, const Machine& machine, const Frame& frame,
+                    bool is_random_frame, const Progress& progress) {
+  progress("{}: {} on {}", model.name, counted(isize(model.operators), "operator"),
+           quoted_list(names_of(machine.processors)));
+  for (const std::string& warning : clock_warnings("/", cpus_in_use(machine))) {
+    progress("warning: {}", warning);
+  }
+
+  for (const Port& port : model.inputs) {
+    const std::string profiled = shape_text(frame.at(port.name).shape());
+    if (port.axes_text() == profiled) continue;
+    progress("input '{}' is {}; profiling it at {}{}", port.name, port.axes_text(), profiled,
+             is_random_frame ? " (see --shape and --input)" : "");
+  }
+}
 
 CostTable profile_with(Compiler& compiler, const Platform& platform, const Frame& frame,
                        bool is_random_frame, const Deadline& deadline, const Progress& progress) {
-  const Model& model = compiler.model();
   const Machine machine = platform.discover();
-  progress("{}: {} on {}", model.name, counted(isize(model.operators), "operator"),
-           quoted_list(names_of(machine.processors)));
-  for (const std::string& warning : clock_warnings("/", cpus_in_use(machine)))
-    progress("warning: {}", warning);
-  for (const Port& port : model.inputs) {
-    if (port.axes_text() == shape_text(frame.at(port.name).shape())) continue;
-    progress("input '{}' is {}; profiling it at {}{}", port.name, port.axes_text(),
-             shape_text(frame.at(port.name).shape()),
-             is_random_frame ? " (see --shape and --input)" : "");
-  }
+  report_setting(compiler.model(), machine, frame, is_random_frame, progress);
+
   try {
     const std::unique_ptr<EnergyMeter> meter = platform.open_meter();
     CostTable table = measure_costs(compiler, machine, frame, meter.get(), deadline, progress);
@@ -48,66 +65,51 @@ CostTable profile_with(Compiler& compiler, const Platform& platform, const Frame
   }
 }
 
-/// The most important first. Predictions err by a few per cent, so in `auto` the uncut model on
-/// each team takes part even where they put it behind.
-std::vector<ScoredPlan> finalists(const TuneResult& planned, Mode mode) {
-  const std::vector<ScoredPlan> front =
-      pick(planned.front, pareto_front(figures_of(planned.front), kPredictedMargin));
-  std::vector<ScoredPlan> chosen = front.empty() ? std::vector{planned.nearest.value()}
-                                                 : std::vector{front.front(), front.back()};
-  if (const int energy = front.empty() ? kNone : front_ends(figures_of(front)).energy;
-      energy != kNone)
-    chosen.push_back(front[energy]);
-  const CostTable& table = planned.table;
-  std::vector<double> seen_ms;
-  for (int p = 0; p < table.processor_count() && mode == Mode::kAuto; ++p) {
-    // The baselines already have the best of the single cores that discovery starts from.
-    const bool is_like_the_first_core =
-        table.units[p].size() == 1 && table.processors[p].engine == table.processors[0].engine;
-    if (is_like_the_first_core || !table.can_run_all({p})) continue;
-
-    ScoredPlan team = scored_plan({{uncut_lane(table.dag, p)}}, table);
-    const int known = isize(seen_ms);
-    if (intern(seen_ms, team.plan->predicted.latency_ms) == known)
-      chosen.push_back(std::move(team));
-  }
-  std::ranges::copy(planned.others, std::back_inserter(chosen));
-  chosen.push_back({.name = "ONNX Runtime's defaults", .baseline = "ONNX Runtime's defaults"});
-  std::ranges::copy(pick(front, thin(figures_of(front), kMostFinalists)),
-                    std::back_inserter(chosen));
-  return chosen;
+/// Refuses a limit on power now, rather than after profiling, if there will be no energies.
+void require_energies_if_limited(const Tuning& options) {
+  const std::optional<Soc> soc = options.platform.read_soc();
+  if (options.search.limits.max_power_w == kInfinity) return;
+  if (options.platform.open_meter() || (soc && soc->active_w.front())) return;
+  refuse("--max-power needs energies, from a sensor, --power-command or a SoC file with active_w");
 }
 
-/// Returns whether the entry is in the benchmark now.
-bool enter(Benchmark& benchmark, const ScoredPlan& entry, TuneResult& result) {
-  const std::string problem = benchmark.enter(entry);
-  if (!problem.empty())
-    result.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
-  return problem.empty();
+/// The flags that `run` will need for plans of this table.
+std::vector<std::string> flags_to_run(const CostTable& table, const Platform& platform) {
+  std::vector<std::string> flags;
+  if (!platform.ort_library.empty()) flags = {"--ort-library", platform.ort_library};
+  if (std::ranges::any_of(table.processors, [](auto& p) { return p.engine.needs_soc; })) {
+    flags.insert(flags.end(), {"--soc", platform.soc});
+  }
+  return flags;
 }
 
-void enter_finalists(Benchmark& benchmark, Mode mode, const Deadline& deadline,
-                     TuneResult& result) {
-  int entered = 0;
-  for (const ScoredPlan& entry : finalists(result, mode)) {
-    // Checking it and one turn take several times its latency.
-    const double needed_ms = 10 * entry.figures().latency_ms;
-    // Replicas nearly always have the best frame rate, whatever a noisy profile predicts.
-    if (entered >= 2 && !entry.is_replicas() && needed_ms >= deadline.remaining_ms()) {
-      intern(result.notes, std::string("the time limit left some plans or baselines unmeasured"));
-    } else if (enter(benchmark, entry, result)) {
-      ++entered;
-    }
+/// Enters the finalists, looks for quicker lanes, and measures them all until the deadline.
+void run_benchmark(Benchmark& benchmark, const SearchOptions& search, const Deadline& deadline,
+                   TuneResult& result) {
+  enter_finalists(benchmark, search.mode, deadline.share(0.5), result);
+
+  if (search.mode == Mode::kAuto && !result.front.empty()) {
+    // With fewer frames than this left to measure, the choice would follow the noise.
+    constexpr int kFramesToChoose = 100;
+    const ScoredPlan& quickest = result.front.front();
+    const double spare_ms =
+        deadline.remaining_ms() - kFramesToChoose * quickest.figures().latency_ms;
+    const Deadline for_loop =
+        deadline.share(0.6).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
+
+    std::ranges::move(improve_latency(benchmark, result.table, *quickest.plan, search, for_loop),
+                      std::back_inserter(result.notes));
   }
+
+  benchmark.measure(deadline);
+  throw_if_interrupted();
 }
 
 }  // namespace
 
 CostTable profile(const Model& model, const Platform& platform, const Path& input,
                   const Deadline& deadline, const Progress& progress) {
-  Compiler compiler = platform.compiler_for(model);
-  compiler.expect_many_plans();
-  compiler.inspector().check();
+  Compiler compiler = checked_compiler(model, platform);
   return profile_with(compiler, platform, sample_frames(model, input, {}, 1, 1).front(),
                       input.empty(), deadline, progress);
 }
@@ -118,52 +120,33 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
   return model_costs(compiler, soc, sample_frames(model, input, {}, 1, 1).front());
 }
 
+// Profiling gets a quarter of the time, and the search a tenth of what is then left. The benchmark
+// has the rest, apart from a twentieth of the whole that is kept for writing the results.
 TuneResult tune(const Model& model, const Tuning& options) {
   const Progress& progress = options.search.progress;
   const Deadline deadline = options.search.deadline.share(0.95);
-  const std::optional<Soc> soc = options.platform.read_soc();
-  if (options.search.limits.max_power_w < kInfinity && !options.platform.open_meter() &&
-      !(soc && soc->active_w.front())) {
-    refuse(
-        "--max-power needs energies, from a sensor, --power-command or a SoC file with active_w");
-  }
-  Compiler compiler = options.platform.compiler_for(model);
-  compiler.expect_many_plans();
-  compiler.inspector().check();
+  require_energies_if_limited(options);
+
+  Compiler compiler = checked_compiler(model, options.platform);
   const std::vector<Frame> frames =
       sample_frames(model, options.input, {}, kMostFrames, kRandomFrames);
   CostTable table = profile_with(compiler, options.platform, frames.front(), options.input.empty(),
                                  deadline.share(0.25), progress);
+
+  // The search's budget of work comes from the nominal limit, of which it has about 7%.
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
+  search.time_limit_s = std::min(0.07 * options.search.time_limit_s, kLongestSearchMs / 1000);
   TuneResult result = find_plans(std::move(table), search);
-
   result.model_file = model.name;
-  const Platform& platform = options.platform;
-  if (!platform.ort_library.empty()) result.flags = {"--ort-library", platform.ort_library};
-  if (std::ranges::any_of(result.table.processors, [](auto& p) { return p.engine.needs_soc; })) {
-    result.flags.insert(result.flags.end(), {"--soc", platform.soc});
-  }
+  result.flags = flags_to_run(result.table, options.platform);
 
   std::optional<Reference> reference;
   std::optional<Benchmark> benchmark;
   try {
     reference.emplace(compiler, frames, options.tolerance);
     benchmark.emplace(compiler, result.table, frames, *reference, progress);
-    enter_finalists(*benchmark, search.mode, deadline.share(0.5), result);
-    if (search.mode == Mode::kAuto && !result.front.empty()) {
-      // With fewer frames than this left to measure, the choice would follow the noise.
-      constexpr int kFramesToChoose = 100;
-      const double spare_ms =
-          deadline.remaining_ms() - kFramesToChoose * result.front.front().figures().latency_ms;
-      const Deadline for_loop =
-          deadline.share(0.6).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
-      std::ranges::move(improve_latency(*benchmark, result.table, result.front.front().plan.value(),
-                                        search.mapper, for_loop, progress),
-                        std::back_inserter(result.notes));
-    }
-    benchmark->measure(deadline);
-    throw_if_interrupted();
+    run_benchmark(*benchmark, search, deadline, result);
   } catch (const Interrupted&) {
     if (!benchmark || benchmark->results().size() < 2) {
       result.notes.emplace_back(
@@ -172,6 +155,7 @@ TuneResult tune(const Model& model, const Tuning& options) {
     }
     result.notes.emplace_back("interrupted: these are the best plans measured so far");
   }
+
   // The closed loop has corrected the table since these were predicted.
   std::vector<ScoredPlan> measured = benchmark->results();
   for (ScoredPlan& entry : measured) {
