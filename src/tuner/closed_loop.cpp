@@ -101,7 +101,7 @@ class ClosedLoop {
     if (in_play_.empty()) return;
     std::vector<TimedLane> timed = benchmark_.time_tasks(in_play_, deadline);
     correct_by_runs(table_, timed);
-    const Lane spliced = splice(table_, timed, options_.settings);
+    const Lane spliced = splice(table_, timed, options_.settings.splits);
 
     // An uncut lane always stays, since any segment may turn out to be quickest on it.
     std::ranges::stable_sort(timed, {}, measured_latency_ms);

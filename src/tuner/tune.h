@@ -1,3 +1,4 @@
+// Profiling a model, and the whole of tuning it.
 #pragma once
 
 #include <optional>
@@ -14,10 +15,13 @@ inline constexpr double kTuneSeconds = 60;
 
 struct Tuning {
   Platform platform;
-  /// Frames to measure with; empty for seeded random ones.
+
+  /// The frames to measure with. If it is empty, they are seeded random values.
   Path input;
-  /// As in compare().
+
+  /// The error allowed in a plan's outputs, as in compare().
   std::optional<double> tolerance;
+
   /// Its deadline is for the whole of tuning.
   SearchOptions search;
 };

@@ -1,3 +1,4 @@
+// What measured and modelled cost tables start from.
 #pragma once
 
 #include "base/dtype.h"
