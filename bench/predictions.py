@@ -1,7 +1,8 @@
 """How well a tuned folder's cost table predicts plans, those that `tune` never ran included.
 
-Run it as `./dev exec python bench/predictions.py MODEL FOLDER`, on a folder that `tune` has just written,
-with nothing else going. Pass --unequal if it was tuned beside the slow-core stand-in.
+Run it as `./dev exec python bench/predictions.py MODEL FOLDER`, on a folder that `tune` has
+just written, with nothing else going. Pass --unequal if it was tuned beside the slow-core
+stand-in.
 """
 
 import argparse
@@ -38,7 +39,7 @@ def hand_written(costs: Path, folder: Path) -> list[Path]:
 
 
 def report(model: Path, tuned: Path, folder: Path) -> None:
-    costs, quickest = tuned / "costs.json", tuned / "latency.json"
+    costs = tuned / "costs.json"
     plans = [*sorted(tuned.glob("plans/*.json")), *hand_written(costs, folder)]
     replicas = folder / "replicas.json"
     uncut = [operator["name"] for operator in json.loads(costs.read_text())["operators"]]

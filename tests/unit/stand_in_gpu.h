@@ -109,7 +109,7 @@ class StandInGpu final : public Backend {
     std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(ms));
   }
 
-  const Tensor& cross_the_bus(const Tensor& tensor) {
+  Tensor cross_the_bus(Tensor tensor) {
     ++copies_;
     sleep_for_ms(habits_.copy_ms_per_mb * tensor.byte_size() / 1e6);
     return tensor;
