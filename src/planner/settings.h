@@ -79,6 +79,8 @@ struct WorkPrices {
   double annealing_move = 80;
   double annealing_move_per_operator = 5.5;
   double annealing_timed_operator = 14;
+  /// What a move costs more if operators may be joined into tasks.
+  double annealing_joins_per_operator = 7;
   /// One move of the load balancer.
   double balancing_move = 100;
   double balancing_move_per_unit = 4;
@@ -120,17 +122,18 @@ struct AnnealingSettings {
   double sweeps_in_reserve = 6;
   /// A segment of n operators gets at most this times n cubed moves: a tiny one has few schedules.
   int moves_per_cubed_size = 5;
-  /// Temperatures, as fractions of a typical operator's time. No one start suits every graph, so a
-  /// run starts at the hottest, a half of it or a quarter. At the coldest, hardly any move that
-  /// loses time is accepted.
+  /// Temperatures, as fractions of a typical operator's time. A hot run forgets the schedule that
+  /// it starts from, and a cool one refines it. Both are needed, so a run starts at the hottest,
+  /// halved a random number of times. At the coldest, hardly any move that loses time is accepted.
   double hottest = 1;
+  int most_halvings = 3;
   double coldest = 0.008;
   /// In one run of three, the operators' mean end time is added to the cost with this weight. Most
   /// moves leave the longest path as it is, and this gives them a slope towards compact schedules.
   double compactness = 0.1;
   /// Annealing ends after this many sweeps without a gain. Results scatter, and many short runs
   /// find more than a few long ones.
-  int fruitless_sweeps = 100;
+  int fruitless_sweeps = 200;
   /// A sweep that gains less than this fraction of the cost counts as fruitless.
   double worthwhile_gain = 1e-4;
   /// How many other copies of a module lend it their placement. It keeps the work linear.
@@ -187,14 +190,14 @@ struct PipelineSettings {
 struct BalancingSettings {
   /// Lanes with equally even loads differ in how many frames in flight they need, which only the
   /// simulator can tell. So the balancer runs up to this many times, if the budget allows.
-  int runs = 12;
+  int runs = 16;
   /// The temperature falls to a thousandth of its start over these steps.
   int steps = 200;
   double cooling = 0.965;
   /// The first temperature, as a fraction of the period for each operator.
   double heat = 0.1;
-  /// At each temperature. It tries each operator several times on each processor of a small chip.
-  int moves_per_operator = 20;
+  /// At each temperature. Longer runs balance hardly better, and leave less for further runs.
+  int moves_per_operator = 5;
   /// A task for every operator counts as this fraction of the period. It settles near ties in
   /// favour of fewer tasks, which need fewer frames in flight.
   double task_price = 0.003;

@@ -246,7 +246,8 @@ Window window_on(const CostTable& table, Schedule schedule, Segment segment) {
 }
 
 /// Gives one operator a random processor, and sometimes swaps two neighbours in the order.
-Placement changed_at_random(Placement placement, const CostTable& table, std::mt19937& random) {
+OperatorPlacement changed_at_random(OperatorPlacement placement, const CostTable& table,
+                                    std::mt19937& random) {
   const int size = table.operator_count();
   placement.processor_of[below(random, size)] = below(random, table.processor_count());
 
@@ -268,10 +269,10 @@ TEST(CostModel, TheAnnealersTimesAreTheSimulators) {
     }
 
     Evaluator evaluator(window, 0);
-    Placement current = placement_of(window.current, window.table.operator_count());
+    OperatorPlacement current = placement_of(window.current, window.table.operator_count());
     evaluator.evaluate(current);
     for (int move = 0; move < 30; ++move) {
-      const Placement trial = changed_at_random(current, window.table, random);
+      const OperatorPlacement trial = changed_at_random(current, window.table, random);
       const Schedule tasks = Evaluator(window, 0).schedule_of(trial);
       const double window_ms = latency_ms(window, tasks);
 

@@ -20,7 +20,7 @@ class Mover {
   Mover(const CostTable& table, std::mt19937& random)
       : table_(table), random_(random), is_carried_(table.operator_count(), 0) {}
 
-  void change(Placement& placement) {
+  void change(OperatorPlacement& placement) {
     const int op = below(table_.operator_count());
     const int kind = below(10);
     if (kind < 2) {
@@ -44,12 +44,12 @@ class Mover {
   bool one_in(int count) { return below(count) == 0; }
 
   /// Does nothing if the processor cannot run the operator.
-  void assign(Placement& placement, int op, int processor) const {
+  void assign(OperatorPlacement& placement, int op, int processor) const {
     if (table_.can_run(op, processor)) placement.processor_of[op] = processor;
   }
 
   /// Another processor for the operator. It is often a neighbour's, which saves a transfer.
-  int pick_processor(const Placement& placement, int op) {
+  int pick_processor(const OperatorPlacement& placement, int op) {
     const int own = placement.processor_of[op];
     const auto arcs = one_in(2) ? table_.dag.predecessors(op) : table_.dag.successors(op);
     if (!arcs.empty() && one_in(2)) {
@@ -62,7 +62,7 @@ class Mover {
 
   /// Moves the operator at position `from` of the order towards position `target`. On its way it
   /// cannot pass an operator that it depends on or that depends on it, so it pushes those along.
-  void move(Placement& placement, int from, int target) {
+  void move(OperatorPlacement& placement, int from, int target) {
     std::vector<int>& order = placement.order;
     const int step = target > from ? 1 : -1;
     const auto carry = [&](int op) {
@@ -95,7 +95,7 @@ class Mover {
   }
 
   /// Moves the operator in the order, either a few places or anywhere.
-  void shift(Placement& placement, int op) {
+  void shift(OperatorPlacement& placement, int op) {
     constexpr int kFewPlaces = 4;
     const int size = isize(placement.order);
     const int reach = one_in(2) ? size : kFewPlaces;
@@ -104,7 +104,7 @@ class Mover {
   }
 
   /// Reassigns the operator, with a path of those before or after it that share its processor.
-  void assign_chain(Placement& placement, int op) {
+  void assign_chain(OperatorPlacement& placement, int op) {
     constexpr int kMeanLength = 6;
     const int from = placement.processor_of[op];
     const int to = pick_processor(placement, op);
@@ -119,7 +119,7 @@ class Mover {
   }
 
   /// Two operators trade their processors, and usually their places in the order too.
-  void exchange(Placement& placement, int a, int b) {
+  void exchange(OperatorPlacement& placement, int a, int b) {
     const int processor_of_a = placement.processor_of[a];
     assign(placement, a, placement.processor_of[b]);
     assign(placement, b, processor_of_a);
@@ -131,7 +131,7 @@ class Mover {
   }
 
   /// Two processors trade all that they do from this operator on.
-  void exchange_from(Placement& placement, int op) {
+  void exchange_from(OperatorPlacement& placement, int op) {
     const int a = placement.processor_of[op];
     const int b = pick_processor(placement, op);
     for (int i = index_of(placement.order, op); i < isize(placement.order); ++i) {
@@ -150,10 +150,10 @@ class Mover {
 
 /// The current schedule, and others that small moves would not reach from it: everything on one
 /// processor, and branches on single units where a team has the whole window now.
-std::vector<Placement> starting_placements(const Window& window) {
+std::vector<OperatorPlacement> starting_placements(const Window& window) {
   const CostTable& table = window.table;
   const int size = table.operator_count();
-  std::vector<Placement> placements = {placement_of(window.current, size)};
+  std::vector<OperatorPlacement> placements = {placement_of(window.current, size)};
   for (int p = 0; p < table.processor_count(); ++p) {
     if (table.can_run_all({p})) placements.push_back({indices(size), std::vector<int>(size, p)});
   }
@@ -177,7 +177,7 @@ class Annealer {
         typical_ms_(typical_operator_ms(window.table)),
         evaluator_(window, run.ms_per_mj),
         mover_(window.table, context.random()) {
-    for (const Placement& start : starting_placements(window)) {
+    for (const OperatorPlacement& start : starting_placements(window)) {
       keep_if_best(start, evaluator_.evaluate(start));
     }
     current_ = best_;
@@ -197,21 +197,26 @@ class Annealer {
         try_a_move(temperature_ms);
         temperature_ms *= cooling;
       }
-
-      context_.charge(&WorkPrices::annealing_move, batch);
-      context_.charge(&WorkPrices::annealing_move_per_operator, batch * isize(current_.order));
-      context_.charge(&WorkPrices::annealing_timed_operator, evaluator_.take_timed_count());
+      charge_for(batch);
     }
     return evaluator_.schedule_of(best_);
   }
 
  private:
+  void charge_for(int64_t moves) {
+    const int64_t operators = moves * isize(current_.order);
+    context_.charge(&WorkPrices::annealing_move, moves);
+    context_.charge(&WorkPrices::annealing_move_per_operator, operators);
+    context_.charge(&WorkPrices::annealing_timed_operator, evaluator_.take_timed_count());
+    if (evaluator_.joins()) context_.charge(&WorkPrices::annealing_joins_per_operator, operators);
+  }
+
   /// The cost that decides which moves are accepted.
   double guiding_ms(const PlacementCost& cost) const {
     return cost.ms + run_.compactness * cost.mean_end_ms;
   }
 
-  void keep_if_best(const Placement& placement, const PlacementCost& cost) {
+  void keep_if_best(const OperatorPlacement& placement, const PlacementCost& cost) {
     const bool is_quicker = cost.ms < best_cost_.ms * (1 - 1e-12);
     const bool wins_a_tie = cost.ms <= best_cost_.ms && guiding_ms(cost) < guiding_ms(best_cost_);
     if (!is_quicker && !wins_a_tie) return;
@@ -248,12 +253,12 @@ class Annealer {
   Evaluator evaluator_;
   Mover mover_;
 
-  Placement current_;
+  OperatorPlacement current_;
   PlacementCost current_cost_;
-  Placement best_;
+  OperatorPlacement best_;
   PlacementCost best_cost_;
   /// A member only so that its memory is reused.
-  Placement trial_;
+  OperatorPlacement trial_;
 };
 
 }  // namespace

@@ -56,7 +56,7 @@ std::vector<double> cheapest_loads_ms(const CostTable& table, std::span<const in
 double work_bound_ms(const CostTable& table, std::span<const int> operators,
                      const SearchContext& context) {
   const int units = table.unit_count();
-  Program program;
+  LinearProgram program;
   std::vector<Linear> price_variables;
   Linear total_price;
   for (int unit = 0; unit < units; ++unit) {

@@ -2,8 +2,8 @@
 
 namespace parapipe {
 
-Placement placement_of(const Schedule& schedule, int operator_count) {
-  Placement placement{{}, std::vector<int>(operator_count)};
+OperatorPlacement placement_of(const Schedule& schedule, int operator_count) {
+  OperatorPlacement placement{{}, std::vector<int>(operator_count)};
   for (const Task& task : schedule) {
     for (const int op : task.operators) {
       placement.order.push_back(op);
@@ -58,8 +58,12 @@ Evaluator::Evaluator(const Window& window, double ms_per_mj)
   }
 }
 
+// The next three functions are the body of the inner loop. They are always inlined, so that an
+// operator's times stay in registers.
+
 /// The last operator of the processor's latest task, if that task may still grow. Otherwise kNone.
-inline int Evaluator::joinable_operator(int processor, const Placement& placement) const {
+[[gnu::always_inline]] inline int Evaluator::joinable_operator(
+    int processor, const OperatorPlacement& placement) const {
   const std::vector<int>& units = table_.units[processor];
   const int last = last_on_unit_[units.front()];
   if (last == kNone || placement.processor_of[last] != processor || !times_[last].is_open) {
@@ -70,7 +74,8 @@ inline int Evaluator::joinable_operator(int processor, const Placement& placemen
 }
 
 template <bool kJoins>
-inline Evaluator::OperatorTime Evaluator::place(int op, const Placement& placement) const {
+[[gnu::always_inline]] inline Evaluator::OperatorTime Evaluator::place(
+    int op, const OperatorPlacement& placement) const {
   const int processor = placement.processor_of[op];
   const Choice& choice = choices_[op][processor];
   const int previous = kJoins ? joinable_operator(processor, placement) : kNone;
@@ -110,7 +115,8 @@ inline Evaluator::OperatorTime Evaluator::place(int op, const Placement& placeme
 }
 
 template <bool kJoins>
-inline void Evaluator::record(int op, int processor, const OperatorTime& time) {
+[[gnu::always_inline]] inline void Evaluator::record(int op, int processor,
+                                                     const OperatorTime& time) {
   units_.occupy(processor, time.run.end_ms);
   if constexpr (!kJoins) {
     times_[op].run.end_ms = time.run.end_ms;  // nothing else is read, and this is the inner loop
@@ -122,7 +128,7 @@ inline void Evaluator::record(int op, int processor, const OperatorTime& time) {
 }
 
 template <bool kJoins>
-std::optional<PlacementCost> Evaluator::latency_from(int first, const Placement& placement,
+std::optional<PlacementCost> Evaluator::latency_from(int first, const OperatorPlacement& placement,
                                                      double limit_ms) {
   const int size = isize(placement.order);
   units_.reset(window_.surroundings.unit_release_ms);
@@ -172,7 +178,7 @@ std::optional<PlacementCost> Evaluator::latency_from(int first, const Placement&
   return PlacementCost{latency_ms, total_end_ms / size};
 }
 
-std::optional<PlacementCost> Evaluator::time_from(int first, const Placement& placement,
+std::optional<PlacementCost> Evaluator::time_from(int first, const OperatorPlacement& placement,
                                                   double limit_ms) {
   double energy_ms = 0;
   if (ms_per_mj_ > 0) {
@@ -190,7 +196,8 @@ std::optional<PlacementCost> Evaluator::time_from(int first, const Placement& pl
 }
 
 /// How many operators at the start of the order are sure to keep their times and tasks.
-int Evaluator::unchanged_positions(const Placement& accepted, const Placement& changed) const {
+int Evaluator::unchanged_positions(const OperatorPlacement& accepted,
+                                   const OperatorPlacement& changed) const {
   const auto has_moved = [&](int op) {
     return changed.processor_of[op] != accepted.processor_of[op];
   };
@@ -205,18 +212,19 @@ int Evaluator::unchanged_positions(const Placement& accepted, const Placement& c
   return isize(changed.order);
 }
 
-PlacementCost Evaluator::evaluate(const Placement& placement) {
+PlacementCost Evaluator::evaluate(const OperatorPlacement& placement) {
   const PlacementCost cost = time_from(0, placement, kInfinity).value();
   accept();
   return cost;
 }
 
-std::optional<PlacementCost> Evaluator::evaluate_change(const Placement& accepted,
-                                                        const Placement& changed, double limit_ms) {
+std::optional<PlacementCost> Evaluator::evaluate_change(const OperatorPlacement& accepted,
+                                                        const OperatorPlacement& changed,
+                                                        double limit_ms) {
   return time_from(unchanged_positions(accepted, changed), changed, limit_ms);
 }
 
-Schedule Evaluator::schedule_of(const Placement& placement) {
+Schedule Evaluator::schedule_of(const OperatorPlacement& placement) {
   evaluate(placement);
   if (!joins_) return task_for_each(placement.order, placement.processor_of);
 

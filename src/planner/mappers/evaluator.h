@@ -15,15 +15,15 @@ namespace parapipe {
 ///
 /// Tasks are implied, which keeps the annealer's moves simple. An operator joins the task before it
 /// on its processor if it then ends no later, unless another processor is waiting for that task.
-struct Placement {
+struct OperatorPlacement {
   std::vector<int> order;
   /// By operator.
   std::vector<int> processor_of;
 
-  bool operator==(const Placement&) const = default;
+  bool operator==(const OperatorPlacement&) const = default;
 };
 
-Placement placement_of(const Schedule& schedule, int operator_count);
+OperatorPlacement placement_of(const Schedule& schedule, int operator_count);
 
 struct PlacementCost {
   /// The longest path through the window, plus the operators' energy at its price.
@@ -44,18 +44,20 @@ class Evaluator {
   Evaluator(const Window& window, double ms_per_mj);
 
   /// Times a placement from scratch, and accepts it.
-  PlacementCost evaluate(const Placement& placement);
+  PlacementCost evaluate(const OperatorPlacement& placement);
 
   /// Times `changed`, given the placement that was last accepted. Gives nothing if it finds on the
   /// way that the cost is above `limit_ms`.
-  std::optional<PlacementCost> evaluate_change(const Placement& accepted, const Placement& changed,
-                                               double limit_ms);
+  std::optional<PlacementCost> evaluate_change(const OperatorPlacement& accepted,
+                                               const OperatorPlacement& changed, double limit_ms);
   /// Accepts the placement for which evaluate_change() has just given a cost.
   void accept() { std::swap(times_, accepted_times_); }
 
   /// The placement with its implied tasks spelled out. It also accepts the placement.
-  Schedule schedule_of(const Placement& placement);
+  Schedule schedule_of(const OperatorPlacement& placement);
 
+  /// Whether a task may hold several operators.
+  bool joins() const { return joins_; }
   /// How many operators have been timed since the last call.
   int64_t take_timed_count() { return std::exchange(timed_count_, 0); }
 
@@ -82,16 +84,19 @@ class Evaluator {
     bool is_open;
   };
 
-  int unchanged_positions(const Placement& accepted, const Placement& changed) const;
-  std::optional<PlacementCost> time_from(int first, const Placement& placement, double limit_ms);
+  int unchanged_positions(const OperatorPlacement& accepted,
+                          const OperatorPlacement& changed) const;
+  std::optional<PlacementCost> time_from(int first, const OperatorPlacement& placement,
+                                         double limit_ms);
   /// Tables on which joining saves no time get a version without the bookkeeping of tasks.
   template <bool kJoins>
-  std::optional<PlacementCost> latency_from(int first, const Placement& placement, double limit_ms);
+  std::optional<PlacementCost> latency_from(int first, const OperatorPlacement& placement,
+                                            double limit_ms);
   template <bool kJoins>
-  OperatorTime place(int op, const Placement& placement) const;
+  OperatorTime place(int op, const OperatorPlacement& placement) const;
   template <bool kJoins>
   void record(int op, int processor, const OperatorTime& time);
-  int joinable_operator(int processor, const Placement& placement) const;
+  int joinable_operator(int processor, const OperatorPlacement& placement) const;
 
   const Window& window_;
   const CostTable& table_;

@@ -68,7 +68,7 @@ class Formulation {
     add_work_bounds();
   }
 
-  const Program& program() const { return program_; }
+  const LinearProgram& program() const { return program_; }
   const Linear& latency() const { return latency_; }
   double to_ms(double latency) const { return origin_ms_ + after_ms_ + latency / scale_; }
   /// Whether the program allows every way of joining the operators into tasks that could help.
@@ -347,7 +347,7 @@ class Formulation {
   double after_ms_ = kInfinity;
   double scale_ = 1;
 
-  Program program_;
+  LinearProgram program_;
   Grid<Linear> member_;           // by leader and operator, summed over processors
   Grid<Linear> on_;               // by operator and processor, summed over leaders
   Grid<Linear> leads_;            // by operator and processor

@@ -44,7 +44,7 @@ AnnealingRun random_run(Segment segment, int64_t moves_per_operator, double ms_p
                         const SearchContext& context) {
   const AnnealingSettings& settings = context.settings().annealing;
   const int64_t size = segment.end - segment.begin;
-  const int halvings = random_below(context.random(), 3);
+  const int halvings = random_below(context.random(), settings.most_halvings + 1);
   const bool is_compacting = random_below(context.random(), 3) == 0;
   return {.moves = size * std::min(moves_per_operator, settings.moves_per_cubed_size * size * size),
           .heat = settings.hottest / (1 << halvings),

@@ -73,28 +73,28 @@ double Solution::value_of(const Linear& sum) const {
   return value;
 }
 
-Linear Program::add(const Variable& variable) {
+Linear LinearProgram::add(const Variable& variable) {
   Linear alone;
   alone.terms = {{isize(variables_), 1}};
   variables_.push_back(variable);
   return alone;
 }
 
-Linear Program::add_continuous(double lowest, double highest) {
+Linear LinearProgram::add_continuous(double lowest, double highest) {
   return add({lowest, highest, false, lowest});
 }
 
-Linear Program::add_binary(bool start) { return add({0, 1, true, start ? 1.0 : 0.0}); }
+Linear LinearProgram::add_binary(bool start) { return add({0, 1, true, start ? 1.0 : 0.0}); }
 
-void Program::require_at_least(const Linear& left, const Linear& right) {
+void LinearProgram::require_at_least(const Linear& left, const Linear& right) {
   constraints_.push_back({left - right, false});
 }
 
-void Program::require_equal(const Linear& left, const Linear& right) {
+void LinearProgram::require_equal(const Linear& left, const Linear& right) {
   constraints_.push_back({left - right, true});
 }
 
-HighsLp Program::to_highs(const Linear& objective) const {
+HighsLp LinearProgram::to_highs(const Linear& objective) const {
   HighsLp program;
   program.num_col_ = program.a_matrix_.num_col_ = variable_count();
   program.num_row_ = program.a_matrix_.num_row_ = constraint_count();
@@ -130,7 +130,7 @@ HighsLp Program::to_highs(const Linear& objective) const {
   return program;
 }
 
-Solution Program::minimise(const Linear& objective, const SearchContext& context) const {
+Solution LinearProgram::minimise(const Linear& objective, const SearchContext& context) const {
   HighsLp program = to_highs(objective);
   const bool has_binaries = !program.integrality_.empty();
   const int coefficients = isize(program.a_matrix_.value_);

@@ -38,7 +38,7 @@ struct Solution {
 };
 
 /// Variables and constraints. Each `add` returns the new variable, as a sum of one term.
-class Program {
+class LinearProgram {
  public:
   Linear add_continuous(double lowest, double highest);
   /// `start` is its value in a known solution, from which the solver sets out.
