@@ -126,7 +126,7 @@ class Conformance:
         cli("profile", model, "-o", costs, "--time-limit", 2, *soc)
         table = json.loads(costs.read_text())
         assert ["it" in operator["ms"] for operator in table["operators"]] == [True, False]
-        assert table["processors"][-1]["name"] == "it"
+        assert table["operators"][0]["ms"]["it"] > 0
         assert any("it" in (link["from"], link["to"]) for link in table["links"])
 
         plan = save_plan(tmp_path / "plan.json", lane([[("it", ["conv", "odd"])]]))

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import CORES, DATA, cli, cli_json, refusal, write_json
+from helpers import CORES, DATA, cli, cli_json, lane, refusal, save_plan, write_json
 
 V1 = DATA / "formats" / "v1"
 
@@ -19,6 +19,15 @@ def test_a_split_plan_and_its_cost_table_still_agree():
     estimated = cli_json("estimate", V1 / "divides.costs.json", V1 / "split.plan.json")
     assert estimated.pop("energy_source").startswith("modelled")
     assert estimated == pytest.approx(predicted)
+
+
+def test_a_round_trip_is_still_charged_between_two_tasks_of_a_gpu(tmp_path):
+    def latency_ms(*tasks):
+        plan = save_plan(tmp_path / "plan.json", lane([[("gpu", task) for task in tasks]], 1))
+        return cli_json("estimate", V1 / "round-trip.costs.json", plan)["latency_ms"]
+
+    assert latency_ms(["first", "second"]) == pytest.approx(4 + 5)
+    assert latency_ms(["first"], ["second"]) == pytest.approx(4 + 2 * 3 + 5)
 
 
 @pytest.mark.parametrize("name", ["tuned.plan.json", "split.plan.json"])
