@@ -5,7 +5,8 @@
 function(parapipe_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 folder "" "" "USES;PRIVATE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/acl/module/")
+  # A backend's module/ folder is a library of its own, which is loaded at run time.
+  list(FILTER sources EXCLUDE REGEX "/backends/[^/]+/module/")
   add_library(parapipe_${name} STATIC ${sources})
   list(TRANSFORM folder_USES PREPEND parapipe_)
   target_link_libraries(parapipe_${name}

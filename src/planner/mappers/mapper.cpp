@@ -57,9 +57,11 @@ Schedule map_quickly(const CostTable& table, Mapper mapper, const SearchContext&
       return map_branches(table, heft);
     case Mapper::kCoarse:
       return map_branches(table, best_heuristic);
-    default:
-      return best_heuristic(table);
+    case Mapper::kAuto:
+    case Mapper::kFine:
+      break;
   }
+  return best_heuristic(table);
 }
 
 Mapping map_operators(const CostTable& table, Mapper mapper, const SearchContext& context) {
@@ -81,8 +83,11 @@ Mapping map_operators(const CostTable& table, Mapper mapper, const SearchContext
     case Mapper::kDuet:
       mapping.schedule = duet(table, context);
       break;
-    default:
+    case Mapper::kHeft:
+    case Mapper::kCpop:
+    case Mapper::kLayerSwitched:
       mapping.schedule = map_quickly(table, mapper, context);
+      break;
   }
   mapping.bound_ms = proven_bound_ms(table, mapping.solves);
   return mapping;
