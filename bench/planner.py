@@ -10,6 +10,7 @@ import itertools
 import json
 import random
 import resource
+import sys
 import tempfile
 from pathlib import Path
 from statistics import mean
@@ -27,6 +28,14 @@ BEST_KNOWN = {
 }
 
 
+def repeatable_plan(costs: Path, seconds: float, *flags: object) -> Any:
+    """As plan(), with a warning if the machine was too slow to give the usual figures."""
+    result = plan(costs, seconds, *flags)
+    if any("cut the search short" in note for note in result["notes"]):
+        print(f"{costs.name}: the time limit cut the search short", file=sys.stderr)
+    return result
+
+
 def optimal_schedules(args: argparse.Namespace) -> str:
     folder = args.data / "optimal-schedules"
     graphs = list(csv.DictReader((folder / "optimal.csv").read_text().splitlines()))
@@ -34,7 +43,8 @@ def optimal_schedules(args: argparse.Namespace) -> str:
     for mapper in ["auto", "heft"]:
         gaps = []
         for graph in graphs:
-            result = plan(folder / graph["file"], 5, "--mode", "para-only", "--mapper", mapper)
+            flags = ["--mode", "para-only", "--mapper", mapper]
+            result = repeatable_plan(folder / graph["file"], 5, *flags)
             optimum = float(graph["optimal_latency_ms"])
             if result["bounds"]["latency_ms"] > optimum * (1 + 1e-6):
                 raise SystemExit(f"{graph['file']}: the bound is above the published optimum")
@@ -48,7 +58,8 @@ def a311d(args: argparse.Namespace) -> str:
     rows = []
     for model, (latency, fps, hybrid_fps, hybrid_latency) in BEST_KNOWN.items():
         costs = args.data / "a311d" / f"{model}.costs.json"
-        free, limited = plan(costs, 28), plan(costs, 28, "--min-fps", hybrid_fps)
+        free = repeatable_plan(costs, 28)
+        limited = repeatable_plan(costs, 28, "--min-fps", hybrid_fps)
         rows.append(
             [
                 model,

@@ -54,9 +54,10 @@ struct BudgetShares {
 
   /// Within `pipelines`: finding the cuts. The rest is for mapping and simulating the stages.
   double cutting = 0.5;
-  /// Within `shared_units`: balancing loads, whose moves are far cheaper than a schedule's.
-  double balancing = 0.2;
-  /// Within `energy`, at each price: the same.
+  /// Within `shared_units`: balancing loads. It gives the highest frame rate, and its results
+  /// scatter by about 1%, so it needs several runs.
+  double balancing = 0.45;
+  /// Within `energy`, at each price: one run of the balancer, whose moves are cheap.
   double balancing_for_energy = 0.3;
   /// Within the refinement of one pipeline: moving its cuts, before the stages are mapped.
   double moving_cuts = 0.3;
@@ -80,7 +81,7 @@ struct WorkPrices {
   double annealing_move_per_operator = 5.5;
   double annealing_timed_operator = 14;
   /// What a move costs more if operators may be joined into tasks.
-  double annealing_joins_per_operator = 7;
+  double annealing_joins_per_operator = 12;
   /// One move of the load balancer.
   double balancing_move = 100;
   double balancing_move_per_unit = 4;
@@ -104,8 +105,9 @@ struct WorkPrices {
   double solver_call = 350'000;
   double linear_setup_per_coefficient = 900;
   double integer_setup_per_coefficient = 8'000;
-  /// One simplex iteration, with its part of the branching and cutting around it.
-  double solver_iteration = 60'000;
+  /// One simplex iteration, with its part of the branching and cutting around it. That varies
+  /// threefold between programs, so the price is above the mean.
+  double solver_iteration = 80'000;
   double solver_iteration_per_coefficient = 30;
 };
 

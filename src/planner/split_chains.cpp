@@ -157,8 +157,8 @@ void ChainMaker::lay_out(const std::vector<double>& shares, SplitChain& chain) c
 }
 
 // The time that one processor spends on its parts of the chain. Thousands of chains are compared,
-// so this adds up the cost model's figures without building a lane, and takes the other processors
-// to keep pace. The lane that is finally built is simulated like any other.
+// so this adds up the cost model's figures without building a lane, and assumes that the other
+// processors keep up. The lane that is finally built is simulated like any other.
 double ChainMaker::estimate_ms(const SplitChain& chain, int part) const {
   const int p = processors_[part];
   const int neighbour = processors_[part == 0 ? 1 : part - 1];
@@ -291,6 +291,7 @@ bool ChainMaker::reads_other_parts(int source, int reader, const SplitChain& cha
 // operator needs what other processors have made in their current tasks, all start new ones.
 void ChainMaker::append(const SplitChain& chain, LaneBuilder& lane) const {
   std::vector<Task> tasks;
+  tasks.reserve(processors_.size());
   for (const int p : processors_) tasks.push_back({p});
   const auto end_tasks = [&] {
     for (Task& task : tasks) lane.add(std::exchange(task, Task{task.processor}));

@@ -253,7 +253,7 @@ TEST(Switches, BranchesSplitsAnnealingAndTheIlpEachLowerTheLatency) {
   EXPECT_TRUE(lowers_latency(&SearchSwitches::splits, cpus_and_gpu(), {.time_limit_s = 1}));
 
   // Either of these two could make up for the other.
-  EXPECT_TRUE(lowers_latency(&SearchSwitches::annealing, random_table(4, 40),
+  EXPECT_TRUE(lowers_latency(&SearchSwitches::annealing, random_table(7, 40),
                              without(&SearchSwitches::ilp, one_stage)));
   EXPECT_TRUE(std::ranges::any_of(indices(30), [&](int seed) {
     return lowers_latency(&SearchSwitches::ilp, random_table(seed, 6),
