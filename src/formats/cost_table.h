@@ -39,6 +39,10 @@ struct CostTable : PlanScope {
   Origin origin;
   /// The power that the machine draws all the time.
   double idle_w = 0;
+  /// Whether a join or slice is charged in every task that makes it. A file that does not say so
+  /// keeps the first rule of the format, under which only the first reader pays, because the plans
+  /// that were made from it must keep their predictions.
+  bool copies_per_task = true;
   /// By operator and processor. Infinite where the processor cannot run the operator.
   Grid<double> ms;
   /// By operator and processor, above idle. NaN where unknown.

@@ -97,7 +97,7 @@ Json operator_json(const CostTable& table, int op) {
 CostTable read_cost_table(const JsonValue& document) {
   document.require_format(kCostTableFormat, kCostTableVersion);
   document.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
-                       "idle_w", "processors", "links", "operators", "edges"});
+                       "idle_w", "copies_per_task", "processors", "links", "operators", "edges"});
 
   const std::vector<Processor> processors = read_processors(document["processors"]);
   const std::vector<JsonValue> entries = document["operators"].some_items(kMostOperators);
@@ -117,6 +117,8 @@ CostTable read_cost_table(const JsonValue& document) {
   table.divides = read_divisibility(entries, operators, table.dag);
   table.origin = read_origin(document);
   table.idle_w = document.amount_or("idle_w", 0);
+  const auto copies_per_task = document.find("copies_per_task");
+  table.copies_per_task = copies_per_task && copies_per_task->flag();
   table.links = read_links(document, processors);
 
   const NameIndex processor_names("processor", names_of(processors));
@@ -129,6 +131,7 @@ std::string cost_table_text(const CostTable& table) {
       {"format", kCostTableFormat}, {"version", kCostTableVersion}, {"name", table.name}};
   add_origin(table.origin, document);
   if (table.idle_w > 0) document["idle_w"] = table.idle_w;
+  if (table.copies_per_task && !table.divides.empty()) document["copies_per_task"] = true;
 
   for (const Processor& processor : table.processors) {
     document["processors"].push_back(processor_json_with_costs(processor));

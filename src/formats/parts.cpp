@@ -1,5 +1,7 @@
 #include "formats/parts.h"
 
+#include <set>
+#include <tuple>
 #include <utility>
 
 namespace parapipe {
@@ -77,7 +79,7 @@ class Rewiring {
     } else {
       read_whole(edge, reader);
     }
-    copies[reader].push_back({edge.from, reach.axis, needed, slice_bytes});
+    add_copy(reader, {edge.from, reach.axis, needed, slice_bytes});
   }
 
   /// `reader` needs the positions `needed` of a split result whose axis is `size` long. It takes
@@ -92,12 +94,18 @@ class Rewiring {
 
     const bool is_one_whole_part = source.parts[shares.front().part].span == needed;
     if (is_one_whole_part) return;
-    copies[reader].push_back({edge.from, source.axis, needed, edge.bytes * fraction(needed, size)});
+    add_copy(reader, {edge.from, source.axis, needed, edge.bytes * fraction(needed, size)});
+  }
+
+  void add_copy(int reader, CopiedTensor copy) {
+    copy.is_first_read = already_read_.emplace(copy.source, copy.axis, copy.span).second;
+    copies[reader].push_back(copy);
   }
 
   /// By operator: its split or null, and the number of its first part.
   std::vector<const Split*> split_of_;
   std::vector<int> first_part_;
+  std::set<std::tuple<int, int, Span>> already_read_;
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ struct CopiedTensor {
   int axis = 0;
   Span span;
   double bytes = 0;
+  /// Whether this is the first read of that tensor, in the order of the graph's edges.
+  bool is_first_read = false;
 };
 
 struct GraphWithParts {

@@ -9,8 +9,20 @@
 namespace parapipe {
 namespace {
 
+/// For each operator and part, the bytes that it copies if only the first reader of a copy pays.
+std::vector<double> bytes_copied_once(const GraphWithParts& graph) {
+  std::vector<double> bytes(graph.copies.size(), 0);
+  for (int reader = 0; reader < isize(bytes); ++reader) {
+    for (const CopiedTensor& copy : graph.copies[reader]) {
+      if (copy.is_first_read) bytes[reader] += copy.bytes;
+    }
+  }
+  return bytes;
+}
+
 /// For each operator and part, the bytes that it copies under the rule given at with_parts().
-std::vector<double> copied_bytes(const GraphWithParts& graph, const std::vector<Task>& tasks) {
+std::vector<double> bytes_copied_per_task(const GraphWithParts& graph,
+                                          const std::vector<Task>& tasks) {
   const Dag dependencies = task_graph(tasks, graph.scope.dag);
   const auto engine_of = [&](int task) -> const EngineChoice& {
     return graph.scope.processors[tasks[task].processor].engine;
@@ -103,7 +115,8 @@ CostTable with_parts(const CostTable& table, const Lane& lane) {
   if (lane.splits.empty()) return table;
 
   GraphWithParts graph = graph_with_parts(table, lane.splits);
-  const std::vector<double> bytes = copied_bytes(graph, lane.tasks);
+  const std::vector<double> bytes =
+      table.copies_per_task ? bytes_copied_per_task(graph, lane.tasks) : bytes_copied_once(graph);
   CostTable larger(std::move(graph.scope));
   larger.idle_w = table.idle_w;
   larger.links = table.links;

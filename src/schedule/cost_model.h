@@ -107,7 +107,8 @@ double part_ms(const CostTable& table, int op, const Division& division, Span sp
 ///
 /// It charges the joins and slices that the compiler makes for this lane. A task makes each copy
 /// that it reads, once, unless it depends on an earlier task that has made the same copy with the
-/// same engine. The time is added to the first operator of the task that reads the copy.
+/// same engine. The time is added to the first operator of the task that reads the copy. A table
+/// without `copies_per_task` charges each copy only once, whatever the tasks.
 CostTable with_parts(const CostTable& table, const Lane& lane);
 
 // ---- When tasks run ----

@@ -61,9 +61,10 @@ TEST(Simulate, ARoundTripDelaysOnlyAnEdgeBetweenTwoTasksOfOneProcessor) {
 
 TEST(Simulate, EachTaskPaysForAJoinUnlessItWaitsForOneOfItsEngineThatMadeIt) {
   // x is split in two and read whole by y and z. Its join costs 1 ms on a and 4 ms on gpu.
-  const auto latency_ms = [](bool z_reads_y, const std::vector<Task>& readers) {
+  const auto latency_ms = [](bool z_reads_y, const std::vector<Task>& readers,
+                             bool per_task = true) {
     const std::string last_edge = z_reads_y ? R"(, {"from": "y", "to": "z", "bytes": 0})" : "";
-    const CostTable table = table_from(R"(
+    CostTable table = table_from(R"(
       "processors": [{"name": "a", "copy_ms_per_mb": 1},
                      {"name": "gpu", "engine": "other", "copy_ms_per_mb": 4}],
       "operators": [
@@ -71,7 +72,8 @@ TEST(Simulate, EachTaskPaysForAJoinUnlessItWaitsForOneOfItsEngineThatMadeIt) {
         {"name": "y", "ms": {"a": 20, "gpu": 20}}, {"name": "z", "ms": {"a": 30, "gpu": 30}}],
       "edges": [{"from": "x", "to": "y", "bytes": 1000000},
                 {"from": "x", "to": "z", "bytes": 1000000})" +
-                                       last_edge + "]");
+                                 last_edge + "]");
+    table.copies_per_task = per_task;
     Lane lane{1, {{0, {3, 4}, 0}}, {{0, 0, {{"x#0", {0, 1}}, {"x#1", {1, 2}}}}}};
     lane.tasks.insert(lane.tasks.end(), readers.begin(), readers.end());
     return predict(table, {{lane}}).latency_ms;
@@ -85,6 +87,18 @@ TEST(Simulate, EachTaskPaysForAJoinUnlessItWaitsForOneOfItsEngineThatMadeIt) {
   EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_a, z_on_a}), 150 + 1) << "z takes y's copy";
   EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_a, z_on_gpu}), 150 + 1 + 4) << "another engine";
   EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_gpu, z_on_gpu}), 150 + 4) << "at the reader's rate";
+  EXPECT_DOUBLE_EQ(latency_ms(false, {y_on_a, z_on_a}, /*per_task=*/false), 150 + 1);
+}
+
+TEST(CostTableFile, ChargesCopiesPerTaskOnlyIfItSaysSo) {
+  CostTable table = table_from(R"("processors": [{"name": "a"}],
+    "operators": [{"name": "x", "ms": {"a": 1}, "divides": [{"axis": 0, "size": 2}]}])");
+  EXPECT_FALSE(table.copies_per_task);
+  for (const bool per_task : {false, true}) {
+    table.copies_per_task = per_task;
+    const JsonValue written = JsonValue::parse(cost_table_text(table), "test");
+    EXPECT_EQ(read_cost_table(written).copies_per_task, per_task);
+  }
 }
 
 TEST(CostTableFile, WritesRoundTripsAndTakesPartsOnlyWhereTheyDifferFromTheDefault) {
