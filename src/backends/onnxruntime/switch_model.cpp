@@ -222,6 +222,14 @@ bool fits_a_switch(const OnnxModel& piece) {
   const auto is_numeric = [](const onnx::ValueInfoProto& port) {
     return tensor_type_of(port.type()).has_value();
   };
+  // Quantised pieces give wrong results when they share a session in this way.
+  const auto is_quantised = [](const onnx::NodeProto& node) {
+    const std::string& type = node.op_type();
+    return type.starts_with("Q") || type.find("Integer") != std::string::npos ||
+           type.find("uantize") != std::string::npos;
+  };
+  if (std::ranges::any_of(piece.proto.graph().node(), is_quantised)) return false;
+
   return default_opset(piece.proto) >= kFirstOpsetWithUnequalBranches &&
          std::ranges::all_of(piece.proto.graph().input(), is_numeric) &&
          std::ranges::all_of(piece.proto.graph().output(), is_numeric);
