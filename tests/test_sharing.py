@@ -13,11 +13,13 @@ from helpers import (
     image,
     lane,
     needs_two_cores,
+    operators_of,
     save_model,
     save_plan,
     threads,
     uncut_outputs,
 )
+from team_models import CASES, LAYERS, check_on_a_team, save_chain
 
 pytestmark = pytest.mark.in_process
 
@@ -34,6 +36,24 @@ def test_threads_do_not_grow_with_a_teams_tasks(tmp_path, team):
     with parapipe.Runner(model, save_plan(tmp_path / "p.json", lane([tasks]))) as runner:
         assert_same(runner.run(frame), uncut_outputs(model, frame))
         assert len(threads() - before) == 2
+
+
+@needs_two_cores
+def test_nor_with_those_of_a_quantised_model(tmp_path):
+    model = tmp_path / "m.onnx"
+    save_chain(model, "Conv", "qdq")
+    tasks = [(TEAM, [name]) for name in operators_of(model)]
+
+    before = threads()
+    with parapipe.Runner(model, save_plan(tmp_path / "p.json", lane([tasks]))):
+        assert len(threads() - before) == 2
+
+
+@needs_two_cores
+@pytest.mark.parametrize("task_count", [2, LAYERS])
+@pytest.mark.parametrize(("kind", "form"), CASES)
+def test_tasks_that_share_a_teams_threads_give_the_uncut_outputs(tmp_path, kind, form, task_count):
+    check_on_a_team(tmp_path, kind, form, task_count)
 
 
 def test_runners_share_their_workers(model, plan):

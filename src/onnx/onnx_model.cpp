@@ -179,7 +179,8 @@ onnx::TensorProto weight_placeholder(const std::string& name, const Tensor& valu
   proto.set_data_location(onnx::TensorProto::EXTERNAL);
   onnx::StringStringEntryProto& location = *proto.add_external_data();
   location.set_key("location");
-  location.set_value("held-in-memory");
+  // Nothing reads the location, but recent versions of ONNX Runtime require that it exists.
+  location.set_value(".");
   return proto;
 }
 

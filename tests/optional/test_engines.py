@@ -1,4 +1,4 @@
-"""OpenVINO and the WebGPU plugin, through `./dev test-engines`. One that is absent is a failure."""
+"""The optional engines, through `./dev test-engines`. One that is absent is a failure."""
 
 import json
 import os
@@ -13,6 +13,7 @@ import pytest
 from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
 from helpers import CORES, CPUS, assert_same, cli, cli_json, lane, save_plan, threads, uncut_outputs
 from random_graphs import Layers, random_lane, random_split_lane
+from team_models import CASES, check_on_a_team
 
 ENGINES = Path(os.environ["ENGINES"])
 OPENVINO = {"name": "it", "engine": "openvino", "units": CORES[:1]}
@@ -42,6 +43,24 @@ class TestWebGpu(Conformance):
     @pytest.fixture
     def processor(self, with_plugins):
         return WEBGPU
+
+
+@pytest.fixture(params=["older", "newer"])
+def other_onnxruntime(request, monkeypatch):
+    (library,) = ENGINES.glob(f"{request.param}/onnxruntime/capi/libonnxruntime.so.1*")
+    monkeypatch.setenv("PARAPIPE_ORT_LIBRARY", str(library))
+
+
+@pytest.mark.parametrize(("kind", "form"), CASES)
+def test_other_versions_of_onnxruntime_take_our_weights(tmp_path, other_onnxruntime, kind, form):
+    check_on_a_team(tmp_path, kind, form, task_count=3)
+
+
+def test_other_versions_of_onnxruntime_tune(tmp_path, other_onnxruntime):
+    model = save_inception(tmp_path / "m.onnx")
+    found = cli_json("tune", model, "-o", tmp_path, "--time-limit", 3)
+    assert not [note for note in found["notes"] if "dropped" in note]
+    check_run(model, tmp_path / "latency.json", tmp_path)
 
 
 def test_one_plan_mixes_three_engines(tmp_path, with_plugins):

@@ -1,9 +1,11 @@
 #include "backends/onnxruntime/cpu_pieces.h"
 
+#include <fstream>
 #include <map>
 
 #include "backends/onnxruntime/session_piece.h"
 #include "backends/onnxruntime/switch_model.h"
+#include "base/files.h"
 #include "base/warning.h"
 #include "onnx/graph_index.h"
 #include "platform/cpus.h"
@@ -42,9 +44,13 @@ void compile_together(const Library& library, const CompileRequest& request,
   graphs.reserve(positions.size());
   for (const int position : positions) graphs.push_back(&request.pieces[position].graph);
 
+  const ScratchFolder folder;
+  std::ofstream(folder.path() / kBranchWeightLocation).close();
+  SessionSettings settings = settings_for(request.pieces[positions.front()], request);
+  settings.external_data_folder = folder.path();
+
   SwitchModel together = make_switch_model(graphs);
-  const auto session = std::make_shared<Session>(
-      library, together.model, settings_for(request.pieces[positions.front()], request));
+  const auto session = std::make_shared<Session>(library, together.model, settings);
   for (int i = 0; i < isize(positions); ++i) {
     pieces[positions[i]] = std::make_unique<SessionPiece>(session, std::move(together.ports[i]));
   }

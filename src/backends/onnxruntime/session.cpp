@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "backends/onnxruntime/provider.h"
@@ -44,6 +45,9 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
   if (settings.log != nullptr) {
     ort.check(api.SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_VERBOSE));
     ort.check(api.SetUserLoggingFunction(options, keep_message, settings.log));
+  }
+  if (!settings.external_data_folder.empty()) {
+    set("session.model_external_initializers_file_folder_path", settings.external_data_folder);
   }
   if (!settings.save_as.empty()) {
     ort.check(api.SetOptimizedModelFilePath(options, settings.save_as.c_str()));
@@ -170,8 +174,8 @@ Session::~Session() {
 
 // ONNX Runtime takes a weight in two ways. AddInitializer has it use our memory for as long as the
 // session lives, which lets sessions share that memory. AddExternalInitializers has it make a copy,
-// which it may optimise, pack or free. The values that it copies are returned, because they must
-// last until the session is made.
+// which it may optimise, pack or free, but that works only for a weight of the main graph. The
+// values that it copies are returned, because they must last until the session is made.
 std::vector<Owned<OrtValue>> Session::add_weights(const OnnxModel& model,
                                                   const SessionSettings& settings,
                                                   OrtSessionOptions* options) {
@@ -179,6 +183,9 @@ std::vector<Owned<OrtValue>> Session::add_weights(const OnnxModel& model,
   const bool leaves_weights_as_they_are =
       settings.for_speed && !settings.optimise && !settings.defaults;
   if (leaves_weights_as_they_are) find_uses(model.proto.graph(), uses);
+
+  std::unordered_set<std::string> in_main_graph;
+  for (const auto& weight : model.proto.graph().initializer()) in_main_graph.insert(weight.name());
 
   std::vector<const char*> copied_names;
   std::vector<const OrtValue*> copied_values;
@@ -190,6 +197,8 @@ std::vector<Owned<OrtValue>> Session::add_weights(const OnnxModel& model,
     } else if (use == WeightUse::kPacked && settings.shares_packed_weights) {
       weights_.push_back(weight);
       if (!packed_weights_) packed_weights_ = shared_packed_weights(ort_);
+    } else if (!in_main_graph.contains(name)) {
+      weights_.push_back(weight);
     } else {
       lent.push_back(wrap(ort_, weight));
       copied_names.push_back(name.c_str());

@@ -43,6 +43,9 @@ struct SessionSettings {
   /// False for a session that is made only to see what ONNX Runtime makes of the graph.
   bool for_speed = true;
 
+  /// If set, the locations of external data are relative to this folder.
+  Path external_data_folder;
+
   /// If set, the optimised model is written here, with its weights beside it.
   Path save_as;
 

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <map>
-#include <set>
 
 #include "base/base.h"
 #include "onnx/graph_index.h"
@@ -88,7 +87,6 @@ class SwitchBuilder {
     for (int level = 0; level < levels_; ++level) {
       declare(*graph.add_input(), choice_input(level), {DType::kBool, {1}});
     }
-    for (auto& [name, weight] : large_weights_) *graph.add_initializer() = std::move(weight);
 
     add_fixed_inputs();
     return std::move(result_);
@@ -139,13 +137,16 @@ class SwitchBuilder {
     onnx::GraphProto graph;
     graph.set_name(original.name());
     *graph.mutable_node() = original.node();
-    *graph.mutable_sparse_initializer() = original.sparse_initializer();
 
-    // Only the main graph can take weights that are held outside the message.
+    // The weights must stay in the branch. A kernel takes only its own graph's initializers for
+    // constants: one deep in the tree would not pack an outer weight, and a quantised convolution
+    // would leave out an outer bias without any error.
+    *graph.mutable_initializer() = original.initializer();
+    *graph.mutable_sparse_initializer() = original.sparse_initializer();
     result_.model.weights.insert(piece.weights.begin(), piece.weights.end());
-    for (const onnx::TensorProto& weight : original.initializer()) {
-      const bool is_large = piece.weights.contains(weight.name());
-      (is_large ? large_weights_[weight.name()] : *graph.add_initializer()) = weight;
+    for (onnx::TensorProto& weight : *graph.mutable_initializer()) {
+      if (!piece.weights.contains(weight.name())) continue;
+      weight.mutable_external_data(0)->set_value(kBranchWeightLocation);
     }
 
     const GraphIndex index(graph);
@@ -154,7 +155,7 @@ class SwitchBuilder {
       std::string tensor =
           output == kNone ? add_empty(graph, type) : original.output(output).name();
       if (output != kNone && index.producer(tensor) == kNone) {
-        // A branch may not return a value of the graph around it, such as a weight, as it is.
+        // A branch may not return a value of the graph around it, such as an input, as it is.
         tensor = add_node(graph, "Identity", {tensor}, fresh_name()).output(0);
       }
       declare_port(*graph.add_output(), tensor, type);
@@ -210,7 +211,6 @@ class SwitchBuilder {
   int levels_;
   Slots inputs_{"parapipe: input "};
   Slots outputs_{"parapipe: output "};
-  std::map<std::string, onnx::TensorProto> large_weights_;
   int names_given_ = 0;
   SwitchModel result_;
 };
@@ -222,14 +222,6 @@ bool fits_a_switch(const OnnxModel& piece) {
   const auto is_numeric = [](const onnx::ValueInfoProto& port) {
     return tensor_type_of(port.type()).has_value();
   };
-  // Quantised pieces give wrong results when they share a session in this way.
-  const auto is_quantised = [](const onnx::NodeProto& node) {
-    const std::string& type = node.op_type();
-    return type.starts_with("Q") || type.find("Integer") != std::string::npos ||
-           type.find("uantize") != std::string::npos;
-  };
-  if (std::ranges::any_of(piece.proto.graph().node(), is_quantised)) return false;
-
   return default_opset(piece.proto) >= kFirstOpsetWithUnequalBranches &&
          std::ranges::all_of(piece.proto.graph().input(), is_numeric) &&
          std::ranges::all_of(piece.proto.graph().output(), is_numeric);

@@ -17,7 +17,14 @@
 
 namespace parapipe::ort {
 
+/// The location that the placeholder of a branch's large weight names. Nothing reads it, but ONNX
+/// checks it. Older versions of ONNX Runtime accept a name that starts with "#", which is ONNX's
+/// mark for data in memory. Recent ones need a file of this name in the session's external data
+/// folder.
+inline constexpr const char* kBranchWeightLocation = "#in-memory";
+
 struct SwitchModel {
+  /// Unlike any other model's, its large weights are initializers of the branches.
   OnnxModel model;
 
   /// For each piece, how to run it.
