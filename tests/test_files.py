@@ -1,6 +1,8 @@
 """Cost tables and plans as people type them."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from helpers import CORES, cli, cli_json, lane, refusal, save_model, save_plan, write_json
@@ -96,3 +98,16 @@ def test_a_plan_for_another_model_or_machine_is_refused(model, tmp_path):
     ]:
         by_hand = save_plan(tmp_path / "p.json", lane([[(processor, [operator])]]))
         assert cause in refusal("run", other, "--plan", by_hand)
+
+
+@pytest.mark.in_process
+def test_a_signal_that_the_program_handles_does_not_end_the_reading_of_a_pipe(model, plan):
+    script = """
+import signal, subprocess, sys, parapipe
+signal.signal(signal.SIGALRM, lambda *_: None)
+slow = subprocess.Popen(["sh", "-c", 'sleep 1; cat "$0"', sys.argv[2]], stdout=subprocess.PIPE)
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+parapipe.Runner(sys.argv[1], f"/dev/fd/{slow.stdout.fileno()}").close()
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    subprocess.run([sys.executable, "-c", script, model, plan], check=True)

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "base/base.h"
+#include "base/clock.h"
 
 namespace parapipe {
 namespace {
@@ -83,6 +84,10 @@ std::string read_file(const Path& path, size_t most_bytes) {
     }
     const ssize_t count = ::read(file.get(), block.data(), block.size());
     if (count == 0) break;
+    if (count < 0 && errno == EINTR) {
+      throw_if_interrupted();
+      continue;
+    }
     if (count < 0) refuse("{}: cannot read: {}", path.string(), std::strerror(errno));
     content.append(block.data(), count);
   }
