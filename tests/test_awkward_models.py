@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import DATA, assert_same, cli, cli_json, refusal, save_alternating_plan
+from helpers import DATA, assert_same, cli, cli_json, refusal, save_alternating_plan, save_model
 
 FOLDER = DATA / "awkward-models"
 with (FOLDER / "index.tsv").open() as index:
@@ -50,6 +50,26 @@ def test_a_bad_file_is_refused_with_its_cause(name, command, tmp_path):
     for words in BAD[name]:
         assert words in message
     assert not list(tmp_path.iterdir())
+
+
+def save_convolution(path, attributes):
+    text = f"""g (float[1, 16, 8, 8] x) => (float[1, 32, h, w] y) {{
+        [c] t = Conv <{attributes}> (x, k)
+        y = Neg(t)
+    }}"""
+    return save_model(path, text, k=np.ones((32, 16, 1, 1), np.float32))
+
+
+@pytest.mark.parametrize(("name", "value"), [("group", "0"), ("strides", "[1, 0]")])
+def test_a_divisor_of_zero_is_refused(name, value, tmp_path):
+    message = refusal("inspect", save_convolution(tmp_path / "m.onnx", f"{name} = {value}"))
+    assert f"node 'c' has 0 in its attribute '{name}'" in message
+
+
+def test_more_groups_than_channels_are_not_split_by_channels(tmp_path):
+    model = save_convolution(tmp_path / "m.onnx", "group = 64")
+    operator = cli_json("inspect", model)["operators"][0]
+    assert [way["by"] for way in operator["divides"]] == ["rows"]
 
 
 def test_inspect_says_why_it_cannot_cut():

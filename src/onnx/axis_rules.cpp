@@ -193,6 +193,7 @@ MaybeRule convolution_rule(const AxisQuery& query) {
   if (query.axis != 1) return std::nullopt;
 
   const int64_t groups = integer_attribute(query.node, "group", 1);
+  if (query.size() % groups != 0) return std::nullopt;
   const int64_t smallest_step = groups == 1 ? 1 : query.size() / groups;
   const int64_t block_step = std::lcm(smallest_step, kChannelBlock);
   AxisRule rule = query.rule_reading_all_inputs("channels");

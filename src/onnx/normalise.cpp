@@ -7,6 +7,7 @@
 #include "base/input_limits.h"
 #include "base/text.h"
 #include "onnx/graph_index.h"
+#include "onnx/nodes.h"
 
 namespace parapipe {
 namespace {
@@ -76,6 +77,24 @@ Dag checked_node_graph(const onnx::GraphProto& graph, const GraphIndex& index) {
   return dag;
 }
 
+/// Shape inference divides by these attributes, so a zero would end the process with a signal.
+void check_divisors(const onnx::GraphProto& graph) {
+  for (const onnx::NodeProto& node : graph.node()) {
+    for_each_subgraph(node, check_divisors);
+    if (!is_standard(node, node.op_type())) continue;
+
+    const auto require_positive = [&](const char* attribute, int64_t value) {
+      if (value >= 1) return;
+      refuse("node '{}' has {} in its attribute '{}', which must be 1 or more", node.name(), value,
+             attribute);
+    };
+    require_positive("group", integer_attribute(node, "group", 1));
+    for (const int64_t stride : integers_attribute(node, "strides")) {
+      require_positive("strides", stride);
+    }
+  }
+}
+
 }  // namespace
 
 void normalise(OnnxModel& model) {
@@ -103,6 +122,7 @@ void normalise(OnnxModel& model) {
   }
   std::reverse(nodes.pointer_begin(), nodes.pointer_end());
   graph.mutable_node()->Swap(&nodes);
+  check_divisors(graph);
 
   // An initializer that is also listed as an input is treated as a weight. Unused ones are dropped.
   const std::vector<std::string> listed = initializer_names(graph);

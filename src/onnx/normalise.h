@@ -9,7 +9,7 @@ namespace parapipe {
 /// Brings a model into the form that the rest of the code assumes, without changing its results.
 /// Afterwards the nodes are in topological order and have unique names, every node and initializer
 /// contributes to an output, and no initializer is also listed as an input. Throws InputError if
-/// the graph has a cycle or reads a tensor that nothing produces.
+/// the graph has a cycle, reads a tensor that nothing produces, or has a stride or group below 1.
 void normalise(OnnxModel& model);
 
 }  // namespace parapipe
