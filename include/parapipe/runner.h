@@ -101,7 +101,7 @@ class Runner {
   /// tensors until it ends, so borrowed memory must stay valid until close().
   void set_wait_check(std::function<void()> check);
 
-  /// Fails the frames that are not done, and ends the workers. Outputs stay valid.
+  /// Fails the frames that are not done, and lets go of its threads. Outputs stay valid.
   void close();
 
  private:

@@ -141,7 +141,7 @@ class Runner:
         self._runner.finish()
 
     def close(self) -> None:
-        """Cancel the frames in flight and end the workers. Outputs stay valid."""
+        """Cancel the frames in flight and let go of the threads. Outputs stay valid."""
         self._runner.close()
 
     def __enter__(self) -> Self:

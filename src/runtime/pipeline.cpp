@@ -104,8 +104,9 @@ class Pipeline::Impl {
     deliver(now_ms());
     for (LaneState& lane : lanes_) lane.values.cancel();
     changed.notify_all();
-    changed.wait(lock, [&] { return undelivered_.empty(); });
+    end_remaining_tasks(lock);
     lock.unlock();
+    changed.notify_all();
 
     // The worker that ended the last frame may still be on its way out of run_task().
     while (tasks_with_workers_ > 0) std::this_thread::yield();
@@ -201,18 +202,10 @@ class Pipeline::Impl {
     std::unique_lock lock = lock_without_sleeping(mutex);
     if (!unit.skips) outcome.runs.push_back(run);
     if (outcome.error.empty()) outcome.error = std::move(error);
-    for (const Arc& arc : lane.inputs.successors(job.task)) {
-      lane.dispatcher.arrive({job.frame, arc.node});
-    }
-    const bool frame_left = lane.dispatcher.finish(job);
-    if (frame_left) {
-      retire(lane, lane.slot(job.frame), run.end_ms);
-      admit();
-    }
-    dispatch(lane, run.end_ms);
+    const bool must_notify = end_task(lane, job, run.end_ms) || closed_;
     lock.unlock();
 
-    if (frame_left) changed.notify_all();
+    if (must_notify) changed.notify_all();
     --tasks_with_workers_;  // after this, close() may destroy everything
   }
 
@@ -227,6 +220,39 @@ class Pipeline::Impl {
   }
 
   // The remaining methods are called with the lock held.
+
+  /// Starts the tasks that waited for this one. Returns whether it was its frame's last.
+  bool end_task(LaneState& lane, Job job, double at_ms) {
+    for (const Arc& arc : lane.inputs.successors(job.task)) {
+      lane.dispatcher.arrive({job.frame, arc.node});
+    }
+    const bool frame_left = lane.dispatcher.finish(job);
+    if (frame_left) {
+      retire(lane, lane.slot(job.frame), at_ms);
+      admit();
+    }
+    dispatch(lane, at_ms);
+    return frame_left;
+  }
+
+  /// Waits for the tasks that are running, and ends all others on the closing thread. Those cannot
+  /// be left to the workers, which may be busy with another plan's task for any length of time.
+  void end_remaining_tasks(std::unique_lock<std::mutex>& lock) {
+    for (LeadingUnit& unit : units_) {
+      if (!unit.worker || !unit.worker->withdraw(unit)) continue;
+      --tasks_with_workers_;
+      left_to_closer_.push_back(&unit);
+    }
+
+    while (true) {
+      changed.wait(lock, [&] { return undelivered_.empty() || !left_to_closer_.empty(); });
+      if (left_to_closer_.empty()) return;
+
+      const LeadingUnit& unit = *left_to_closer_.back();
+      left_to_closer_.pop_back();
+      end_task(*unit.lane, unit.job, now_ms());
+    }
+  }
 
   void drop_oldest() {
     Flight& flight = *waiting_.front();
@@ -260,8 +286,12 @@ class Pipeline::Impl {
       unit.job = job;
       unit.ready_ms = at_ms;
       unit.skips = !unit.flight->outcome.error.empty();
-      ++tasks_with_workers_;
-      unit.worker->post(unit);
+      if (closed_) {
+        left_to_closer_.push_back(&unit);
+      } else {
+        ++tasks_with_workers_;
+        unit.worker->post(unit);
+      }
     });
 
     // A worker must not spin while a team computes on its core.
@@ -302,6 +332,7 @@ class Pipeline::Impl {
   std::deque<LaneState> lanes_;
   std::vector<LeadingUnit> units_;  // by unit; those that lead no task have no worker
   std::atomic<int> tasks_with_workers_ = 0;
+  std::vector<const LeadingUnit*> left_to_closer_;
 
   /// The frames that no lane has taken yet, and all those whose outcome is not yet available.
   std::deque<Ticket> waiting_;

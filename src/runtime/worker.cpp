@@ -52,12 +52,19 @@ Worker::~Worker() {
   thread_.join();
 }
 
+bool Worker::withdraw(Job& job) {
+  const std::unique_lock lock = lock_without_sleeping(mutex_);
+  if (std::erase(jobs_, &job) == 0) return false;
+  --waiting_;
+  return true;
+}
+
 void Worker::push(Job* job) {
   {
     const std::unique_lock lock = lock_without_sleeping(mutex_);
     jobs_.push_back(job);
+    ++waiting_;
   }
-  ++waiting_;
   waiting_.notify_one();
 }
 
@@ -67,13 +74,17 @@ Worker::Job* Worker::wait_for_job() {
          now_ms() < spin_until_ms) {
     relax();
   }
-  waiting_.wait(0);
-  --waiting_;
 
-  const std::unique_lock lock = lock_without_sleeping(mutex_);
-  Job* job = jobs_.front();
-  jobs_.pop_front();
-  return job;
+  while (true) {
+    waiting_.wait(0);
+    const std::unique_lock lock = lock_without_sleeping(mutex_);
+    if (jobs_.empty()) continue;  // the job was withdrawn
+
+    Job* job = jobs_.front();
+    jobs_.pop_front();
+    --waiting_;
+    return job;
+  }
 }
 
 }  // namespace parapipe

@@ -33,6 +33,10 @@ class alignas(64) Worker {
   /// Jobs run in the order in which they are posted. The job must live until it has run.
   void post(Job& job) { push(&job); }
 
+  /// Takes a job back. Returns false if it is not waiting, because it has started or was not
+  /// posted.
+  bool withdraw(Job& job);
+
   /// Waking a sleeping core takes tens of microseconds, which is as long as a small task. So while
   /// any plan expects to post a job soon, the worker spins for up to half a millisecond before it
   /// sleeps. A plan adds 1 when it begins to expect that, and -1 when it stops.
@@ -46,6 +50,7 @@ class alignas(64) Worker {
 
   std::mutex mutex_;
   std::deque<Job*> jobs_;  // a null one ends the thread
+  /// How many jobs there are. It changes under the lock, and the thread waits on it without.
   std::atomic<uint32_t> waiting_{0};
   std::atomic<int> expectations_{0};
   std::thread thread_;

@@ -135,6 +135,30 @@ TEST(Runtime, ClosingGivesEveryFrameAnOutcomeAndWakesABlockedCaller) {
   }
 }
 
+TEST(Runtime, ClosingDoesNotWaitForAnotherPipelinesTask) {
+  // The other pipeline holds the worker of the first stage, and then that of the second.
+  for (const int held_stage : {0, 1}) {
+    std::latch is_held(1);
+    std::latch go(1);
+    Rig other(chain_of_two(), {{0}, {1}}, {two_stages(1)}, [&](const Task& task, int64_t) {
+      if (task.stage != held_stage) return;
+      is_held.count_down();
+      go.wait();
+    });
+    const Pipeline::Ticket others = other.pipeline.submit(number_frame(7));
+    is_held.wait();
+
+    Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, {});
+    std::vector<Pipeline::Ticket> tickets;
+    while (rig.pipeline.has_room()) tickets.push_back(rig.pipeline.submit(number_frame(0)));
+    rig.pipeline.close();
+    for (const auto& ticket : tickets) EXPECT_NE(rig.pipeline.take(ticket).error, "");
+
+    go.count_down();
+    EXPECT_TRUE(other.is_right(other.pipeline.take(others), 7));
+  }
+}
+
 TEST(Runtime, ThreadsThatShareAPipelineGetTheirOwnResults) {
   Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, {});
   std::vector<std::jthread> callers;
