@@ -1,8 +1,10 @@
 // From discovery to a plan, on machines that have a GPU.
 #include <gtest/gtest.h>
 
+#include "base/stats.h"
 #include "made_up_board.h"
 #include "planner/search.h"
+#include "runtime/measure.h"
 #include "stand_in_gpu.h"
 #include "tuner/profile/modelled.h"
 #include "tuner/profile/overheads.h"
@@ -60,9 +62,18 @@ CostTable overheads_with(GpuHabits habits) {
   Topology one_core = read_topology("/", {allowed_cpus().front()});
   const Machine machine = discover(std::move(one_core), {}, equal_speeds, rig.backends.catalogue());
   CostTable table(PlanScope({}, {}, machine.processors));
-  measure_overheads(rig.compiler_for(convolution_chain(1, 1000)), machine, Deadline::in_ms(0), {},
-                    table);
+  measure_overheads(rig.compiler_for(convolution_chain(1, 1000)), machine, Deadline(), {}, table);
   return table;
+}
+
+/// On a slow or emulated machine, the noise in the convolutions' time would hide a short sleep.
+double sleep_above_the_noise_ms() {
+  GpuRig rig;
+  Compiler compiler = rig.compiler_for(convolution_chain(1, 1'000'000));
+  const Model& model = compiler.model();
+  Pipeline pipeline(compiler, GpuRig::scope_of(model), {{uncut_lane(model.dag, GpuRig::kCore)}});
+  const Trial trial = measure_trial(pipeline, {random_frame(model.inputs, {}, 0)}, {3, 0});
+  return std::max(4.0, median(trial.latencies_ms));
 }
 
 // The stand-in sleeps, which no machine can make quicker. So these hold only lower bounds, of half
@@ -75,9 +86,11 @@ TEST(Overheads, ATasksCostIsWhatTheDeviceSpendsOnIt) {
 }
 
 TEST(Overheads, CopiesThroughTheHostAreChargedWithinAGpuAndOnItsLinks) {
-  const CostTable table = overheads_with({.copy_ms_per_mb = 4});
-  EXPECT_GT(table.processors[GpuRig::kGpu].round_trip_ms_per_mb, 4);  // down and up again
-  EXPECT_GT(table.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, 2);
+  const double copy_ms_per_mb = sleep_above_the_noise_ms();
+  const CostTable table = overheads_with({.copy_ms_per_mb = copy_ms_per_mb});
+  // A round trip is two copies, down and up again.
+  EXPECT_GT(table.processors[GpuRig::kGpu].round_trip_ms_per_mb, copy_ms_per_mb);
+  EXPECT_GT(table.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, copy_ms_per_mb / 2);
 }
 
 TEST(Overheads, TwoSizesGiveTheFixedPartAndThePartThatGrows) {

@@ -23,7 +23,8 @@ constexpr int kRounds = 5;
 constexpr double kLongestTrialMs = 15;
 constexpr int kOverheadDigits = 3;
 
-/// On a machine so slow that one figure takes longer, it rests on fewer rounds and on one size.
+/// On a machine so slow that one figure takes longer, it rests on fewer rounds. If time is short
+/// as well, it rests on one size.
 constexpr double kPatienceMs = 400;
 
 /// The share of the chain's operators that the first of two alternating processors runs.
@@ -133,9 +134,10 @@ double at_least_a_clock_read(double ms) {
 class OverheadMeter {
  public:
   OverheadMeter(const Compiler& compiler, const Machine& machine, double trial_ms,
-                const Progress& progress)
+                const Deadline& deadline, const Progress& progress)
       : small_(kSmallBytes, compiler, machine, trial_ms),
         large_(kLargeBytes, compiler, machine, trial_ms),
+        deadline_(deadline),
         progress_(progress) {}
 
   void measure_processor(int index, Processor& processor) {
@@ -177,13 +179,18 @@ class OverheadMeter {
 
  private:
   Link at_both_sizes(const std::function<CutSample(Chain&)>& measure) {
-    const Deadline patience = Deadline::in_ms(2 * kPatienceMs);
+    const double began_ms = now_ms();
     const CutSample small = measure(small_);
-    return patience.passed() ? Link{small.ms} : line_through(small, measure(large_));
+    const double small_ms = now_ms() - began_ms;
+
+    const double large_ms = small_ms * kLargeBytes / kSmallBytes;
+    const bool is_too_slow = small_ms > 2 * kPatienceMs && large_ms > deadline_.remaining_ms() / 2;
+    return is_too_slow ? Link{small.ms} : line_through(small, measure(large_));
   }
 
   Chain small_;
   Chain large_;
+  Deadline deadline_;
   const Progress& progress_;
 };
 
@@ -233,7 +240,8 @@ void measure_overheads(const Compiler& compiler, const Machine& machine, const D
   // left for compiling them.
   const int trials = kRounds * (6 * isize(examples) + 2 * count);
   OverheadMeter meter(compiler, machine,
-                      std::min(kLongestTrialMs, deadline.remaining_ms() / (2 * trials)), progress);
+                      std::min(kLongestTrialMs, deadline.remaining_ms() / (2 * trials)), deadline,
+                      progress);
 
   for (int p = 0; p < count; ++p) {
     Processor& processor = table.processors[p];
