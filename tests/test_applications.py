@@ -38,7 +38,7 @@ def piped(model, plan, data, *flags):
 
 def test_tune_plan_and_estimate_from_python(model, tmp_path):
     lines = []
-    tuned = parapipe.tune(model, tmp_path / "a", time_limit=3, progress=lines.append)
+    tuned = parapipe.tune(model, tmp_path / "a", time_limit=3, progress=lines.append, soc=False)
     assert tuned["latency"]["measured"]["fps"] > 0 and any("measuring" in line for line in lines)
     costs = tmp_path / "a/costs.json"
     planned = parapipe.plan(costs, tmp_path / "b", mode="para-only", time_limit=1)["latency"]

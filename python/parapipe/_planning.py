@@ -46,9 +46,9 @@ def tune(
     """Measure a model, and write its plans and report to the folder `output`."""
     options = _options(
         time_limit=time_limit,
-        input=input,
-        soc=soc,
-        ort_library=ort_library,
+        input=input or None,
+        soc=soc or None,
+        ort_library=ort_library or None,
         power_command=power_command,
         tolerance=tolerance,
         mode=mode,
