@@ -1,4 +1,5 @@
-// Stopping long work early, as Ctrl-C does for the command. A Runner is not affected.
+// Stopping long work early, as Ctrl-C does for the command. A Runner that has loaded is not
+// affected, but one that is still loading throws Error.
 #pragma once
 
 namespace parapipe {
