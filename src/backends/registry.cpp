@@ -16,6 +16,10 @@ std::vector<std::unique_ptr<Backend>> built_in_backends(Resources& resources,
   return backends;
 }
 
+std::string reference_library_file(const std::string& reference_library) {
+  return onnxruntime_library_file(reference_library);
+}
+
 Backends::Backends(std::vector<std::unique_ptr<Backend>> backends) {
   for (std::unique_ptr<Backend>& backend : backends) entries_.push_back({std::move(backend)});
 }

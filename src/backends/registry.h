@@ -48,4 +48,7 @@ class Backends {
 std::vector<std::unique_ptr<Backend>> built_in_backends(Resources& resources,
                                                         const std::string& reference_library);
 
+/// The file that such a name means now, which depends on the environment and the working folder.
+std::string reference_library_file(const std::string& reference_library);
+
 }  // namespace parapipe

@@ -1,6 +1,7 @@
 #include "platform/cpus.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -110,6 +111,12 @@ std::vector<int> allowed_cpus() {
 int leading_cpu(const Processor& processor) {
   const std::vector<int> cpus = cpus_of(processor);
   return cpus.empty() ? parse_cpu_name(processor.driver).value().at(0) : cpus.front();
+}
+
+ThreadPriority priority_of_this_thread() {
+  sched_param parameters{};
+  ::sched_getparam(0, &parameters);
+  return {::sched_getscheduler(0), parameters.sched_priority, ::getpriority(PRIO_PROCESS, 0)};
 }
 
 void pin_this_thread(int cpu) { bind_this_thread({cpu}); }

@@ -35,6 +35,16 @@ int leading_cpu(const Processor& processor);
 /// Returns the CPUs in the process's affinity mask.
 std::vector<int> allowed_cpus();
 
+/// What the system's scheduler knows of a thread's importance. A new thread inherits it.
+struct ThreadPriority {
+  int policy;
+  int real_time_priority;
+  int nice;
+
+  auto operator<=>(const ThreadPriority&) const = default;
+};
+ThreadPriority priority_of_this_thread();
+
 /// Restricts the calling thread to one CPU. Throws RunError if the system refuses.
 void pin_this_thread(int cpu);
 

@@ -10,13 +10,15 @@ Context& Context::instance() {
 }
 
 Backends& Context::backends(const std::string& reference_library) {
+  const std::string file = reference_library_file(reference_library);
   const std::scoped_lock lock(backends_mutex_);
-  return backends_.try_emplace(reference_library, built_in_backends(resources_, reference_library))
+  return backends_.try_emplace(file, built_in_backends(resources_, reference_library))
       .first->second;
 }
 
 std::shared_ptr<Worker> Context::worker(const std::string& unit, int cpu) {
-  return workers_.get({::getpid(), unit, cpu}, [cpu] { return std::make_shared<Worker>(cpu); });
+  return workers_.get({::getpid(), priority_of_this_thread(), unit, cpu},
+                      [cpu] { return std::make_shared<Worker>(cpu); });
 }
 
 }  // namespace parapipe

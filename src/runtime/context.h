@@ -18,6 +18,7 @@
 #include "backends/registry.h"
 #include "backends/resources.h"
 #include "base/shared_objects.h"
+#include "platform/cpus.h"
 #include "runtime/worker.h"
 
 namespace parapipe {
@@ -36,7 +37,8 @@ class Context {
   Backends& backends(const std::string& reference_library = "");
 
   /// The worker that runs a unit's tasks on this CPU. It ends when its last user lets go of it. A
-  /// GPU and the core that drives it are two units, and so have a worker each.
+  /// GPU and the core that drives it are two units, and so have a worker each. A worker has the
+  /// priority of the thread that asked for it, so only callers of equal priority share one.
   std::shared_ptr<Worker> worker(const std::string& unit, int cpu);
 
  private:
@@ -45,7 +47,7 @@ class Context {
   Resources resources_;
 
   /// A forked child has none of its parent's threads, so the process's id is part of the key.
-  SharedObjects<std::tuple<pid_t, std::string, int>, Worker> workers_;
+  SharedObjects<std::tuple<pid_t, ThreadPriority, std::string, int>, Worker> workers_;
 
   std::mutex backends_mutex_;
   std::map<std::string, Backends> backends_;

@@ -86,14 +86,19 @@ void Library::check(OrtStatus* status) const {
   throw RunError(message);
 }
 
+std::string choose_library(std::string_view path) {
+  if (path.empty()) return default_path();
+
+  // The system's loader does not look for a bare name in the working folder.
+  const bool is_in_working_folder = !contains(path, '/') && std::filesystem::exists(path);
+  return (is_in_working_folder ? "./" : "") + std::string(path);
+}
+
 const Library& load_library(std::string_view path, Resources& resources) {
   static std::mutex mutex;
   static auto& loaded = *new std::map<void*, Loaded>;  // never destroyed, like the libraries
   const std::scoped_lock lock(mutex);
-  std::string chosen = path.empty() ? default_path() : std::string(path);
-  if (!contains(chosen, '/') && std::filesystem::exists(chosen) && !path.empty()) {
-    chosen = "./" + chosen;
-  }
+  const std::string chosen = choose_library(path);
 
   // Newer builds send telemetry unless this is set before they load.
   EngineVariable("ORT_DISABLE_TELEMETRY", "1").keep();

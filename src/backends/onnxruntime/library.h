@@ -47,9 +47,12 @@ struct Library {
   }
 };
 
-/// An empty `path` means PARAPIPE_ORT_LIBRARY if that is set, and else the one that came with
-/// parapipe, the one found when it was built, or the system's. Throws InputError if it cannot be
-/// used.
+/// The name to give to the system's loader. An empty `path` means PARAPIPE_ORT_LIBRARY if that is
+/// set, and else the library that came with parapipe, the one found when it was built, or the
+/// system's.
+std::string choose_library(std::string_view path);
+
+/// Loads the library that choose_library() names. Throws InputError if it cannot be used.
 const Library& load_library(std::string_view path, Resources& resources);
 
 }  // namespace parapipe::ort

@@ -76,4 +76,9 @@ std::unique_ptr<Backend> make_onnxruntime_backend(Resources& resources, std::str
   return std::make_unique<OnnxRuntime>(resources, std::move(library));
 }
 
+std::string onnxruntime_library_file(const std::string& library) {
+  const std::string chosen = ort::choose_library(library);
+  return contains(chosen, '/') ? std::filesystem::absolute(chosen).string() : chosen;
+}
+
 }  // namespace parapipe
