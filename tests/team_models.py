@@ -46,7 +46,7 @@ class OneFrame(quantization.CalibrationDataReader):
 
 
 def save_chain(path, kind, form):
-    """Returns a frame for the model."""
+    """Returns a list of frames for the model."""
     layer, shape, weight_shape = KINDS[kind]
     random = np.random.default_rng(0)
     nodes, weights = [], {}
@@ -64,16 +64,24 @@ def save_chain(path, kind, form):
         )
     elif form != "float":
         quantization.quantize_static(onnx.load(path), path, OneFrame(frame), **STATIC_FORMATS[form])
-    return frame
+    return [frame]
 
 
-def check_on_a_team(folder, kind, form, task_count):
-    model = folder / "m.onnx"
-    frame = save_chain(model, kind, form)
-    np.savez(folder / "in.npz", **frame)
-    runs = np.array_split(operators_of(model), task_count)
-    plan = save_plan(folder / "p.json", lane([[(TEAM, run.tolist()) for run in runs]]))
+def run_plan(model, plan, frame):
+    """Runs the command, which must print no warning.
 
-    ran = cli("run", model, "--plan", plan, "--input", folder / "in.npz", "-o", folder / "out.npz")
-    assert "warning" not in ran.stderr  # it would say that the tasks could not share a session
-    assert_same(np.load(folder / "out.npz"), uncut_outputs(model, frame), atol=1e-4)
+    A warning would say that the model was not optimised, or that a team's tasks share no session.
+    """
+    given, made = model.with_name("in.npz"), model.with_name("out.npz")
+    np.savez(given, **frame)
+    assert "warning" not in cli("run", model, "--plan", plan, "--input", given, "-o", made).stderr
+    return dict(np.load(made))
+
+
+def check_on_a_team(model, frames, task_count=None, reference=uncut_outputs):
+    """Cuts the model into that many tasks, or by default at every operator."""
+    operators = operators_of(model)
+    runs = np.array_split(operators, task_count or len(operators))
+    plan = save_plan(model.with_name("p.json"), lane([[(TEAM, run.tolist()) for run in runs]]))
+    for frame in frames:
+        assert_same(run_plan(model, plan, frame), reference(model, frame), atol=1e-4)

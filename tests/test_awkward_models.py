@@ -5,7 +5,18 @@ import json
 
 import numpy as np
 import pytest
-from helpers import DATA, assert_same, cli, cli_json, refusal, save_alternating_plan, save_model
+from helpers import (
+    DATA,
+    TEAM,
+    assert_same,
+    cli,
+    cli_json,
+    lane,
+    refusal,
+    save_alternating_plan,
+    save_model,
+    save_plan,
+)
 
 FOLDER = DATA / "awkward-models"
 with (FOLDER / "index.tsv").open() as index:
@@ -34,7 +45,8 @@ def test_gives_the_same_outputs_cut_at_every_operator_and_tuned(name, tmp_path):
     assert not any("dropped" in note for note in tuned["notes"])
     by_hand = save_alternating_plan(tmp_path / "by-hand.json", operators)
     cli("verify", model, "--plan", by_hand, *frame)
-    for plan in [by_hand, *(entry["file"] for entry in tuned["plans"])]:
+    on_a_team = save_plan(tmp_path / "team.json", lane([[(TEAM, [op]) for op in operators]]))
+    for plan in [by_hand, on_a_team, *(entry["file"] for entry in tuned["plans"])]:
         cli("run", model, "--plan", plan, *frame, "--output", tmp_path / "out.npz")
         tolerances = {key: float(VALID[name][key]) for key in ["rtol", "atol"]}
         assert_same(

@@ -1,11 +1,14 @@
 """What plans share through the process's one context: threads and weights."""
 
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import parapipe
 import pytest
+from awkward_graphs import GRAPHS
 from helpers import (
     CORES,
     TEAM,
@@ -26,10 +29,12 @@ pytestmark = pytest.mark.in_process
 
 @needs_two_cores
 @pytest.mark.parametrize("team", [TEAM, f"{TEAM}/6"])
-def test_threads_do_not_grow_with_a_teams_tasks(tmp_path, team):
+@pytest.mark.parametrize("opset", [7, 10, 17])
+def test_threads_do_not_grow_with_a_teams_tasks(tmp_path, team, opset):
     nodes = [f"[op{i}] t{i + 1} = {'Sin' if i % 2 else 'Cos'}(t{i})" for i in range(90)]
     text = f"g (float[2, 64] t0) => (float[2, 64] t90) {{ {' '.join(nodes)} }}"
-    model, frame = save_model(tmp_path / "m.onnx", text), {"t0": np.ones((2, 64), np.float32)}
+    model = save_model(tmp_path / "m.onnx", text, opset)
+    frame = {"t0": np.ones((2, 64), np.float32)}
     tasks = [(team if i % 3 else CORES[0], [f"op{i}"]) for i in range(90)]
 
     before = threads()
@@ -53,7 +58,14 @@ def test_nor_with_those_of_a_quantised_model(tmp_path):
 @pytest.mark.parametrize("task_count", [2, LAYERS])
 @pytest.mark.parametrize(("kind", "form"), CASES)
 def test_tasks_that_share_a_teams_threads_give_the_uncut_outputs(tmp_path, kind, form, task_count):
-    check_on_a_team(tmp_path, kind, form, task_count)
+    model = tmp_path / "m.onnx"
+    check_on_a_team(model, save_chain(model, kind, form), task_count)
+
+
+@needs_two_cores
+@pytest.mark.parametrize("save", GRAPHS)
+def test_so_do_those_of_awkward_graphs(tmp_path, save):
+    check_on_a_team(tmp_path / "m.onnx", save(tmp_path / "m.onnx"))
 
 
 def test_runners_share_their_workers(model, plan):
@@ -62,6 +74,27 @@ def test_runners_share_their_workers(model, plan):
         with parapipe.Runner(model, plan):
             assert len(threads() - before) == len(CORES)
         assert_same(first.run({"x": image()}), uncut_outputs(model, {"x": image()}))
+
+
+def test_workers_have_the_priority_of_the_thread_that_loaded_their_runner(model, plan):
+    def load_in_the_background():
+        os.setpriority(os.PRIO_PROCESS, 0, 19)  # on Linux, this is for the calling thread alone
+        return parapipe.Runner(model, plan)
+
+    if os.getpriority(os.PRIO_PROCESS, 0) == 19:
+        pytest.skip("the tests already run at the lowest priority")
+    with ThreadPoolExecutor(1) as pool, pool.submit(load_in_the_background).result():
+        before = threads()
+        with parapipe.Runner(model, plan):
+            priorities = [os.getpriority(os.PRIO_PROCESS, thread) for thread in threads() - before]
+    assert priorities == [os.getpriority(os.PRIO_PROCESS, 0)] * len(CORES)
+
+
+def test_each_runner_reads_the_variable_that_names_the_engine(model, plan, monkeypatch, tmp_path):
+    with parapipe.Runner(model, plan):
+        monkeypatch.setenv("PARAPIPE_ORT_LIBRARY", str(tmp_path / "absent.so"))
+        with pytest.raises(parapipe.Error, match=r"absent\.so"):
+            parapipe.Runner(model, plan)
 
 
 def test_a_forked_child_starts_workers_of_its_own(model, plan):

@@ -95,16 +95,15 @@ void forget_shape(onnx::TypeProto& type) {
 }
 
 void forget_stated_sizes(onnx::GraphProto& graph) {
-  for (auto* list : {graph.mutable_value_info(), graph.mutable_output()}) {
-    for (onnx::ValueInfoProto& value : *list) {
-      if (value.has_type()) forget_shape(*value.mutable_type());
+  const auto forget = [](onnx::GraphProto& one) {
+    for (auto* list : {one.mutable_value_info(), one.mutable_output()}) {
+      for (onnx::ValueInfoProto& value : *list) {
+        if (value.has_type()) forget_shape(*value.mutable_type());
+      }
     }
-  }
-  for (onnx::NodeProto& node : *graph.mutable_node()) {
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) forget_stated_sizes(*attribute.mutable_g());
-    }
-  }
+  };
+  forget(graph);
+  change_bodies(graph, forget);
 }
 
 onnx::TensorProto integers(const std::string& name, const std::vector<int64_t>& values) {
@@ -114,6 +113,31 @@ onnx::TensorProto integers(const std::string& name, const std::vector<int64_t>& 
   tensor.add_dims(isize(values));
   tensor.mutable_int64_data()->Add(values.begin(), values.end());
   return tensor;
+}
+
+void change_bodies(onnx::GraphProto& graph, const std::function<void(onnx::GraphProto&)>& change) {
+  const auto descend = [&](onnx::GraphProto& body) {
+    change_bodies(body, change);
+    change(body);
+  };
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) descend(*attribute.mutable_g());
+      std::ranges::for_each(*attribute.mutable_graphs(), descend);
+    }
+  }
+}
+
+void rename_reads(onnx::GraphProto& graph, const Renames& renames) {
+  const auto rename = [&](onnx::GraphProto& one) {
+    for (onnx::NodeProto& node : *one.mutable_node()) {
+      for (std::string& tensor : *node.mutable_input()) {
+        if (const auto found = renames.find(tensor); found != renames.end()) tensor = found->second;
+      }
+    }
+  };
+  rename(graph);
+  change_bodies(graph, rename);
 }
 
 int64_t default_opset(const onnx::ModelProto& model) {

@@ -4,6 +4,8 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -48,6 +50,17 @@ void forget_stated_sizes(onnx::GraphProto& graph);
 
 /// Returns a one-dimensional int64 tensor, for use as an initializer.
 onnx::TensorProto integers(const std::string& name, const std::vector<int64_t>& values);
+
+/// Calls `change` on every body of control flow in the graph, however deep. A body comes after the
+/// bodies inside it.
+void change_bodies(onnx::GraphProto& graph, const std::function<void(onnx::GraphProto&)>& change);
+
+/// The new names of tensors, by their old names.
+using Renames = std::map<std::string, std::string>;
+
+/// Renames the tensors that nodes read, inside control flow too. No body may define a tensor that
+/// has one of the old names.
+void rename_reads(onnx::GraphProto& graph, const Renames& renames);
 
 /// Returns the version of the standard operator set that the model imports, or 0 if it has none.
 int64_t default_opset(const onnx::ModelProto& model);

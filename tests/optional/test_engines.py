@@ -10,10 +10,22 @@ from pathlib import Path
 import numpy as np
 import parapipe
 import pytest
+from awkward_graphs import GRAPHS
 from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
-from helpers import CORES, CPUS, assert_same, cli, cli_json, lane, save_plan, threads, uncut_outputs
+from helpers import (
+    CORES,
+    CPUS,
+    assert_same,
+    cli,
+    cli_json,
+    lane,
+    operators_of,
+    save_plan,
+    threads,
+    uncut_outputs,
+)
 from random_graphs import Layers, random_lane, random_split_lane
-from team_models import CASES, check_on_a_team
+from team_models import CASES, check_on_a_team, run_plan, save_chain
 
 ENGINES = Path(os.environ["ENGINES"])
 OPENVINO = {"name": "it", "engine": "openvino", "units": CORES[:1]}
@@ -53,7 +65,18 @@ def other_onnxruntime(request, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "form"), CASES)
 def test_other_versions_of_onnxruntime_take_our_weights(tmp_path, other_onnxruntime, kind, form):
-    check_on_a_team(tmp_path, kind, form, task_count=3)
+    model = tmp_path / "m.onnx"
+    check_on_a_team(model, save_chain(model, kind, form), task_count=3)
+
+
+@pytest.mark.parametrize("save", GRAPHS)
+def test_other_versions_of_onnxruntime_run_awkward_graphs(tmp_path, other_onnxruntime, save):
+    def uncut_by_that_version(model, frame):  # versions differ on a pool's last window
+        plan = save_plan(tmp_path / "uncut.json", lane([[(CORES[0], operators_of(model))]]))
+        return run_plan(model, plan, frame)
+
+    model = tmp_path / "m.onnx"
+    check_on_a_team(model, save(model), reference=uncut_by_that_version)
 
 
 def test_other_versions_of_onnxruntime_tune(tmp_path, other_onnxruntime):

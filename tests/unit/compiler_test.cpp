@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <onnx/defs/parser.h>
 
 #include "onnx/divide.h"
 #include "runtime/stream.h"
@@ -113,6 +114,45 @@ TEST(Compiler, RandomPlansAcrossBackendsGiveTheUncutOutputs) {
     }
     EXPECT_EQ(GpuRig::problem_of(compiler, lane), "") << "seed " << seed;
   }
+}
+
+TEST(Compiler, ATeamsTasksShareItsThreadsAmongManyPlansWhenSomeAreQuantised) {
+  const std::vector<int> cpus = allowed_cpus();
+  if (cpus.size() < 2) GTEST_SKIP() << "needs two cores";
+
+  onnx::ModelProto proto;
+  ASSERT_TRUE(onnx::OnnxParser::Parse(proto, R"(<ir_version: 8, opset_import: ["" : 17]>
+    g (float[1, 64, 4, 32] x) => (uint8[1, 64, 4, 32] y)
+    <float scale = {0.1}, uint8 middle = {128}, int8 zero = {0}> {
+      a = MatMul(x, matrix)
+      b = QuantizeLinear(a, scale, middle)
+      c = QLinearConv(b, scale, middle, filters, scale, zero, scale, middle)
+      y = QLinearConv(c, scale, middle, filters, scale, zero, scale, middle)
+    })")
+                  .IsOK());
+  const auto add_weight = [&](const char* name, DType type, const Shape& shape) {
+    onnx::TensorProto& weight = *proto.mutable_graph()->add_initializer();
+    weight.set_name(name);
+    weight.set_data_type(static_cast<int>(type));
+    weight.mutable_dims()->Add(shape.begin(), shape.end());
+    weight.set_raw_data(std::string(byte_size(type, shape), '\1'));
+  };
+  add_weight("matrix", DType::kFloat32, {32, 32});
+  add_weight("filters", DType::kInt8, {64, 64, 1, 1});
+
+  GpuRig rig;
+  Compiler compiler = rig.compiler_for(make_model(separate_weights(proto, {}), "a mixed model"));
+  compiler.expect_many_plans();
+  Lane lane;
+  for (const int op : indices(compiler.model().dag.size())) lane.tasks.push_back({0, {op}});
+  ASSERT_GT(lane.tasks.size(), 2);
+
+  const auto thread_count = [] {
+    return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task"));
+  };
+  const auto before = thread_count();
+  const Program program = compiler.compile(lane, {cpu_processor({cpus[0], cpus[1]})});
+  EXPECT_EQ(thread_count() - before, 1);
 }
 
 TEST(Verify, FailsOnAFaultyPieceAndNamesItsTensor) {

@@ -37,6 +37,13 @@ std::unique_ptr<Piece> compile_alone(const Library& library, const PieceRequest&
   return std::make_unique<SessionPiece>(std::static_pointer_cast<Session>(shared));
 }
 
+/// A session that shares packed weights tries to share all that it borrows, and branches borrow all
+/// of theirs. Several kernels for other types, such as QLinearConv, then fail to load.
+bool has_only_float32_weights(const OnnxModel* graph) {
+  return std::ranges::all_of(
+      graph->weights, [](const auto& weight) { return weight.second.type() == DType::kFloat32; });
+}
+
 /// Compiles the pieces at these positions, which are all on one team, into one session.
 void compile_together(const Library& library, const CompileRequest& request,
                       const std::vector<int>& positions, Pieces& pieces) {
@@ -48,6 +55,8 @@ void compile_together(const Library& library, const CompileRequest& request,
   std::ofstream(folder.path() / kBranchWeightLocation).close();
   SessionSettings settings = settings_for(request.pieces[positions.front()], request);
   settings.external_data_folder = folder.path();
+  if (!std::ranges::all_of(graphs, has_only_float32_weights))
+    settings.shares_packed_weights = false;
 
   SwitchModel together = make_switch_model(graphs);
   const auto session = std::make_shared<Session>(library, together.model, settings);
@@ -61,8 +70,8 @@ void compile_together(const Library& library, const CompileRequest& request,
 Pieces compile_for_cpu(const Library& library, const CompileRequest& request) {
   Pieces pieces(request.pieces.size());
 
-  // A piece that is not yet optimised stays by itself, because ONNX Runtime does not move a branch
-  // of an If to its fast layout.
+  // A piece that is not yet optimised stays by itself, because ONNX Runtime cannot optimise the
+  // weights that a branch borrows from us.
   std::map<std::string, std::vector<int>> positions_by_team;
   for (int i = 0; i < isize(pieces); ++i) {
     const PieceRequest& piece = request.pieces[i];

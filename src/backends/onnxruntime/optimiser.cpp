@@ -5,6 +5,7 @@
 #include "backends/onnxruntime/blocked_elementwise.h"
 #include "backends/onnxruntime/blocked_graph.h"
 #include "backends/onnxruntime/blocked_rows.h"
+#include "backends/onnxruntime/bodies.h"
 #include "backends/onnxruntime/operator_tags.h"
 #include "backends/onnxruntime/session.h"
 #include "base/dtype.h"
@@ -140,6 +141,8 @@ OptimisedModel optimise(const Library& library, const Model& model,
   OptimisedModel optimised{run_optimisers(library, with_borders_as_outputs(model, tags, borders))};
   OnnxModel& graph = optimised.graph;
 
+  remove_repeated_body_initializers(*graph.proto.mutable_graph());
+  make_body_names_unique(*graph.proto.mutable_graph());
   try {
     keep_elementwise_blocked(library, graph);
     gather_blocked_rows(library, graph.proto, model);

@@ -1,28 +1,20 @@
 #include "backends/onnxruntime/switch_model.h"
 
 #include <bit>
+#include <climits>
 #include <map>
 
+#include "backends/onnxruntime/old_opsets.h"
 #include "base/base.h"
+#include "base/dtype.h"
 #include "onnx/graph_index.h"
 #include "onnx/nodes.h"
 
 namespace parapipe::ort {
 namespace {
 
-using Renames = std::map<std::string, std::string>;
-
-/// Renames the tensors that nodes read, inside control flow too.
-void rename_reads(onnx::GraphProto& graph, const Renames& renames) {
-  for (onnx::NodeProto& node : *graph.mutable_node()) {
-    for (std::string& tensor : *node.mutable_input()) {
-      if (const auto found = renames.find(tensor); found != renames.end()) tensor = found->second;
-    }
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) rename_reads(*attribute.mutable_g(), renames);
-    }
-  }
-}
+/// An older If requires both its branches to give the same shapes.
+constexpr int64_t kFirstOpsetWithUnequalBranches = 11;
 
 /// An empty shape means that not even the rank is stated.
 void declare_port(onnx::ValueInfoProto& port, const std::string& name, const TensorType& type) {
@@ -75,6 +67,10 @@ class SwitchBuilder {
     onnx::ModelProto& proto = result_.model.proto;
     proto.set_ir_version(first.ir_version());
     *proto.mutable_opset_import() = first.opset_import();
+    for (onnx::OperatorSetIdProto& opset : *proto.mutable_opset_import()) {
+      if (!opset.domain().empty() && opset.domain() != "ai.onnx") continue;
+      opset.set_version(std::max(opset.version(), kFirstOpsetWithUnequalBranches));
+    }
     *proto.mutable_functions() = first.functions();
 
     onnx::GraphProto& graph = *proto.mutable_graph();
@@ -95,10 +91,17 @@ class SwitchBuilder {
  private:
   /// Input slots keep their sizes, since ONNX Runtime reuses a buffer only where it can infer that
   /// the sizes agree. An output's size differs from branch to branch, so it is left open.
+  ///
+  /// An If still allocates each output at the size that it infers for the chosen branch. So where
+  /// that inference cannot be trusted, the piece reads slots that state no sizes.
   void assign_slots(const onnx::GraphProto& piece) {
+    const bool has_sure_sizes = std::ranges::all_of(piece.node(), has_sure_size);
     std::vector<TensorType> inputs;
     std::vector<TensorType> outputs;
-    for (const auto& port : piece.input()) inputs.push_back(tensor_type_of(port.type()).value());
+    for (const auto& port : piece.input()) {
+      inputs.push_back(tensor_type_of(port.type()).value());
+      if (!has_sure_sizes) inputs.back().shape.clear();
+    }
     for (const auto& port : piece.output()) outputs.push_back({tensor_type_of(port.type())->type});
     result_.ports.push_back({inputs_.assign(inputs), outputs_.assign(outputs)});
   }
@@ -142,7 +145,6 @@ class SwitchBuilder {
     // constants: one deep in the tree would not pack an outer weight, and a quantised convolution
     // would leave out an outer bias without any error.
     *graph.mutable_initializer() = original.initializer();
-    *graph.mutable_sparse_initializer() = original.sparse_initializer();
     result_.model.weights.insert(piece.weights.begin(), piece.weights.end());
     for (onnx::TensorProto& weight : *graph.mutable_initializer()) {
       if (!piece.weights.contains(weight.name())) continue;
@@ -218,13 +220,14 @@ class SwitchBuilder {
 }  // namespace
 
 bool fits_a_switch(const OnnxModel& piece) {
-  constexpr int64_t kFirstOpsetWithUnequalBranches = 11;
-  const auto is_numeric = [](const onnx::ValueInfoProto& port) {
-    return tensor_type_of(port.type()).has_value();
+  const auto passes_through_an_if = [](const onnx::ValueInfoProto& port) {
+    const std::optional<TensorType> type = tensor_type_of(port.type());
+    return type && info(type->type).bits >= CHAR_BIT;
   };
-  return default_opset(piece.proto) >= kFirstOpsetWithUnequalBranches &&
-         std::ranges::all_of(piece.proto.graph().input(), is_numeric) &&
-         std::ranges::all_of(piece.proto.graph().output(), is_numeric);
+  const onnx::GraphProto& graph = piece.proto.graph();
+  return means_the_same_from_opset_11(piece.proto) && graph.sparse_initializer_size() == 0 &&
+         std::ranges::all_of(graph.input(), passes_through_an_if) &&
+         std::ranges::all_of(graph.output(), passes_through_an_if);
 }
 
 SwitchModel make_switch_model(const std::vector<const OnnxModel*>& pieces) {

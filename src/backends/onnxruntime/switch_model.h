@@ -31,12 +31,12 @@ struct SwitchModel {
   std::vector<SessionPorts> ports;
 };
 
-/// Whether all of the piece's ports are tensors of numbers, and its opset is 11 or later. An older
-/// If requires both its branches to give the same shapes.
+/// Whether ONNX Runtime can load the piece as a branch. Its ports must be tensors of numbers that
+/// take whole bytes, its weights must be dense, and its nodes must be valid in opset 11 or later.
 bool fits_a_switch(const OnnxModel& piece);
 
-/// The pieces must be cut from one graph, so that equal names mean equal weights. There must be at
-/// least two.
+/// The pieces must be cut from one result of optimise(), in which each name means one tensor, in
+/// the bodies of control flow too. There must be at least two.
 SwitchModel make_switch_model(const std::vector<const OnnxModel*>& pieces);
 
 }  // namespace parapipe::ort
