@@ -69,7 +69,8 @@ struct PieceRequest {
   /// does not cover the processor's units. A backend may cache or share its work under this key.
   Digest content;
 
-  /// False for a piece that is compiled only to see whether the processor takes it.
+  /// False for a piece that will not be asked for again, such as one that is compiled only to see
+  /// whether the processor takes it.
   bool is_worth_caching = true;
 };
 

@@ -15,6 +15,10 @@ namespace parapipe {
 /// Runs a model on one frame and returns its outputs. Throws RunError.
 using FrameFunction = std::function<Frame(const Frame&)>;
 
+/// Asking about all of a model's tensors makes each of them an output, and an engine's time grows
+/// faster than their number. A model of more nodes than this is not asked about in that way.
+inline constexpr int kMostInspectedNodes = 10'000;
+
 /// Not thread safe. Every method throws InputError if the engine cannot load the model.
 class Inspector {
  public:
@@ -24,10 +28,17 @@ class Inspector {
   virtual void check() = 0;
 
   /// The uncut model as the engine's own users get it, with default settings and nothing pinned.
+  /// The function must not outlive the inspector.
   virtual FrameFunction load_with_defaults() = 0;
 
   /// The types of these tensors, with only the sizes that follow from those of the model's inputs.
+  /// A tensor has no shape here if a run of the model gave it another than the one inferred.
   virtual TypeProtos infer_types(const std::vector<std::string>& tensors) = 0;
+
+  /// Whether the model has run on a random frame, and every tensor then had its inferred sizes.
+  /// Inference and kernels are written apart, and disagree on some attributes. The model is run
+  /// only once, however often this is asked.
+  virtual bool confirms_sizes() = 0;
 
   /// The types and shapes that these tensors have in one frame. Values that are not tensors of
   /// numbers are left out. It may have to run the model, and throws RunError if that fails.

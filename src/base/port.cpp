@@ -36,6 +36,18 @@ std::string shape_advice(const Port& port, const Shape& shape) {
   return port.fixed_by_plan ? "; --shape fixed that size, so tune again for another" : "";
 }
 
+void check_input(const Tensor& tensor, const Port& port) {
+  if (tensor.type() != port.type) {
+    refuse("input '{0}' has type {1}, but the model takes {2}; convert it with astype('{2}')",
+           port.name, info(tensor.type()).name, info(port.type).name);
+  }
+  if (!port.accepts(tensor.shape())) {
+    refuse("input '{}' has shape {}, but must be {}{}", port.name, shape_text(tensor.shape()),
+           port.axes_text(), shape_advice(port, tensor.shape()));
+  }
+  if (tensor.size() > 0 && tensor.data() == nullptr) refuse("input '{}' has no data", port.name);
+}
+
 /// Chooses typical sizes for the open axes of an input. `symbols` holds the sizes chosen so far, so
 /// that axes with the same symbol get the same size in every input.
 Shape usual_shape(const Port& port, std::map<std::string, int64_t>& symbols) {
@@ -115,27 +127,33 @@ std::vector<std::string> names_of(const std::vector<Port>& ports) {
   return names;
 }
 
-void check_frame(const Frame& frame, const std::vector<Port>& ports) {
+void check_frame(const Frame& frame, const std::vector<Port>& required,
+                 const std::vector<Port>& optional) {
   for (const auto& [name, tensor] : frame) {
-    if (std::ranges::find(ports, name, &Port::name) == ports.end()) {
-      refuse("the model has no input '{}'; its inputs are {}", valid_utf8(name),
-             quoted_list(names_of(ports)));
+    if (std::ranges::find(required, name, &Port::name) != required.end()) continue;
+
+    const auto port = std::ranges::find(optional, name, &Port::name);
+    if (port == optional.end()) {
+      refuse("the model has no input '{}'; its inputs are {}{}", valid_utf8(name),
+             quoted_list(names_of(required)),
+             optional.empty() ? "" : ", and optionally " + quoted_list(names_of(optional)));
     }
+    check_input(tensor, *port);
   }
-  for (const Port& port : ports) {
+
+  for (const Port& port : required) {
     const auto found = frame.find(port.name);
     if (found == frame.end()) refuse("input '{}' is missing", port.name);
-    const Tensor& tensor = found->second;
-    if (tensor.type() != port.type) {
-      refuse("input '{0}' has type {1}, but the model takes {2}; convert it with astype('{2}')",
-             port.name, info(tensor.type()).name, info(port.type).name);
-    }
-    if (!port.accepts(tensor.shape())) {
-      refuse("input '{}' has shape {}, but must be {}{}", port.name, shape_text(tensor.shape()),
-             port.axes_text(), shape_advice(port, tensor.shape()));
-    }
-    if (tensor.size() > 0 && tensor.data() == nullptr) refuse("input '{}' has no data", port.name);
+    check_input(found->second, port);
   }
+}
+
+std::vector<std::string> names_fed(const Frame& frame, const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) {
+    if (frame.contains(port.name)) names.push_back(port.name);
+  }
+  return names;
 }
 
 Frame random_frame(const std::vector<Port>& ports, const std::map<std::string, Shape>& shapes,

@@ -36,9 +36,13 @@ struct Port {
 
 std::vector<std::string> names_of(const std::vector<Port>& ports);
 
-/// Throws InputError unless the frame has exactly these inputs, with the right types and shapes.
-/// The message tells the user what to change.
-void check_frame(const Frame& frame, const std::vector<Port>& ports);
+/// Throws InputError unless the frame has all of the `required` inputs, and otherwise only
+/// `optional` ones, with the right types and shapes. The message tells the user what to change.
+void check_frame(const Frame& frame, const std::vector<Port>& required,
+                 const std::vector<Port>& optional = {});
+
+/// Returns the names of those of the ports that the frame has, in the order of the ports.
+std::vector<std::string> names_fed(const Frame& frame, const std::vector<Port>& ports);
 
 /// Returns a frame of random values that depend only on `seed`. Floats are normally distributed and
 /// uint8 covers its whole range. Other integers are 0 or 1, because they may be used as indices. An

@@ -8,6 +8,7 @@
 #include "compiler/buffers.h"
 #include "compiler/fixed_types.h"
 #include "onnx/nodes.h"
+#include "onnx/random_nodes.h"
 #include "onnx/split.h"
 #include "platform/cpu_identity.h"
 #include "platform/cpus.h"
@@ -72,6 +73,9 @@ PieceRequest request_for(const LoweredTasks& lowered, int position, const Site& 
   add_forms(request.input_forms);
   std::ranges::for_each(request.output_forms, add_forms);
   request.content = content.result();
+
+  // A piece with random nodes has new seeds at each start, so it would never be found again.
+  request.is_worth_caching = !draws_random_numbers(piece.graph.proto);
   return request;
 }
 
@@ -98,6 +102,7 @@ class Compiler::LaneModel {
             is_own,
             engine,
             is_worth_planning_buffers(lane),
+            [this] { return compiler_.inspector_->confirms_sizes(); },
             [this]() -> const TypeProtos& { return types(); }};
   }
 
@@ -111,9 +116,14 @@ class Compiler::LaneModel {
   }
 
   const TypeProtos& types() {
-    std::optional<TypeProtos>& known = lane.splits.empty() ? compiler_.port_types_ : split_types_;
-    if (!known) known = port_types(model(), *compiler_.backends_.reference().inspect(model()));
-    return *known;
+    if (lane.splits.empty()) {
+      if (!compiler_.port_types_) compiler_.port_types_ = port_types(model(), compiler_.inspector());
+      return *compiler_.port_types_;
+    }
+    if (!split_types_) {
+      split_types_ = port_types(model(), *compiler_.backends_.reference().inspect(model()));
+    }
+    return *split_types_;
   }
 
   Compiler& compiler_;
@@ -127,8 +137,12 @@ Compiler::Compiler(Model model, Backends& backends, Resources& resources)
       resources_(resources),
       inspector_(backends.reference().inspect(model_)) {}
 
-Program Compiler::compile(const Lane& lane, const std::vector<Processor>& processors) {
+Program Compiler::compile(const Lane& lane, const std::vector<Processor>& processors,
+                          int lane_number) {
   LoweredTasks lowered = lower_lane(lane, processors);
+  if (model_.is_random) {
+    for (LoweredPiece& piece : lowered.pieces) seed_random_nodes(piece.graph.proto, lane_number);
+  }
   Program program{.outputs = lowered.outputs};
 
   // Planning buffers takes joins out of pieces, and so changes their ports. The forms are chosen

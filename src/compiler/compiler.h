@@ -29,6 +29,9 @@ class Compiler {
 
   const Model& model() const { return model_; }
 
+  /// Covers the model's graph and the values of its weights.
+  const Digest& model_digest() { return cache().model_digest(); }
+
   /// The reference backend, at work on this model.
   Inspector& inspector() { return *inspector_; }
 
@@ -36,8 +39,9 @@ class Compiler {
   void expect_many_plans() { expects_many_plans_ = true; }
 
   /// The lane must be valid for the model. Throws InputError, naming the task, if an engine is
-  /// missing or refuses a task, or if the model is not valid.
-  Program compile(const Lane& lane, const std::vector<Processor>& processors);
+  /// missing or refuses a task, or if the model is not valid. `lane_number` is its position in
+  /// the plan, which decides the seeds of random nodes.
+  Program compile(const Lane& lane, const std::vector<Processor>& processors, int lane_number = 0);
 
   /// Why the processor cannot run these operators as one task; empty if it can. Throws InputError
   /// if its engine does not start.

@@ -8,8 +8,6 @@ namespace {
 
 /// The types as a list of ONNX's own declarations, which the cache can hold as they are.
 onnx::GraphProto infer_all_types(const Model& model, Inspector& inspector) {
-  // Every tensor must be made an output, and ONNX Runtime's time grows faster than their number.
-  constexpr int kMostNodes = 10'000;
   const onnx::GraphProto& graph = model.onnx->proto.graph();
 
   std::vector<std::string> tensors;
@@ -17,7 +15,7 @@ onnx::GraphProto infer_all_types(const Model& model, Inspector& inspector) {
     std::ranges::copy(node.output(), std::back_inserter(tensors));
   }
   std::erase(tensors, "");
-  if (tensors.empty() || graph.node_size() > kMostNodes) return {};
+  if (tensors.empty() || graph.node_size() > kMostInspectedNodes) return {};
 
   onnx::GraphProto declarations;
   try {

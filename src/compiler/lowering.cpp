@@ -5,6 +5,7 @@
 #include "compiler/cut.h"
 #include "compiler/host_joins.h"
 #include "compiler/portion.h"
+#include "onnx/graph_index.h"
 #include "onnx/nodes.h"
 
 namespace parapipe {
@@ -33,7 +34,8 @@ LoweredTasks keep_working_pieces(Cut parts) {
   return lowered;
 }
 
-/// Whether the sizes that an engine infers can be trusted, once the stated ones are forgotten.
+/// Whether the sizes that an engine infers, once the stated ones are forgotten, hold for every
+/// frame if they hold for one.
 bool has_sure_sizes(const OnnxModel& graph, const Model& model) {
   for (const Port& port : model.inputs) {
     if (!port.axes || contains(port.sizes(), -1)) return false;
@@ -70,6 +72,24 @@ void infer_port_types(LoweredTasks& lowered, const OptimisedModel& optimised, bo
   }
 }
 
+/// The results of the nodes that belong to no operator only because they were constant before a
+/// default was fed. Tasks may share those, as they share the results of operators.
+std::vector<std::string> tensors_outside_operators(const Model& model) {
+  const onnx::GraphProto& graph = model.onnx->proto.graph();
+  std::vector<bool> is_covered = find_constant_nodes(model.onnx->proto, GraphIndex(graph));
+  for (const Operator& op : model.operators) {
+    for (const int node : op.nodes) is_covered[node] = true;
+  }
+
+  std::vector<std::string> tensors;
+  for (int node = 0; node < graph.node_size(); ++node) {
+    if (is_covered[node] || is_dequantize(graph.node(node))) continue;
+    std::ranges::copy(graph.node(node).output(), std::back_inserter(tensors));
+  }
+  std::erase(tensors, "");
+  return tensors;
+}
+
 }  // namespace
 
 std::vector<Source> LoweredPiece::outputs() const {
@@ -93,7 +113,8 @@ std::optional<LoweredTasks> lower_optimised(const LoweringJob& job, Backend& bac
   if (!optimised) return std::nullopt;
 
   LoweredTasks lowered = keep_working_pieces(cut(optimised->graph, own, job.tasks));
-  infer_port_types(lowered, *optimised, job.wants_sizes && has_sure_sizes(optimised->graph, own));
+  infer_port_types(lowered, *optimised,
+                   job.wants_sizes && has_sure_sizes(optimised->graph, own) && job.confirms_sizes());
   for (LoweredPiece& piece : lowered.pieces) {
     piece.is_optimised = true;
     for (const Source& output : piece.outputs()) {
@@ -119,6 +140,7 @@ TypeProtos port_types(const Model& model, Inspector& inspector) {
   std::set<std::string> tensors(model.outputs.begin(), model.outputs.end());
   for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
   for (const int node : join_nodes(model)) tensors.insert(graph.node(node).output(0));
+  for (std::string& tensor : tensors_outside_operators(model)) tensors.insert(std::move(tensor));
 
   TypeProtos types = inspector.infer_types({tensors.begin(), tensors.end()});
   for (const std::string& tensor : tensors_of_unsure_size(graph)) {

@@ -58,6 +58,9 @@ struct LoweringJob {
   /// Whether the lane's buffers will be planned, for which the pieces must keep their sizes.
   bool wants_sizes;
 
+  /// As Inspector::confirms_sizes(), which is slow the first time.
+  std::function<bool()> confirms_sizes;
+
   /// Gives the result of port_types() for the model. That is slow, and often not needed.
   std::function<const TypeProtos&()> types;
 };

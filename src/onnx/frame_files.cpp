@@ -33,7 +33,8 @@ bool is_frame(const Path& path) {
 
 }  // namespace
 
-FrameFiles::FrameFiles(const Path& path, std::vector<Port> inputs) : inputs_(std::move(inputs)) {
+FrameFiles::FrameFiles(const Path& path, const Model& model)
+    : inputs_(model.inputs), inputs_with_defaults_(model.inputs_with_defaults) {
   std::error_code error;
   // A folder of input_N.pb files is normally one frame. But if the model has a single input, then
   // input_0.pb and input_1.pb must be two frames.
@@ -70,7 +71,7 @@ Frame FrameFiles::read(int index) const {
   } else {
     add(path, names.size() == 1 ? names.front() : "");
   }
-  naming_errors(path, [&] { check_frame(frame, inputs_); });
+  naming_errors(path, [&] { check_frame(frame, inputs_, inputs_with_defaults_); });
   return frame;
 }
 

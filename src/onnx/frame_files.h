@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/port.h"
+#include "onnx/model.h"
 
 namespace parapipe {
 
@@ -18,7 +18,7 @@ namespace parapipe {
 /// names. All errors are InputError, and name the file.
 class FrameFiles {
  public:
-  FrameFiles(const Path& path, std::vector<Port> inputs);
+  FrameFiles(const Path& path, const Model& model);
 
   /// Returns whether the path was a folder of frames, even if it holds only one.
   bool is_folder() const { return is_folder_; }
@@ -29,6 +29,7 @@ class FrameFiles {
 
  private:
   std::vector<Port> inputs_;
+  std::vector<Port> inputs_with_defaults_;
   std::vector<Path> paths_;
   bool is_folder_ = false;
 };

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/base.h"
+#include "onnx/random_nodes.h"
 
 namespace parapipe {
 namespace {
@@ -38,31 +39,6 @@ std::vector<std::string> tensors_read(const onnx::NodeProto& node) {
   return read;
 }
 
-/// `random_types` are the operators and local functions that draw random numbers.
-bool is_random(const onnx::NodeProto& node, const Names& random_types) {
-  bool random = random_types.contains(node.op_type()) ||
-                (node.op_type() == "Dropout" && node.input_size() > 2);
-  for_each_subgraph(node, [&](const onnx::GraphProto& body) {
-    for (const auto& inner : body.node()) random = random || is_random(inner, random_types);
-  });
-  return random;
-}
-
-/// Returns the node types that draw random numbers. A local function does if any of its nodes does.
-/// Functions may call each other, so the search repeats until it finds no new one.
-Names find_random_types(const onnx::ModelProto& model) {
-  Names types = {"RandomNormal",      "RandomNormalLike", "RandomUniform",
-                 "RandomUniformLike", "Multinomial",      "Bernoulli"};
-  for (size_t before = 0; before != types.size();) {
-    before = types.size();
-    for (const onnx::FunctionProto& function : model.functions()) {
-      const auto draws = [&](const auto& node) { return is_random(node, types); };
-      if (std::ranges::any_of(function.node(), draws)) types.insert(function.name());
-    }
-  }
-  return types;
-}
-
 bool is_either_domain(const onnx::NodeProto& node, std::string_view op_type) {
   return is_standard(node, op_type) ||
          (node.op_type() == op_type && node.domain() == "com.microsoft");
@@ -96,7 +72,7 @@ const std::vector<int>& GraphIndex::readers(const std::string& tensor) const {
 
 std::vector<bool> find_constant_nodes(const onnx::ModelProto& model, const GraphIndex& index) {
   const onnx::GraphProto& graph = model.graph();
-  const Names random_types = find_random_types(model);
+  const RandomNodes random_nodes(model);
   Names constants;
   for (std::string& name : initializer_names(graph)) constants.insert(std::move(name));
 
@@ -105,16 +81,10 @@ std::vector<bool> find_constant_nodes(const onnx::ModelProto& model, const Graph
     const onnx::NodeProto& node = graph.node(i);
     constant[i] =
         std::ranges::all_of(index.reads[i], [&](auto& name) { return constants.contains(name); }) &&
-        !is_random(node, random_types);
+        !random_nodes.includes(node);
     if (constant[i]) constants.insert(node.output().begin(), node.output().end());
   }
   return constant;
-}
-
-bool draws_random_numbers(const onnx::ModelProto& model) {
-  const Names types = find_random_types(model);
-  return std::ranges::any_of(model.graph().node(),
-                             [&](auto& node) { return is_random(node, types); });
 }
 
 bool is_quantize(const onnx::NodeProto& node) { return is_either_domain(node, "QuantizeLinear"); }

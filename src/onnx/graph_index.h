@@ -33,8 +33,6 @@ struct GraphIndex {
 /// and draws no random numbers. The graph must be in topological order.
 std::vector<bool> find_constant_nodes(const onnx::ModelProto& model, const GraphIndex& index);
 
-bool draws_random_numbers(const onnx::ModelProto& model);
-
 /// These recognise QuantizeLinear and DequantizeLinear, in ONNX's domain or in ONNX Runtime's.
 bool is_quantize(const onnx::NodeProto& node);
 bool is_dequantize(const onnx::NodeProto& node);

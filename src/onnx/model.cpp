@@ -1,16 +1,20 @@
 #include "onnx/model.h"
 
+#include <unordered_set>
+
 #include "base/dtype.h"
 #include "base/text.h"
 #include "onnx/graph_index.h"
+#include "onnx/nodes.h"
 #include "onnx/normalise.h"
 #include "onnx/operators.h"
+#include "onnx/random_nodes.h"
 
 namespace parapipe {
 namespace {
 
 void require_numeric_tensor(const onnx::ValueInfoProto& value, const char* role) {
-  if (value.type().has_tensor_type() && find_dtype(value.type().tensor_type().elem_type())) return;
+  if (tensor_type_of(value.type())) return;
   refuse("its {} '{}' is not a tensor of numbers or booleans, which is all that a frame can hold",
          role, value.name());
 }
@@ -25,6 +29,22 @@ Port port_of(const onnx::ValueInfoProto& input) {
     port.axes->push_back({dim.has_dim_value() ? dim.dim_value() : -1, dim.dim_param()});
   }
   return port;
+}
+
+/// Older versions of the format list every weight as an input, which there does not mean that it
+/// may be fed.
+std::vector<Port> find_inputs_with_defaults(const onnx::ModelProto& model) {
+  if (model.ir_version() < kFirstIrWithUnlistedInitializers) return {};
+
+  const std::vector<std::string> listed = initializer_names(model.graph());
+  const std::unordered_set<std::string> initializers(listed.begin(), listed.end());
+  std::vector<Port> ports;
+  for (const onnx::ValueInfoProto& input : model.graph().input()) {
+    if (initializers.contains(input.name()) && tensor_type_of(input.type())) {
+      ports.push_back(port_of(input));
+    }
+  }
+  return ports;
 }
 
 void fix_shape(const Shape& shape, Port& port, onnx::ValueInfoProto& input) {
@@ -83,6 +103,7 @@ Model make_model(OnnxModel onnx, std::string name) {
   onnx::GraphProto& graph = *onnx.proto.mutable_graph();
   naming_errors(model.name, [&] {
     model.fingerprint = fingerprint_of(graph);
+    model.inputs_with_defaults = find_inputs_with_defaults(onnx.proto);
     normalise(onnx);
     for (const auto& input : graph.input()) model.inputs.push_back(port_of(input));
     for (const auto& output : graph.output()) {
@@ -113,6 +134,35 @@ Model with_fixed_shapes(Model model, const std::map<std::string, Shape>& shapes)
       fix_shape(shape, model.inputs[i], *onnx.proto.mutable_graph()->mutable_input(i));
     }
   });
+  model.onnx = std::make_shared<const OnnxModel>(std::move(onnx));
+  model.fixed_types = nullptr;
+  return model;
+}
+
+Model with_defaults_fed(Model model, const std::vector<std::string>& names) {
+  if (names.empty()) return model;
+  const std::unordered_set<std::string> fed(names.begin(), names.end());
+
+  OnnxModel onnx = *model.onnx;
+  onnx::GraphProto& graph = *onnx.proto.mutable_graph();
+  keep_only(*graph.mutable_initializer(), [&](auto& dense) { return !fed.contains(dense.name()); });
+  keep_only(*graph.mutable_sparse_initializer(),
+            [&](auto& sparse) { return !fed.contains(sparse.values().name()); });
+  std::erase_if(onnx.weights, [&](const auto& weight) { return fed.contains(weight.first); });
+
+  // The sizes that the file states may hold only for the defaults.
+  forget_stated_sizes(graph);
+
+  for (const Port& port : model.inputs_with_defaults) {
+    if (!fed.contains(port.name)) continue;
+    onnx::ValueInfoProto& input = *graph.add_input();
+    declare(input, port.name, {port.type, port.sizes()});
+    if (!port.axes) forget_shape(*input.mutable_type());
+    model.inputs.push_back(port);
+  }
+  std::erase_if(model.inputs_with_defaults,
+                [&](const Port& port) { return fed.contains(port.name); });
+
   model.onnx = std::make_shared<const OnnxModel>(std::move(onnx));
   model.fixed_types = nullptr;
   return model;

@@ -68,7 +68,11 @@ struct Model {
   /// plan is refused for another model. It ignores attributes and the values of the weights.
   std::string fingerprint;
   std::shared_ptr<const OnnxModel> onnx;
+  /// The inputs that every frame must have.
   std::vector<Port> inputs;
+  /// The inputs that have an initializer as their default. The graph holds them as weights, so a
+  /// frame that feeds some needs the model that with_defaults_fed() returns.
+  std::vector<Port> inputs_with_defaults;
   std::vector<std::string> outputs;
   std::vector<Operator> operators;
   std::vector<TensorEdge> edges;
@@ -94,5 +98,10 @@ Model make_model(OnnxModel onnx, std::string name);
 /// Returns the model with the named inputs fixed to the given shapes. Its operators stay the same.
 /// Throws InputError if an input is unknown or cannot have that shape.
 Model with_fixed_shapes(Model model, const std::map<std::string, Shape>& shapes);
+
+/// Returns the model in which these of its `inputs_with_defaults` are ordinary inputs. Its
+/// operators stay the same, so that its plans still apply. Nodes that were constant and now depend
+/// on those inputs belong to no operator, and are computed by the tasks that need them.
+Model with_defaults_fed(Model model, const std::vector<std::string>& names);
 
 }  // namespace parapipe

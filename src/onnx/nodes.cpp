@@ -147,8 +147,12 @@ int64_t default_opset(const onnx::ModelProto& model) {
   return 0;
 }
 
+bool is_control_flow(const onnx::NodeProto& node) {
+  return std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g);
+}
+
 bool has_sure_size(const onnx::NodeProto& node) {
-  if (std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g)) return false;
+  if (is_control_flow(node)) return false;
   if (integer_attribute(node, "ceil_mode", 0) == 0) return true;
 
   // With ceil_mode, a last window that begins in the padding is dropped when the pool runs, but the

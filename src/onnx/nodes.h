@@ -15,6 +15,16 @@
 
 namespace parapipe {
 
+/// Removes the messages for which `keep` is false. The others stay in their order.
+template <typename Message, typename Keep>
+void keep_only(google::protobuf::RepeatedPtrField<Message>& list, Keep keep) {
+  google::protobuf::RepeatedPtrField<Message> kept;
+  for (Message& message : list) {
+    if (keep(message)) kept.Add(std::move(message));
+  }
+  list.Swap(&kept);
+}
+
 /// Returns the attribute of that name, or null if the node has none.
 const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node, std::string_view name);
 /// These return the value of an attribute, or `absent` if the node has none of that name.
@@ -65,8 +75,12 @@ void rename_reads(onnx::GraphProto& graph, const Renames& renames);
 /// Returns the version of the standard operator set that the model imports, or 0 if it has none.
 int64_t default_opset(const onnx::ModelProto& model);
 
-/// Returns whether shape inference can be trusted for this node. It cannot for control flow, nor
-/// for a pool with ceil_mode whose last window may begin in the padding.
+/// Returns whether the node has bodies, as an If, a Loop and a Scan do.
+bool is_control_flow(const onnx::NodeProto& node);
+
+/// Returns false where shape inference is known to be wrong for some frames: for control flow, and
+/// for a pool with ceil_mode whose last window may begin in the padding. Its other mistakes are
+/// found by running the model; see Inspector::confirms_sizes().
 bool has_sure_size(const onnx::NodeProto& node);
 
 /// Returns the outputs of the nodes that fail has_sure_size(), and every tensor that depends on

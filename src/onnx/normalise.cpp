@@ -14,15 +14,6 @@ namespace {
 
 using NameSet = std::unordered_set<std::string>;
 
-template <typename Message, typename Keep>
-void keep_only(google::protobuf::RepeatedPtrField<Message>& list, Keep keep) {
-  google::protobuf::RepeatedPtrField<Message> kept;
-  for (Message& message : list) {
-    if (keep(message)) kept.Add(std::move(message));
-  }
-  list.Swap(&kept);
-}
-
 /// Gives every node a unique name in valid UTF-8. A node whose name is missing becomes
 /// "Type:output", and one whose name is shared becomes "name:output". A suffix settles any clash
 /// that remains. Plans refer to operators by these names, so the scheme must never change.
@@ -133,8 +124,6 @@ void normalise(OnnxModel& model) {
             [&](auto& s) { return is_live(s.values().name()); });
   std::erase_if(model.weights, [&](const auto& entry) { return !is_live(entry.first); });
 
-  // Older versions of the format require every initializer to be listed as an input.
-  constexpr int64_t kFirstIrWithUnlistedInitializers = 4;
   model.proto.set_ir_version(std::max(model.proto.ir_version(), kFirstIrWithUnlistedInitializers));
 }
 

@@ -6,6 +6,9 @@
 
 namespace parapipe {
 
+/// Older versions of the format require every initializer to be listed as an input.
+inline constexpr int64_t kFirstIrWithUnlistedInitializers = 4;
+
 /// Brings a model into the form that the rest of the code assumes, without changing its results.
 /// Afterwards the nodes are in topological order and have unique names, every node and initializer
 /// contributes to an output, and no initializer is also listed as an input. Throws InputError if

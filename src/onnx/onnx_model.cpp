@@ -7,6 +7,8 @@
 
 #include "base/base.h"
 #include "base/dtype.h"
+#include "onnx/nodes.h"
+#include "onnx/other_formats.h"
 
 namespace parapipe {
 namespace {
@@ -213,7 +215,7 @@ OnnxModel read_onnx(const Path& path) {
   onnx::ModelProto proto;
   std::ifstream stream(path, std::ios::binary);  // parsing the mapping would hold the weights twice
   if (!proto.ParseFromIstream(&stream) || !proto.has_graph() || proto.opset_import_size() == 0) {
-    refuse("it is cut short, nested too deeply or not an ONNX model");
+    refuse_other_format(file.view());
   }
   return separate_weights(std::move(proto), path.parent_path());
 }
@@ -259,6 +261,17 @@ onnx::ModelProto self_contained(const OnnxModel& model) {
     tensor.clear_data_location();
   }
   return proto;
+}
+
+OnnxModel with_weights_as_inputs(const OnnxModel& model) {
+  OnnxModel without_weights{model.proto, {}};
+  onnx::GraphProto& graph = *without_weights.proto.mutable_graph();
+  keep_only(*graph.mutable_initializer(),
+            [&](const onnx::TensorProto& tensor) { return !model.weights.contains(tensor.name()); });
+  for (const auto& [name, weight] : model.weights) {
+    declare(*graph.add_input(), name, {weight.type(), weight.shape()});
+  }
+  return without_weights;
 }
 
 Tensor tensor_from_proto(const onnx::TensorProto& proto) {

@@ -36,6 +36,10 @@ OnnxModel separate_weights(onnx::ModelProto proto, const Path& folder);
 /// there. Throws RunError if it would exceed the limit of 2 GB.
 onnx::ModelProto self_contained(const OnnxModel& model);
 
+/// Returns the model with an input in place of each large weight. Types seldom depend on the values
+/// of those, so an engine can infer them from this model without copying any weights.
+OnnxModel with_weights_as_inputs(const OnnxModel& model);
+
 /// Returns a copy of the values that are stored inside `proto`. Throws InputError if they do not
 /// match its type and shape.
 Tensor tensor_from_proto(const onnx::TensorProto& proto);

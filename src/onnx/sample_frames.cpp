@@ -13,7 +13,7 @@ std::vector<Frame> sample_frames(const Model& model, const Path& input, const In
     }
     return frames;
   }
-  const FrameFiles files(input, model.inputs);
+  const FrameFiles files(input, model);
   for (int i = 0; i < std::min(most, files.count()); ++i) frames.push_back(files.read(i));
   return frames;
 }

@@ -47,7 +47,7 @@ commands::Report run_frame_files(const RunRequest& request) {
   TraceRecorder trace(request);
   const BoundPlan bound = request.bind();
   std::optional<FrameFiles> files;
-  if (!arguments.input.empty()) files.emplace(arguments.input, bound.model.inputs);
+  if (!arguments.input.empty()) files.emplace(arguments.input, bound.model);
   const std::vector<Path> targets = output_paths(request, files);
 
   const std::unique_ptr<Pipeline> pipeline = start(bound, arguments.platform);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/acl/translate.h"
+#include "backends/engine_message.h"
 #include "base/shared_library.h"
 #include "onnx/nodes.h"
 #include "platform/cpus.h"
@@ -23,7 +24,7 @@ auto in_module(Work work) {
   try {
     return work();
   } catch (const std::exception& error) {
-    fail("Arm Compute Library: {}", error.what());
+    fail("Arm Compute Library: {}", plain_engine_message(error.what()));
   }
 }
 

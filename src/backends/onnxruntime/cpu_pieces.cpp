@@ -7,7 +7,7 @@
 #include "backends/onnxruntime/switch_model.h"
 #include "base/files.h"
 #include "base/warning.h"
-#include "onnx/graph_index.h"
+#include "onnx/random_nodes.h"
 #include "platform/cpus.h"
 
 namespace parapipe::ort {

@@ -5,10 +5,10 @@
 #include <map>
 #include <mutex>
 
+#include "backends/onnxruntime/errors.h"
 #include "base/base.h"
 #include "base/environment.h"
 #include "base/shared_library.h"
-#include "base/text.h"
 
 namespace parapipe::ort {
 namespace {
@@ -79,11 +79,8 @@ void* Library::symbol(const std::string& name) const { return find_symbol(handle
 
 void Library::check(OrtStatus* status) const {
   if (status == nullptr) return;
-  std::string message = valid_utf8(api.GetErrorMessage(status));
-  api.ReleaseStatus(status);
-  std::ranges::replace(message, '\n', ' ');
-  message.erase(message.find_last_not_of(' ') + 1);
-  throw RunError(message);
+  const Owned<OrtStatus> owned(status, api.ReleaseStatus);
+  throw RunError(explain_error(api.GetErrorMessage(status)));
 }
 
 std::string choose_library(std::string_view path) {

@@ -29,7 +29,7 @@ struct Library {
   /// The address of a function outside the API's table, or null if the library lacks it.
   void* symbol(const std::string& name) const;
 
-  /// Throws RunError with ONNX Runtime's message unless the call succeeded.
+  /// Throws RunError, which explains ONNX Runtime's message, unless the call succeeded.
   void check(OrtStatus* status) const;
 
   /// Calls a function of the API whose last parameter is its result, and returns that.

@@ -1,6 +1,8 @@
 #include "backends/onnxruntime/model_inspector.h"
 
+#include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "backends/onnxruntime/session.h"
 #include "backends/onnxruntime/session_piece.h"
@@ -28,6 +30,34 @@ OnnxModel with_outputs(OnnxModel model, const std::vector<std::string>& names) {
   return model;
 }
 
+using Shapes = std::map<std::string, Shape>;
+
+/// Whether a tensor of this real shape is not of the inferred one. Inference gives no sizes at all
+/// for a tensor whose rank it does not know.
+bool contradicts(const Shape& real, const Shape& inferred) {
+  const auto agrees = [](int64_t size, int64_t guess) { return guess < 0 || guess == size; };
+  return !inferred.empty() && !std::ranges::equal(real, inferred, agrees);
+}
+
+/// The results of the nodes whose sizes anything may rely on.
+std::vector<std::string> tensors_of_sure_size(const onnx::GraphProto& graph) {
+  const std::unordered_set<std::string> unsure = tensors_of_unsure_size(graph);
+  std::vector<std::string> tensors;
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const std::string& tensor : node.output()) {
+      if (!tensor.empty() && !unsure.contains(tensor)) tensors.push_back(tensor);
+    }
+  }
+  return tensors;
+}
+
+/// What a run on a random frame showed of the inferred sizes.
+struct SizeCheck {
+  /// Empty if the model could not be run.
+  Shapes real_shapes;
+  bool is_confirmed = false;
+};
+
 class ModelInspector final : public Inspector {
  public:
   ModelInspector(const Library& library, Model model)
@@ -36,59 +66,133 @@ class ModelInspector final : public Inspector {
   void check() override { load(with_outputs(*model_.onnx, model_.outputs), {.for_speed = false}); }
 
   FrameFunction load_with_defaults() override {
-    return as_function(load(with_outputs(*model_.onnx, model_.outputs), {.defaults = true}));
+    // Each set of fed defaults needs a session of its own.
+    std::map<std::vector<std::string>, FrameFunction> sessions = {{{}, load_uncut(model_)}};
+    return [this, sessions = std::move(sessions)](const Frame& frame) mutable {
+      const std::vector<std::string> fed = names_fed(frame, model_.inputs_with_defaults);
+      if (!sessions.contains(fed)) sessions[fed] = load_uncut(with_defaults_fed(model_, fed));
+      return sessions.at(fed)(frame);
+    };
   }
 
   TypeProtos infer_types(const std::vector<std::string>& tensors) override {
+    const Shapes& real_shapes = size_check().real_shapes;
     OnnxModel model = with_outputs(*model_.onnx, tensors);
     forget_stated_sizes(*model.proto.mutable_graph());
     const auto session = load(model, {.fold_constants = true, .for_speed = false});
 
     TypeProtos types;
-    for (int i = 0; i < isize(tensors); ++i) types[tensors[i]] = session->output_type(i);
+    for (int i = 0; i < isize(tensors); ++i) {
+      onnx::TypeProto& type = types[tensors[i]] = session->output_type(i);
+      const auto real = real_shapes.find(tensors[i]);
+      if (real != real_shapes.end() && contradicts(real->second, tensor_type_of(type).value().shape)) {
+        forget_shape(type);
+      }
+    }
     return types;
   }
+
+  bool confirms_sizes() override { return size_check().is_confirmed; }
 
   std::map<std::string, TensorType> probe(const std::vector<std::string>& tensors,
                                           const Frame& frame) override {
     if (tensors.empty()) return {};
 
-    // Once the inputs have the frame's sizes, inference alone gives most of the others.
-    OnnxModel sized = with_outputs(*model_.onnx, tensors);
-    for (onnx::ValueInfoProto& input : *sized.proto.mutable_graph()->mutable_input()) {
-      const std::string name = input.name();
-      declare(input, name, {frame.at(name).type(), frame.at(name).shape()});
-    }
-    std::map<std::string, TensorType> types = load(sized, {.for_speed = false})->output_types();
+    FixedTypes types = infer_for_frame(tensors, frame);
 
-    find_open_sizes_by_running(frame, types);
+    // Only a run can tell a size that depends on the data.
+    std::vector<std::string> open;
+    for (const auto& [tensor, type] : types) {
+      if (type.shape.empty() || contains(type.shape, -1)) open.push_back(tensor);
+    }
+    for (auto& [tensor, shape] : run_for_shapes(open, frame)) {
+      types.at(tensor).shape = std::move(shape);
+    }
     return types;
   }
 
  private:
-  /// Only a run can tell a size that depends on the data. The run returns the tensors' shapes and
-  /// not the tensors, so that it need not hold them all in memory.
-  void find_open_sizes_by_running(const Frame& frame, std::map<std::string, TensorType>& types) {
-    const auto shape_name = [](const std::string& tensor) {
-      return "parapipe: shape of " + tensor;
-    };
+  FrameFunction load_uncut(const Model& model) const {
+    return as_function(load(with_outputs(*model.onnx, model.outputs), {.defaults = true}));
+  }
+
+  /// Once the inputs have the frame's sizes, inference alone gives most of the others.
+  FixedTypes infer_for_frame(const std::vector<std::string>& tensors, const Frame& frame) const {
+    const OnnxModel unsized = with_outputs(*model_.onnx, tensors);
+    OnnxModel sized = unsized;
+    for (onnx::ValueInfoProto& input : *sized.proto.mutable_graph()->mutable_input()) {
+      const std::string name = input.name();
+      declare(input, name, {frame.at(name).type(), frame.at(name).shape()});
+    }
+
+    try {
+      return load(sized, {.for_speed = false})->output_types();
+    } catch (const InputError&) {
+      // Inference goes through both branches of an If, and the one that this frame does not take
+      // may be invalid at its sizes.
+      return load(unsized, {.for_speed = false})->output_types();
+    }
+  }
+
+  /// The run returns the tensors' shapes and not the tensors, so that it need not hold them all in
+  /// memory. The engine is told no sizes, or it might answer from inference.
+  Shapes run_for_shapes(const std::vector<std::string>& tensors, const Frame& frame) const {
+    if (tensors.empty()) return {};
 
     OnnxModel asking = *model_.onnx;
-    std::vector<std::string> outputs;
-    for (const auto& [tensor, type] : types) {
-      if (!type.shape.empty() && !contains(type.shape, -1)) continue;
-      outputs.push_back(shape_name(tensor));
-      add_node(*asking.proto.mutable_graph(), "Shape", {tensor}, outputs.back());
+    onnx::GraphProto& graph = *asking.proto.mutable_graph();
+    forget_stated_sizes(graph);
+    for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
+      if (!input.type().tensor_type().has_shape()) continue;
+      for (auto& size : *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+        size.Clear();
+      }
     }
-    if (outputs.empty()) return;
 
-    const Frame shapes =
+    std::vector<std::string> outputs;
+    for (const std::string& tensor : tensors) {
+      outputs.push_back("parapipe: shape of " + tensor);
+      add_node(graph, "Shape", {tensor}, outputs.back());
+    }
+    const Frame answers =
         as_function(load(with_outputs(std::move(asking), outputs), {.for_speed = false}))(frame);
-    for (auto& [tensor, type] : types) {
-      const auto found = shapes.find(shape_name(tensor));
-      if (found == shapes.end()) continue;
-      const Tensor& sizes = found->second;
-      type.shape.assign(sizes.data<int64_t>(), sizes.data<int64_t>() + sizes.size());
+
+    Shapes shapes;
+    for (int i = 0; i < isize(tensors); ++i) {
+      const Tensor& sizes = answers.at(outputs[i]);
+      shapes[tensors[i]].assign(sizes.data<int64_t>(), sizes.data<int64_t>() + sizes.size());
+    }
+    return shapes;
+  }
+
+  const SizeCheck& size_check() {
+    if (!size_check_) size_check_ = check_sizes();
+    return *size_check_;
+  }
+
+  SizeCheck check_sizes() const {
+    const onnx::GraphProto& graph = model_.onnx->proto.graph();
+    const std::vector<std::string> tensors = tensors_of_sure_size(graph);
+    if (tensors.empty() || graph.node_size() > kMostInspectedNodes) return {};
+
+    try {
+      OnnxModel to_infer = with_outputs(*model_.onnx, tensors);
+      forget_stated_sizes(*to_infer.proto.mutable_graph());
+      const FixedTypes inferred =
+          load(with_weights_as_inputs(to_infer), {.fold_constants = true, .for_speed = false})
+              ->output_types();
+
+      const auto numeric = std::views::keys(inferred);
+      const Frame frame = random_frame(model_.inputs, {}, /*seed=*/0);
+      SizeCheck check{run_for_shapes({numeric.begin(), numeric.end()}, frame)};
+      check.is_confirmed = std::ranges::none_of(check.real_shapes, [&](const auto& real) {
+        return contradicts(real.second, inferred.at(real.first).shape);
+      });
+      return check;
+    } catch (const InputError&) {
+      return {};  // an input has no stated shape, or the model loads only with its own outputs
+    } catch (const RunError&) {
+      return {};  // the model does not take a random frame
     }
   }
 
@@ -107,6 +211,7 @@ class ModelInspector final : public Inspector {
 
   const Library& library_;
   Model model_;
+  std::optional<SizeCheck> size_check_;
 };
 
 }  // namespace

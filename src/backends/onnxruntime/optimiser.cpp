@@ -112,24 +112,12 @@ std::map<std::string, Layout> find_blocked_tensors(const onnx::GraphProto& graph
   return layouts;
 }
 
-/// Loads the piece only to ask for its types. They do not depend on the values of large weights, so
-/// those become inputs, which saves copying them.
+/// Loads the piece only to ask for its types.
 std::vector<onnx::TypeProto> infer_outputs(const Library& library, const OnnxModel& piece) {
-  OnnxModel without_weights{piece.proto, {}};
-  onnx::GraphProto& graph = *without_weights.proto.mutable_graph();
-  graph.clear_initializer();
-  for (const onnx::TensorProto& tensor : piece.proto.graph().initializer()) {
-    if (const auto large = piece.weights.find(tensor.name()); large != piece.weights.end()) {
-      declare(*graph.add_input(), tensor.name(), {large->second.type(), large->second.shape()});
-    } else {
-      *graph.add_initializer() = tensor;
-    }
-  }
-
-  const Session session(library, without_weights, {.for_speed = false});
+  const Session session(library, with_weights_as_inputs(piece), {.for_speed = false});
   std::vector<onnx::TypeProto> types;
-  types.reserve(graph.output_size());
-  for (int i = 0; i < graph.output_size(); ++i) types.push_back(session.output_type(i));
+  types.reserve(session.outputs().size());
+  for (int i = 0; i < isize(session.outputs()); ++i) types.push_back(session.output_type(i));
   return types;
 }
 

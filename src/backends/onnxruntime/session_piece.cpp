@@ -47,10 +47,11 @@ void SessionPiece::run(std::span<const Value* const> inputs, std::span<Value* co
   if (session_->team().must_steer_caller()) prefer_started_threads(ort_, session_->team().cpus());
 
   // ONNX Runtime writes into the outputs that it is given, and allocates those that are null.
-  wrapped_for_this_run_.clear();
-  for (size_t i = 0; i < inputs.size(); ++i) input_values_[i] = ort_value_of(*inputs[i]);
+  std::vector<Owned<OrtValue>> wrappers;
+  wrappers.reserve(inputs.size() + outputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) input_values_[i] = ort_value_of(*inputs[i], wrappers);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    output_values_[i] = outputs[i]->is_planned ? ort_value_of(*outputs[i]) : nullptr;
+    output_values_[i] = outputs[i]->is_planned ? ort_value_of(*outputs[i], wrappers) : nullptr;
   }
 
   ort_.check(ort_.api.Run(session_->handle(), run_options_.get(), input_names_.data(),
@@ -64,11 +65,12 @@ void SessionPiece::run(std::span<const Value* const> inputs, std::span<Value* co
 
 void SessionPiece::cancel() { ort_.check(ort_.api.RunOptionsSetTerminate(run_options_.get())); }
 
-OrtValue* SessionPiece::ort_value_of(const Value& value) {
+/// A value that another engine made needs a wrapper, which is added to `wrappers`.
+OrtValue* SessionPiece::ort_value_of(const Value& value, std::vector<Owned<OrtValue>>& wrappers) const {
   if (const auto* native = dynamic_cast<const OrtNative*>(value.native.get())) {
     return native->value.get();
   }
-  return wrapped_for_this_run_.emplace_back(wrap(ort_, value.tensor)).get();
+  return wrappers.emplace_back(wrap(ort_, value.tensor)).get();
 }
 
 /// Takes ownership of an output. A tensor of numbers can also be read by other backends, in place.

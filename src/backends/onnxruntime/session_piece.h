@@ -34,7 +34,7 @@ class SessionPiece final : public Piece {
   void cancel() override;
 
  private:
-  OrtValue* ort_value_of(const Value& value);
+  OrtValue* ort_value_of(const Value& value, std::vector<Owned<OrtValue>>& wrappers) const;
   Value adopt(OrtValue* output) const;
 
   std::shared_ptr<Session> session_;
@@ -49,7 +49,6 @@ class SessionPiece final : public Piece {
   std::vector<OrtValue*> output_values_;
 
   std::vector<Owned<OrtValue>> fixed_values_;
-  std::vector<Owned<OrtValue>> wrapped_for_this_run_;
 };
 
 /// The whole session as a function of a frame.

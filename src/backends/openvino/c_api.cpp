@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <unordered_map>
 
+#include "backends/engine_message.h"
 #include "base/base.h"
 #include "base/environment.h"
 #include "base/shared_library.h"
-#include "base/text.h"
 
 namespace parapipe::openvino {
 namespace {
@@ -34,9 +34,8 @@ Api::Api(const std::string& path) : library_(open_library(path)) {
 void Api::check(int status) const {
   if (status == 0) return;
   const char* last = function<const char*()>("get_last_err_msg")();
-  std::string message = last == nullptr ? fmt::format("status {}", status) : valid_utf8(last);
-  std::ranges::replace(message, '\n', ' ');
-  fail("OpenVINO: {}", message);
+  fail("OpenVINO: {}",
+       last == nullptr ? fmt::format("status {}", status) : plain_engine_message(last));
 }
 
 void* Api::address(const std::string& name) const {
