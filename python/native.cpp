@@ -1,6 +1,7 @@
 // The native half of the Python package, which binds the public C++ API and adds what Python needs:
 // arrays, the GIL and Ctrl-C. The files in parapipe/ are the interface that users see.
 #include <parapipe/error.h>
+#include <parapipe/interrupt.h>
 
 #include "bindings.h"
 
@@ -20,4 +21,12 @@ NB_MODULE(_native, module) {
 
   python::bind_running(module);
   python::bind_planning(module);
+
+  // This comes after the program's own atexit functions, which may still use a runner.
+  Py_AtExit([] {
+    request_interrupt();
+    python::close_all_runners();
+    python::wait_for_work_without_gil();
+    withdraw_interrupt();
+  });
 }

@@ -1,6 +1,5 @@
 // Binds the commands that find plans. Each returns its JSON document, which the Python half parses.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <parapipe/commands.h>
@@ -57,6 +56,11 @@ std::string estimate_plan(const std::filesystem::path& costs, const std::filesys
   return document_or_throw(commands::estimate(costs, plan));
 }
 
+/// The options hold no reference of their own, because they are copied without the GIL.
+Options& report_progress_to(Options& options, const nb::callable& listener) {
+  return options.on_progress(std::bind_front(call_with_text, nb::handle(listener)));
+}
+
 }  // namespace
 
 void bind_planning(nb::module_& module) {
@@ -77,9 +81,9 @@ void bind_planning(nb::module_& module) {
       .def("max_latency", &Options::max_latency_ms, kSelf)
       .def("max_power", &Options::max_power_w, kSelf)
       .def("tolerance", &Options::tolerance, kSelf)
-      .def("progress", &Options::on_progress, kSelf);
+      .def("progress", &report_progress_to, kSelf, nb::keep_alive<1, 2>());
 
-  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  const nb::call_guard<WithoutGil> without_gil;
   module.def("plan", &plan_costs, without_gil);
   module.def("tune", &tune_model, without_gil);
   module.def("estimate", &estimate_plan, without_gil);

@@ -6,11 +6,14 @@
 #include <nanobind/stl/vector.h>
 #include <parapipe/error.h>
 #include <parapipe/runner.h>
+#include <unistd.h>
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "bindings.h"
+#include "frame_channel.h"
 
 namespace parapipe::python {
 namespace {
@@ -58,19 +61,40 @@ std::vector<Output> to_python(const Frame& frame, const std::vector<std::string>
   return outputs;
 }
 
-class NativeRunner {
+/// Keeps a list of the objects of one class, so that they can be closed when the interpreter ends.
+/// They must be made and destroyed with the GIL, which guards the list.
+template <typename Object>
+class Listed {
  public:
-  NativeRunner(const std::filesystem::path& model, const std::filesystem::path& plan,
-               const std::string& soc, const std::string& ort_library, bool drops)
-      : runner(model, plan, {soc, ort_library, drops ? WhenFull::kDropOldest : WhenFull::kBlock}),
-        output_names(runner.output_names()) {
+  Listed(const Listed&) = delete;
+  Listed& operator=(const Listed&) = delete;
+
+  static void close_all() {
+    for (Listed* object : all()) static_cast<Object*>(object)->close();
+  }
+
+ private:
+  friend Object;
+  Listed() { all().insert(this); }
+  ~Listed() { all().erase(this); }
+
+  static std::set<Listed*>& all() {
+    static std::set<Listed*> objects;
+    return objects;
+  }
+};
+
+class NativeRunner : public Listed<NativeRunner> {
+ public:
+  explicit NativeRunner(Runner loaded)
+      : runner(std::move(loaded)), output_names(runner.output_names()) {
     runner.set_wait_check(check_signals);
   }
-  NativeRunner(const NativeRunner&) = delete;
-  NativeRunner& operator=(const NativeRunner&) = delete;
 
   /// The workers must end before the arrays of abandoned frames are let go.
-  ~NativeRunner() { runner.close(); }
+  ~NativeRunner() { close(); }
+
+  void close() { runner.close(); }
 
   /// Reads the arrays in place. If Ctrl-C ends the wait, the frame goes on running, so its arrays
   /// are kept until the runner has let go of them. The tensors cannot simply own the arrays: a
@@ -82,7 +106,7 @@ class NativeRunner {
     Frame frame = borrow_frame(inputs, token);
     Frame outputs;
     try {
-      const nb::gil_scoped_release release;
+      const WithoutGil release;
       outputs = runner.run(std::move(frame));
     } catch (const nb::python_error&) {
       abandoned_.push_back({token, inputs});
@@ -92,7 +116,7 @@ class NativeRunner {
   }
 
   void submit(const std::vector<Input>& inputs, uint64_t tag) {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     runner.submit(copy_frame(inputs), tag);
   }
 
@@ -100,7 +124,7 @@ class NativeRunner {
   nb::object take() {
     std::optional<Result> result;
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil release;
       result = runner.take();
     }
     if (!result) return nb::none();
@@ -132,59 +156,90 @@ class NativeRunner {
   std::vector<AbandonedFrame> abandoned_;
 };
 
-/// Runner::map() over a Python function that returns packed frames.
-///
-/// The function is passed to each call of next(), and is not kept in between. The garbage collector
-/// cannot see a reference that is held here, so it could never free a cycle through it.
-class NativeStream {
+Runner load_runner(const std::filesystem::path& model, const std::filesystem::path& plan,
+                   const std::string& soc, const std::string& ort_library, bool drops) {
+  const WithoutGil release;
+  return {model, plan, {soc, ort_library, drops ? WhenFull::kDropOldest : WhenFull::kBlock}};
+}
+
+/// The end of a channel at which the Python thread answers.
+class NativeSupplier {
+ public:
+  explicit NativeSupplier(std::shared_ptr<FrameChannel> channel) : channel_(std::move(channel)) {}
+
+  bool wait_for_request() {
+    const WithoutGil release;
+    return channel_->wait_for_request();
+  }
+
+  void give(const std::vector<Input>& inputs) {
+    const WithoutGil release;
+    channel_->answer({copy_frame(inputs)});
+  }
+
+  void give_error(const std::string& problem) { channel_->answer({std::nullopt, problem}); }
+
+  void end() { channel_->answer({}); }
+
+ private:
+  std::shared_ptr<FrameChannel> channel_;
+};
+
+/// Runner::map() over the frames that a NativeSupplier gives.
+class NativeStream : public Listed<NativeStream> {
  public:
   explicit NativeStream(NativeRunner& owner)
-      : owner_(owner), outputs_(owner.runner.map([this] { return fetch(); })) {}
-  NativeStream(const NativeStream&) = delete;
-  NativeStream& operator=(const NativeStream&) = delete;
+      : owner_(owner),
+        outputs_(owner.runner.map([channel = channel_] { return channel->request(); })) {}
+
+  ~NativeStream() { close(); }
+
+  NativeSupplier supplier() const { return NativeSupplier(channel_); }
 
   /// Returns the next frame's outputs, or None at the end.
-  nb::object next(const nb::callable& source) {
-    if (source_.is_valid()) throw InputError("this iterator is already running");
+  nb::object next() {
+    if (process_ == ::getpid() && is_running_) throw InputError("this iterator is already running");
 
-    source_ = source;
+    is_running_ = true;
     std::optional<Frame> outputs;
     try {
-      const nb::gil_scoped_release release;
+      const WithoutGil release;
       outputs = outputs_.next();
     } catch (...) {
-      source_ = {};
+      is_running_ = false;
       throw;
     }
-    source_ = {};
+    is_running_ = false;
 
     if (!outputs) return nb::none();
     return nb::cast(to_python(*outputs, owner_.output_names));
   }
 
- private:
-  std::optional<Frame> fetch() const {
-    const nb::gil_scoped_acquire acquire;
-    const nb::object inputs = source_();
-    if (inputs.is_none()) return std::nullopt;
-    return copy_frame(nb::cast<std::vector<Input>>(inputs));
+  /// In a forked child, the channel's lock may be held by a thread that is gone.
+  void close() {
+    if (process_ == ::getpid()) channel_->close();
   }
 
+ private:
   const NativeRunner& owner_;
+  const pid_t process_ = ::getpid();
+  std::shared_ptr<FrameChannel> channel_ = std::make_shared<FrameChannel>();
   Runner::OrderedOutputs outputs_;
-  /// Valid only during next().
-  nb::handle source_;
+  bool is_running_ = false;
 };
 
 }  // namespace
 
 void bind_running(nb::module_& module) {
   using Path = std::filesystem::path;
-  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  const nb::call_guard<WithoutGil> without_gil;
 
   nb::class_<NativeRunner>(module, "Runner")
-      .def(nb::init<const Path&, const Path&, const std::string&, const std::string&, bool>(),
-           without_gil)
+      .def("__init__",
+           [](NativeRunner* self, const Path& model, const Path& plan, const std::string& soc,
+              const std::string& ort_library, bool drops) {
+             new (self) NativeRunner(load_runner(model, plan, soc, ort_library, drops));
+           })
       .def("run", &NativeRunner::run)
       .def("submit", &NativeRunner::submit)
       .def("take", &NativeRunner::take)
@@ -193,11 +248,23 @@ void bind_running(nb::module_& module) {
       .def("dropped", [](const NativeRunner& self) { return self.runner.dropped(); })
       .def(
           "finish", [](NativeRunner& self) { self.runner.finish(); }, without_gil)
-      .def("close", [](NativeRunner& self) { self.runner.close(); }, without_gil);
+      .def("close", &NativeRunner::close, without_gil);
 
   nb::class_<NativeStream>(module, "Stream")
       .def(nb::init<NativeRunner&>(), nb::keep_alive<1, 2>())
+      .def("supplier", &NativeStream::supplier)
       .def("next", &NativeStream::next);
+
+  nb::class_<NativeSupplier>(module, "Supplier")
+      .def("wait_for_request", &NativeSupplier::wait_for_request)
+      .def("give", &NativeSupplier::give)
+      .def("give_error", &NativeSupplier::give_error)
+      .def("end", &NativeSupplier::end);
+}
+
+void close_all_runners() {
+  NativeRunner::close_all();
+  NativeStream::close_all();
 }
 
 }  // namespace parapipe::python

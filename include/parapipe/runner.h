@@ -16,7 +16,8 @@ namespace parapipe {
 /// What submit() does when frames come faster than the plan takes them.
 enum class WhenFull {
   kBlock,
-  /// One frame waits for a lane, and a newer one takes its place.
+  /// One frame waits for a lane, and a newer one takes its place. Outputs that have waited 0.1 s to
+  /// be taken give way to newer ones too. The frames of run() and map() are never dropped.
   kDropOldest,
 };
 
@@ -55,7 +56,10 @@ struct TensorInfo {
 ///
 /// Inputs are not copied, so they must not change until the frame's result has been returned. An
 /// output that `into` has is written straight there, and must have the right type and shape. The
-/// other outputs are allocated.
+/// other outputs are allocated. A frame may also feed the inputs that the model gives defaults.
+///
+/// A forked child can go on using the runner, if the plan uses only CPU cores through ONNX Runtime
+/// or OpenVINO. It gets workers of its own, and none of its parent's frames.
 class Runner {
  public:
   class OrderedOutputs;
@@ -66,7 +70,7 @@ class Runner {
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
 
-  /// The model's inputs, in the model's order.
+  /// The inputs that every frame must have, in the model's order.
   std::vector<TensorInfo> inputs() const;
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
@@ -76,12 +80,13 @@ class Runner {
   /// Runs one frame and waits for it. Throws RunError if it fails.
   Frame run(Frame frame, Frame into = {});
 
-  /// Runs the frames that `source` gives, until it gives nothing, and keeps the pipeline full from
-  /// the calling thread alone. The runner must outlive the returned object.
+  /// Runs the frames that `source` gives, until it gives nothing, and keeps the pipeline full. A
+  /// thread of the returned object calls `source`, which may therefore wait for a camera. The
+  /// runner must outlive that object, whose destructor waits for a call that has begun.
   OrderedOutputs map(std::function<std::optional<Frame>()> source);
 
-  /// Starts a frame, whose result take() will return. Once 1,024 results wait to be taken, it
-  /// blocks or drops the frame, as RunnerOptions::when_full says.
+  /// Starts a frame, whose result take() will return. If the plan is full, or 1,024 results wait to
+  /// be taken, it blocks or drops a frame, as RunnerOptions::when_full says.
   void submit(Frame frame, uint64_t tag = 0, Frame into = {});
 
   /// Waits for the result of the oldest submitted frame, or for a frame to be submitted. Returns
@@ -119,9 +124,9 @@ class Runner::OrderedOutputs {
 
   /// Waits for the next frame's outputs, and returns nothing after the last.
   ///
-  /// A frame that failed throws RunError in its place, and the next call goes on with the frame
-  /// after it. If the source throws, or gives a frame that does not fit the model, the outputs of
-  /// the earlier frames come first, and that exception ends the sequence.
+  /// A bad frame fails alone: it throws in its place, and the next call goes on with the frame
+  /// after it. That is RunError if the engine failed, and InputError if the frame does not fit the
+  /// model or the source threw that. Any other exception of the source ends the sequence.
   std::optional<Frame> next();
 
  private:

@@ -9,7 +9,8 @@ from typing import Any, Literal, Self
 import numpy.typing as npt
 
 from . import _native
-from ._arrays import Inputs, Outputs, Packed, pack, unpack
+from ._arrays import Inputs, Outputs, pack, unpack
+from ._mapping import MappedOutputs
 from ._native import InputError
 
 PathLike = str | os.PathLike[str]
@@ -47,33 +48,13 @@ def _input_port(name: str, type_name: str, sizes: list[int], axis_names: list[st
     return Port(name, f"tensor({onnx_type})", shape)
 
 
-class _Results(Iterator[Outputs]):
-    """The iterator of `Runner.map`. A generator could not go on after raising for one frame."""
-
-    def __init__(self, runner: _native.Runner, frames: Iterable[Inputs]) -> None:
-        self._stream = _native.Stream(runner)
-        self._frames = iter(frames)
-
-    def _fetch(self) -> list[Packed] | None:
-        """The next frame, or None after the last."""
-        for frame in self._frames:
-            return pack(frame)
-        return None
-
-    def __next__(self) -> Outputs:
-        outputs = self._stream.next(self._fetch)
-        if outputs is None:
-            raise StopIteration
-        return unpack(outputs)
-
-
 class Runner:
     """A model, compiled for a plan, with a pinned worker for each unit that the plan uses.
 
-    Threads may share a runner. `soc` is a SoC file, for a plan that uses its names, plugins or
-    options. `ort_library` is the ONNX Runtime library to load. `when_full` says what `submit` does
-    when frames come faster than the plan takes them. A bad file or frame raises InputError, and a
-    failure of the engine RunError.
+    Threads may share a runner, and a forked child may go on using it. `soc` is a SoC file, for a
+    plan that uses its names, plugins or options. `ort_library` is the ONNX Runtime library to load.
+    `when_full` says what `submit` does when frames come faster than the plan or the reader takes
+    them. A bad file or frame raises InputError, and a failure of the engine RunError.
     """
 
     def __init__(
@@ -115,9 +96,10 @@ class Runner:
         """Run frames with the pipeline full, and give their outputs in order.
 
         It reads only a few frames ahead and copies each, so `frames` may be endless and may reuse
-        its arrays. A frame that fails raises RunError in its place, and the iterator can go on.
+        its arrays. It reads them on a thread of its own, so `frames` may also wait for a camera. A
+        bad frame raises InputError or RunError in its place, and the iterator can go on.
         """
-        return _Results(self._runner, frames)
+        return MappedOutputs(self._runner, frames)
 
     def submit(self, frame: Inputs, tag: object = None) -> None:
         """Start a copy of the frame, whose result `results` will give with this tag."""

@@ -1,10 +1,11 @@
 #include <parapipe/runner.h>
 
+#include "base/fork.h"
 #include "base/text.h"
 #include "runtime/context.h"
 #include "runtime/feed.h"
+#include "runtime/live_stream.h"
 #include "runtime/setup.h"
-#include "runtime/stream.h"
 
 namespace parapipe {
 namespace {
@@ -40,18 +41,61 @@ Pipeline::Ticket submit_and_wait(Pipeline& pipeline, Frame frame, Frame into,
 Tensor Tensor::clone() const { return Context::instance().resources().memory.copy(*this); }
 
 struct Runner::Impl {
-  Impl(std::unique_ptr<Pipeline> started, WhenFull when_full)
-      : pipeline(std::move(started)), feed(*pipeline, when_full) {}
+  /// The parts that belong to one process, since they have threads and locks.
+  struct OfProcess {
+    OfProcess(std::unique_ptr<Pipeline> started, WhenFull when_full)
+        : pipeline(std::move(started)), feed(*pipeline, when_full) {}
 
-  std::unique_ptr<Pipeline> pipeline;
-  /// Serves submit() and take(). run() and map() use the pipeline directly.
-  Feed feed;
+    const int generation = fork_generation();
+    const std::unique_ptr<Pipeline> pipeline;
+    /// Serves submit() and take(). run() and map() use the pipeline directly.
+    Feed feed;
+
+    bool is_inherited() const { return generation != fork_generation(); }
+  };
+
+  Impl(std::unique_ptr<Pipeline> started, WhenFull given_when_full)
+      : when_full(given_when_full), latest(new OfProcess(std::move(started), when_full)) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    if (!latest.load()->is_inherited()) delete latest.load();
+  }
+
+  /// In a forked child, the first call makes the child's own parts with `copy`.
+  OfProcess& here(std::unique_ptr<Pipeline> (Pipeline::*copy)() const = &Pipeline::copy_for_child) {
+    if (!latest.load()->is_inherited()) return *latest;
+
+    const std::scoped_lock lock(replacing);
+    if (latest.load()->is_inherited()) latest = new OfProcess((described().*copy)(), when_full);
+    return *latest;
+  }
+
+  /// For what the plan and the model say, which is the same in every process.
+  const Pipeline& described() const { return *latest.load()->pipeline; }
+
+  const WhenFull when_full;
   /// Empty unless set_wait_check() has been called.
   std::function<void()> wait_check;
+
+  /// A parent's parts are never deleted in a child, which would wait for the parent's threads.
+  std::atomic<OfProcess*> latest;
+  ForkSafeMutex replacing;
 };
 
 struct Runner::OrderedOutputs::Impl {
-  Stream stream;
+  Impl(Pipeline& pipeline, FrameSource source, std::function<void()> poll)
+      : stream(std::make_unique<LiveStream>(pipeline, std::move(source), std::move(poll))) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    if (generation != fork_generation()) std::ignore = stream.release();
+  }
+
+  const int generation = fork_generation();
+  std::unique_ptr<LiveStream> stream;
 };
 
 Runner::Runner(const Path& model, const Path& plan, const RunnerOptions& options) {
@@ -66,23 +110,25 @@ Runner::~Runner() = default;
 
 std::vector<TensorInfo> Runner::inputs() const {
   std::vector<TensorInfo> all;
-  for (const Port& port : impl_->pipeline->inputs()) all.push_back(tensor_info(port));
+  for (const Port& port : impl_->described().inputs()) all.push_back(tensor_info(port));
   return all;
 }
 
-std::vector<std::string> Runner::input_names() const { return names_of(impl_->pipeline->inputs()); }
+std::vector<std::string> Runner::input_names() const {
+  return names_of(impl_->described().inputs());
+}
 
-std::vector<std::string> Runner::output_names() const { return impl_->pipeline->outputs(); }
+std::vector<std::string> Runner::output_names() const { return impl_->described().outputs(); }
 
 Shape Runner::input_shape(const std::string& name) const {
   const std::vector<std::string> names = input_names();
   const int index = index_of(names, name);
   if (index == kNone) refuse("the model has no input '{}'{}", name, suggestion(name, names));
-  return impl_->pipeline->inputs()[index].sizes();
+  return impl_->described().inputs()[index].sizes();
 }
 
 Frame Runner::run(Frame frame, Frame into) {
-  Pipeline& pipeline = *impl_->pipeline;
+  Pipeline& pipeline = *impl_->here().pipeline;
   const Pipeline::Ticket ticket =
       submit_and_wait(pipeline, std::move(frame), std::move(into), impl_->wait_check);
   return outputs_or_throw(pipeline.take(ticket));
@@ -92,17 +138,16 @@ Runner::OrderedOutputs Runner::map(std::function<std::optional<Frame>()> source)
   const auto check = [&wait_check = impl_->wait_check] {
     if (wait_check) wait_check();
   };
-  Stream stream(*impl_->pipeline, std::move(source), check);
   return OrderedOutputs(
-      std::make_unique<OrderedOutputs::Impl>(OrderedOutputs::Impl{std::move(stream)}));
+      std::make_unique<OrderedOutputs::Impl>(*impl_->here().pipeline, std::move(source), check));
 }
 
 void Runner::submit(Frame frame, uint64_t tag, Frame into) {
-  impl_->feed.submit(std::move(frame), tag, std::move(into), impl_->wait_check);
+  impl_->here().feed.submit(std::move(frame), tag, std::move(into), impl_->wait_check);
 }
 
 std::optional<Result> Runner::take() {
-  std::optional<Feed::Tagged> taken = impl_->feed.take(impl_->wait_check);
+  std::optional<Feed::Tagged> taken = impl_->here().feed.take(impl_->wait_check);
   if (!taken) return std::nullopt;
 
   Outcome& outcome = taken->outcome;
@@ -110,13 +155,16 @@ std::optional<Result> Runner::take() {
   return Result{status, taken->tag, std::move(outcome.outputs), std::move(outcome.error)};
 }
 
-void Runner::finish() { impl_->feed.finish(); }
+void Runner::finish() { impl_->here().feed.finish(); }
 
-uint64_t Runner::dropped() const { return impl_->feed.dropped(); }
+uint64_t Runner::dropped() const {
+  const Impl::OfProcess& parts = *impl_->latest;
+  return parts.is_inherited() ? 0 : parts.feed.dropped();
+}
 
 void Runner::set_wait_check(std::function<void()> check) { impl_->wait_check = std::move(check); }
 
-void Runner::close() { impl_->feed.close(); }
+void Runner::close() { impl_->here(&Pipeline::closed_copy).feed.close(); }
 
 Runner::OrderedOutputs::OrderedOutputs(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Runner::OrderedOutputs::OrderedOutputs(OrderedOutputs&&) noexcept = default;
@@ -124,7 +172,10 @@ Runner::OrderedOutputs& Runner::OrderedOutputs::operator=(OrderedOutputs&&) noex
 Runner::OrderedOutputs::~OrderedOutputs() = default;
 
 std::optional<Frame> Runner::OrderedOutputs::next() {
-  std::optional<Outcome> outcome = impl_->stream.next();
+  if (impl_->generation != fork_generation()) {
+    fail("this map() began before a fork, so its frames are the parent's; call map() again");
+  }
+  std::optional<Outcome> outcome = impl_->stream->next();
   if (!outcome) return std::nullopt;
   return outputs_or_throw(std::move(*outcome));
 }

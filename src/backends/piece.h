@@ -29,6 +29,16 @@ struct Value {
   bool is_planned = false;
 };
 
+/// What becomes of a piece in a forked child, from the best case to the worst.
+enum class AfterFork {
+  kWorks,
+  /// It computes on one core of its team, or repeats its parent's random numbers.
+  kIsBetterCompiledAgain,
+  kMustBeCompiledAgain,
+  /// Its engine or its device's driver cannot be used in the child at all.
+  kLost,
+};
+
 /// The compiled form of a task. It may outlive its compiler, and its outputs may outlive it.
 class Piece {
  public:
@@ -41,6 +51,8 @@ class Piece {
 
   /// Makes a running call, and all later ones, fail soon. Any thread may call it.
   virtual void cancel() = 0;
+
+  virtual AfterFork after_fork() const { return AfterFork::kLost; }
 };
 
 /// The host memory into which a piece must write a result: the planned buffer if there is one, and

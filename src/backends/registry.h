@@ -3,12 +3,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "backends/backend.h"
 #include "backends/resources.h"
+#include "base/fork.h"
 #include "platform/machine.h"
 
 namespace parapipe {
@@ -40,7 +40,7 @@ class Backends {
   };
 
   std::vector<Entry> entries_;
-  std::mutex starting_;
+  ForkSafeMutex starting_;
 };
 
 /// The backends that come with parapipe, the reference backend first. `reference_library` is the

@@ -3,8 +3,9 @@
 
 #include <functional>
 #include <list>
-#include <mutex>
 #include <thread>
+
+#include "base/fork.h"
 
 namespace parapipe {
 
@@ -23,7 +24,7 @@ class TeamThreads {
   int count() const;
 
  private:
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   std::list<std::thread> threads_;
 };
 

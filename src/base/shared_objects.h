@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <mutex>
+
+#include "base/fork.h"
 
 namespace parapipe {
 
@@ -38,7 +39,7 @@ class SharedObjects {
     sweep_at_ = std::max(sweep_at_, 2 * objects_.size());
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<Key, std::weak_ptr<Object>> objects_;
   size_t sweep_at_ = 64;
 };

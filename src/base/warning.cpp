@@ -1,13 +1,14 @@
 #include "base/warning.h"
 
 #include <cstdio>
-#include <mutex>
 #include <set>
+
+#include "base/fork.h"
 
 namespace parapipe {
 
 void warn_once(const std::string& topic, const std::string& message) {
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static std::set<std::string> topics;
 
   const std::scoped_lock lock(mutex);

@@ -117,7 +117,8 @@ class Compiler::LaneModel {
 
   const TypeProtos& types() {
     if (lane.splits.empty()) {
-      if (!compiler_.port_types_) compiler_.port_types_ = port_types(model(), compiler_.inspector());
+      if (!compiler_.port_types_)
+        compiler_.port_types_ = port_types(model(), compiler_.inspector());
       return *compiler_.port_types_;
     }
     if (!split_types_) {

@@ -113,8 +113,9 @@ std::optional<LoweredTasks> lower_optimised(const LoweringJob& job, Backend& bac
   if (!optimised) return std::nullopt;
 
   LoweredTasks lowered = keep_working_pieces(cut(optimised->graph, own, job.tasks));
-  infer_port_types(lowered, *optimised,
-                   job.wants_sizes && has_sure_sizes(optimised->graph, own) && job.confirms_sizes());
+  infer_port_types(
+      lowered, *optimised,
+      job.wants_sizes && has_sure_sizes(optimised->graph, own) && job.confirms_sizes());
   for (LoweredPiece& piece : lowered.pieces) {
     piece.is_optimised = true;
     for (const Source& output : piece.outputs()) {

@@ -266,8 +266,9 @@ onnx::ModelProto self_contained(const OnnxModel& model) {
 OnnxModel with_weights_as_inputs(const OnnxModel& model) {
   OnnxModel without_weights{model.proto, {}};
   onnx::GraphProto& graph = *without_weights.proto.mutable_graph();
-  keep_only(*graph.mutable_initializer(),
-            [&](const onnx::TensorProto& tensor) { return !model.weights.contains(tensor.name()); });
+  keep_only(*graph.mutable_initializer(), [&](const onnx::TensorProto& tensor) {
+    return !model.weights.contains(tensor.name());
+  });
   for (const auto& [name, weight] : model.weights) {
     declare(*graph.add_input(), name, {weight.type(), weight.shape()});
   }

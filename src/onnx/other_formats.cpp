@@ -44,7 +44,6 @@ constexpr auto kOtherFormats = std::to_array<OtherFormat>({
     {0, "<html", "a web page", kFetchAgain},
     {0, "ir_version", "ONNX written as text", kSaveAsBinary},
     {0, "<\n   ir_version", "ONNX written as text", kSaveAsBinary},
-    {0, "{", "JSON", "give an .onnx file; if this is ONNX as JSON, save it as one with onnx.save"},
 });
 
 }  // namespace

@@ -91,7 +91,8 @@ RandomNodes::RandomNodes(const onnx::ModelProto& model) {
   do {
     known = random_functions_.size();
     for (const onnx::FunctionProto& function : model.functions()) {
-      if (std::ranges::any_of(function.node(), is_random)) random_functions_.insert(function.name());
+      if (std::ranges::any_of(function.node(), is_random))
+        random_functions_.insert(function.name());
     }
   } while (known != random_functions_.size());
 }

@@ -1,7 +1,5 @@
 #include "runtime/context.h"
 
-#include <unistd.h>
-
 namespace parapipe {
 
 Context& Context::instance() {
@@ -17,7 +15,7 @@ Backends& Context::backends(const std::string& reference_library) {
 }
 
 std::shared_ptr<Worker> Context::worker(const std::string& unit, int cpu) {
-  return workers_.get({::getpid(), priority_of_this_thread(), unit, cpu},
+  return workers_.get({fork_generation(), priority_of_this_thread(), unit, cpu},
                       [cpu] { return std::make_shared<Worker>(cpu); });
 }
 

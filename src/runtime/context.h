@@ -7,16 +7,14 @@
 // system's time slices.
 #pragma once
 
-#include <sys/types.h>
-
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <tuple>
 
 #include "backends/registry.h"
 #include "backends/resources.h"
+#include "base/fork.h"
 #include "base/shared_objects.h"
 #include "platform/cpus.h"
 #include "runtime/worker.h"
@@ -46,10 +44,10 @@ class Context {
 
   Resources resources_;
 
-  /// A forked child has none of its parent's threads, so the process's id is part of the key.
-  SharedObjects<std::tuple<pid_t, ThreadPriority, std::string, int>, Worker> workers_;
+  /// A forked child has none of its parent's threads, so fork_generation() is part of the key.
+  SharedObjects<std::tuple<int, ThreadPriority, std::string, int>, Worker> workers_;
 
-  std::mutex backends_mutex_;
+  ForkSafeMutex backends_mutex_;
   std::map<std::string, Backends> backends_;
 };
 

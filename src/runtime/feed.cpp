@@ -20,7 +20,8 @@ void poll_unlocked(const Feed::Poll& poll, std::unique_lock<std::mutex>& lock) {
 void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
   const bool blocks = when_full_ == WhenFull::kBlock;
   std::unique_lock lock(mutex_);
-  const auto is_backed_up = [&] { return entries_.size() >= kMostUntaken; };
+  if (!blocks) drop_stale_outputs();
+  const auto is_backed_up = [&] { return entries_.size() - emptied_ >= kMostUntaken; };
 
   // There are two reasons to wait. Too many outcomes may be untaken, which take() signals, or the
   // pipeline may be full, which only the pipeline signals.
@@ -46,6 +47,31 @@ void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
   changed_.notify_all();
 }
 
+void Feed::drop_stale_outputs() {
+  const auto outcome_of = [&](const Entry& entry) {
+    return entry.ticket ? pipeline_.peek(entry.ticket) : nullptr;
+  };
+  const auto has_outputs = [&](const Entry& entry) {
+    const Outcome* outcome = outcome_of(entry);
+    return outcome != nullptr && outcome->error.empty();
+  };
+
+  for (auto oldest = entries_.begin() + emptied_; oldest != entries_.end(); ++oldest, ++emptied_) {
+    if (!oldest->ticket) continue;
+    const Outcome* outcome = outcome_of(*oldest);
+    if (outcome == nullptr) return;
+    if (outcome->is_dropped) continue;
+
+    if (outcome->error.empty()) {
+      const bool is_stale = now_ms() - outcome->delivered_ms > kLongestUntakenMs ||
+                            entries_.size() - emptied_ >= kMostUntaken;
+      if (!is_stale || std::none_of(oldest + 1, entries_.end(), has_outputs)) return;
+    }
+    oldest->error = outcome->error;
+    oldest->ticket = nullptr;
+  }
+}
+
 std::optional<Feed::Tagged> Feed::take(const Poll& poll) {
   std::unique_lock lock(mutex_);
   while (entries_.empty() ||
@@ -67,10 +93,13 @@ std::optional<Feed::Tagged> Feed::take(const Poll& poll) {
 
   const Entry entry = std::move(entries_.front());
   entries_.pop_front();
+  if (emptied_ > 0) --emptied_;
   changed_.notify_all();
 
   Tagged taken{entry.tag,
-               {.error = "it was dropped, since results are not being taken", .is_dropped = true}};
+               {.error = "it was dropped, since results are not being taken fast enough",
+                .is_dropped = true}};
+  if (!entry.error.empty()) taken.outcome = {.error = entry.error};
   if (entry.ticket) taken.outcome = pipeline_.take(entry.ticket);
   dropped_ += taken.outcome.is_dropped ? 1 : 0;
   return taken;

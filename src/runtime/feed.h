@@ -30,6 +30,10 @@ class Feed {
   /// memory in use when the caller stops taking them.
   static constexpr size_t kMostUntaken = 1024;
 
+  /// A feed that drops frames also drops outputs that have waited this long to be taken, once newer
+  /// ones are there. A slow reader then gets recent results, and a short pause loses nothing.
+  static constexpr double kLongestUntakenMs = 100;
+
   Feed(Pipeline& pipeline, WhenFull when_full) : pipeline_(pipeline), when_full_(when_full) {}
 
   /// Submits a frame. Outputs that `into` has are written there. If there is no room, it either
@@ -49,9 +53,14 @@ class Feed {
  private:
   struct Entry {
     uint64_t tag;
-    /// This is null if the frame was dropped without ever entering the pipeline.
+    /// This is null if the feed has let go of the frame's tensors. The frame then counts as
+    /// dropped, unless it has failed with `error`.
     Pipeline::Ticket ticket;
+    std::string error;
   };
+
+  /// Call it with the lock held.
+  void drop_stale_outputs();
 
   Pipeline& pipeline_;
   WhenFull when_full_;
@@ -59,6 +68,8 @@ class Feed {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Entry> entries_;
+  /// How many entries at the front are known to hold neither inputs nor outputs.
+  size_t emptied_ = 0;
   bool finished_ = false;
   std::atomic<uint64_t> dropped_ = 0;
 };

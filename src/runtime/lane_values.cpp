@@ -7,8 +7,8 @@
 
 namespace parapipe {
 
-LaneValues::LaneValues(Program program, int task_count, int slot_count, MemoryPool& pool)
-    : program_(std::move(program)), pool_(pool), steps_of_task_(task_count), slots_(slot_count) {
+LaneValues::LaneValues(const Program& program, int task_count, int slot_count, MemoryPool& pool)
+    : program_(program), pool_(pool), steps_of_task_(task_count), slots_(slot_count) {
   // The caller counts as a reader of the model's outputs, so no step ever frees those.
   std::vector<Source> reads = program_.outputs;
   std::set<Source> all;
@@ -114,10 +114,6 @@ void LaneValues::clear(int slot) {
   for (int i = 0; i < isize(sources_); ++i) {
     if (!frame.values[i].is_planned && frame.readers_left[i] > 0) frame.values[i] = {};
   }
-}
-
-void LaneValues::cancel() {
-  for (const Step& step : program_.steps) step.piece->cancel();
 }
 
 }  // namespace parapipe

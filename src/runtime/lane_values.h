@@ -13,7 +13,8 @@ namespace parapipe {
 /// once. The caller must start a task only after those that feed it have ended.
 class LaneValues {
  public:
-  LaneValues(Program program, int task_count, int slot_count, MemoryPool& pool);
+  /// The program must outlive it.
+  LaneValues(const Program& program, int task_count, int slot_count, MemoryPool& pool);
 
   /// Puts a frame into a free slot. The outputs that `into` has will be written there.
   void load(int slot, const Frame& inputs, const Frame& into);
@@ -26,9 +27,6 @@ class LaneValues {
 
   /// Frees what is left of the slot's frame.
   void clear(int slot);
-
-  /// Makes running and later tasks fail soon.
-  void cancel();
 
  private:
   /// One step's ports, as positions in one slot's values.
@@ -47,7 +45,7 @@ class LaneValues {
   int number_of(const Source& source) const;
   void prepare(Slot& slot);
 
-  Program program_;
+  const Program& program_;
   MemoryPool& pool_;
   std::vector<std::vector<int>> steps_of_task_;
 

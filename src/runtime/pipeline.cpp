@@ -9,6 +9,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -39,18 +40,31 @@ bool reads_only_what_is_awaited(const Program& program, const Dag& tasks) {
   return true;
 }
 
-std::vector<Program> compile_lanes(Compiler& compiler, const PlanScope& scope, const Plan& plan) {
-  std::vector<Program> programs;
-  programs.reserve(plan.lanes.size());
-  for (const Lane& lane : plan.lanes) programs.push_back(compiler.compile(lane, scope.processors));
-  return programs;
+void cancel_pieces(const Programs& programs) {
+  for (const Program& program : programs) {
+    for (const Step& step : program.steps) step.piece->cancel();
+  }
 }
 
 }  // namespace
 
+/// What a pipeline needs to know of its model.
+struct ModelPorts {
+  std::vector<Port> inputs;
+  std::vector<Port> inputs_with_defaults;
+  std::vector<std::string> outputs;
+};
+
+/// The plan as it is compiled for the frames that feed one set of defaults, usually the empty one.
+struct Variant {
+  std::shared_ptr<const Programs> programs;
+  std::vector<LaneValues> values;  // by lane
+};
+
 struct Pipeline::Flight {
   Frame inputs;
   Frame into;
+  Variant* variant = nullptr;
   Outcome outcome;
   bool finished = false;
   bool available = false;
@@ -58,28 +72,43 @@ struct Pipeline::Flight {
 
 class Pipeline::Impl {
  public:
-  Impl(const Model& model, std::vector<Program> programs, PlanScope given_scope, Plan given_plan)
+  /// With no programs, it is closed from the start.
+  Impl(ModelPorts given_ports, std::shared_ptr<const Programs> given_programs,
+       PlanScope given_scope, Plan given_plan, CompilerSource given_compilers)
       : scope(std::move(given_scope)),
         plan(std::move(given_plan)),
-        inputs(model.inputs),
-        outputs(model.outputs),
+        ports(std::move(given_ports)),
+        programs(std::move(given_programs)),
+        compilers(std::move(given_compilers)),
+        closed(programs == nullptr),
         units_(scope.unit_count()) {
-    for (int i = 0; i < isize(plan.lanes); ++i) add_lane(plan.lanes[i], std::move(programs[i]));
+    if (closed) return;
+    for (const Lane& lane : plan.lanes) add_lane(lane);
+    variants_[{}] = make_variant(programs);
   }
 
-  /// Blocks until there is room if `most_waiting` is kNone, and otherwise drops a waiting frame.
-  Ticket submit(Frame frame, Frame into, int most_waiting) {
-    check_frame(frame, inputs);
+  Ticket submit(Frame frame, Frame into, bool is_live) {
+    check_frame(frame, ports.inputs, ports.inputs_with_defaults);
     for (const auto& [name, tensor] : into) {
-      if (!contains(outputs, name))
-        refuse("the model has no output '{}'{}", name, suggestion(name, outputs));
+      if (!contains(ports.outputs, name))
+        refuse("the model has no output '{}'{}", name, suggestion(name, ports.outputs));
     }
+    const std::vector<std::string> fed = names_fed(frame, ports.inputs_with_defaults);
+    if (!fed.empty()) add_variant_if_missing(fed);
+
     Ticket flight = std::make_shared<Flight>(Flight{std::move(frame), std::move(into)});
     std::unique_lock lock(mutex);
-    changed.wait(lock, [&] { return most_waiting != kNone || has_room(); });
-    if (closed_) refuse("the runner is closed");
-    if (most_waiting != kNone && isize(waiting_) >= most_waiting) drop_oldest();
+    changed.wait(lock, [&] { return is_live || has_room(); });
+    if (closed) refuse("the runner is closed");
+    flight->variant = &variants_.at(fed);
     flight->outcome.frame = submitted_++;
+
+    if (is_live && waiting_live_) {
+      replace_waiting_live_frame(flight);
+      changed.notify_all();
+      return flight;
+    }
+    if (is_live) waiting_live_ = flight;
     waiting_.push_back(flight);
     undelivered_.push_back(flight);
     admit();
@@ -88,21 +117,22 @@ class Pipeline::Impl {
 
   /// Call it with the lock held. It is true once closed, so that nobody waits for ever.
   bool has_room() const {
-    return closed_ ||
-           (isize(waiting_) < capacity && isize(undelivered_) < kReorderDepth * capacity);
+    const int waiting = isize(waiting_) - (waiting_live_ ? 1 : 0);
+    return closed || (waiting < capacity && isize(undelivered_) < kReorderDepth * capacity);
   }
 
   void close() {
-    const std::scoped_lock one_closer(closing_);
+    const std::scoped_lock one_at_a_time(changing_variants_);
     std::unique_lock lock(mutex);
-    if (std::exchange(closed_, true)) return;
+    if (closed.exchange(true)) return;
     for (const Ticket& flight : undelivered_) {
       if (!flight->finished && flight->outcome.error.empty()) flight->outcome.error = kCancelled;
     }
     for (const Ticket& flight : waiting_) flight->finished = true;
     waiting_.clear();
+    waiting_live_ = nullptr;
     deliver(now_ms());
-    for (LaneState& lane : lanes_) lane.values.cancel();
+    for (const auto& [fed, variant] : variants_) cancel_pieces(*variant.programs);
     changed.notify_all();
     end_remaining_tasks(lock);
     lock.unlock();
@@ -112,13 +142,21 @@ class Pipeline::Impl {
     while (tasks_with_workers_ > 0) std::this_thread::yield();
     units_.clear();
     lanes_.clear();
+    variants_.clear();
+    programs = nullptr;
+    compilers = nullptr;
     memory_.trim();
   }
 
   const PlanScope scope;
   const Plan plan;
-  const std::vector<Port> inputs;
-  const std::vector<std::string> outputs;
+  const ModelPorts ports;
+
+  /// These two change only once `closed` is set, so a forked child can read them without the lock.
+  std::shared_ptr<const Programs> programs;
+  CompilerSource compilers;
+  std::atomic<bool> closed;
+
   int capacity = 0;
   std::mutex mutex;
   std::condition_variable changed;
@@ -130,7 +168,6 @@ class Pipeline::Impl {
     std::vector<std::string> operator_names;
     Dag inputs;
     Dispatcher dispatcher;
-    LaneValues values;
     std::vector<Ticket> flights;  // by slot
     std::vector<int> leading_units;
 
@@ -155,20 +192,12 @@ class Pipeline::Impl {
     bool skips = false;
   };
 
-  void add_lane(const Lane& lane, Program program) {
+  void add_lane(const Lane& lane) {
     PlanScope with_splits = with_parts(scope, lane.splits);
     Dag tasks = task_graph(lane.tasks, with_splits.dag);
-    ensure(reads_only_what_is_awaited(program, tasks),
-           "pieces depend on each other as their tasks do");
-
     Dispatcher dispatcher(lane, tasks, scope);
-    lanes_.push_back({isize(lanes_),
-                      lane,
-                      std::move(with_splits.operator_names),
-                      std::move(tasks),
-                      std::move(dispatcher),
-                      {std::move(program), isize(lane.tasks), lane.frames_in_flight, memory_},
-                      std::vector<Ticket>(lane.frames_in_flight)});
+    lanes_.push_back({isize(lanes_), lane, std::move(with_splits.operator_names), std::move(tasks),
+                      std::move(dispatcher), std::vector<Ticket>(lane.frames_in_flight)});
     capacity += lane.frames_in_flight;
 
     for (const int processor : processors_of(lane.tasks)) {
@@ -184,16 +213,40 @@ class Pipeline::Impl {
     }
   }
 
+  Variant make_variant(std::shared_ptr<const Programs> compiled) const {
+    Variant variant{std::move(compiled)};
+    for (const LaneState& lane : lanes_) {
+      const Program& program = variant.programs->at(lane.index);
+      ensure(reads_only_what_is_awaited(program, lane.inputs),
+             "pieces depend on each other as their tasks do");
+      variant.values.emplace_back(program, isize(lane.plan.tasks), lane.plan.frames_in_flight,
+                                  memory_);
+    }
+    return variant;
+  }
+
+  /// Other frames go on running while it compiles.
+  void add_variant_if_missing(const std::vector<std::string>& fed) {
+    const std::scoped_lock one_at_a_time(changing_variants_);
+    if (closed || variants_.contains(fed)) return;
+
+    Variant variant = make_variant(
+        std::make_shared<Programs>(compile_for_fed_defaults(compilers(), scope, plan, fed)));
+    const std::scoped_lock lock(mutex);
+    variants_[fed] = std::move(variant);
+  }
+
   /// Runs on the unit's worker. Once the dispatcher has been told, `unit` may hold the next task.
   void run_task(const LeadingUnit& unit) {
     LaneState& lane = *unit.lane;
+    LaneValues& values = unit.flight->variant->values[lane.index];
     Outcome& outcome = unit.flight->outcome;
     const Job job = unit.job;
 
     TaskRun run{outcome.frame, lane.index, job.task, ::sched_getcpu(), unit.ready_ms, now_ms(), 0};
     std::string error;
     try {
-      if (!unit.skips) lane.values.run(lane.slot(job.frame), job.task);
+      if (!unit.skips) values.run(lane.slot(job.frame), job.task);
     } catch (const std::exception& cause) {
       error = failure(lane, job.task, cause.what());
     }
@@ -202,7 +255,7 @@ class Pipeline::Impl {
     std::unique_lock lock = lock_without_sleeping(mutex);
     if (!unit.skips) outcome.runs.push_back(run);
     if (outcome.error.empty()) outcome.error = std::move(error);
-    const bool must_notify = end_task(lane, job, run.end_ms) || closed_;
+    const bool must_notify = end_task(lane, job, run.end_ms) || closed;
     lock.unlock();
 
     if (must_notify) changed.notify_all();
@@ -254,12 +307,17 @@ class Pipeline::Impl {
     }
   }
 
-  void drop_oldest() {
-    Flight& flight = *waiting_.front();
-    flight.outcome.error = "it was dropped for a newer frame";
-    flight.outcome.is_dropped = flight.finished = true;
-    flight.inputs.clear();
-    waiting_.pop_front();
+  /// The newer frame takes the same place in both queues. At their end it might never get a lane,
+  /// if other callers kept them full.
+  void replace_waiting_live_frame(const Ticket& newer) {
+    const Ticket older = std::exchange(waiting_live_, newer);
+    std::ranges::replace(waiting_, older, newer);
+    std::ranges::replace(undelivered_, older, newer);
+
+    older->inputs.clear();
+    older->outcome.error = "it was dropped for a newer frame";
+    older->outcome.delivered_ms = now_ms();
+    older->outcome.is_dropped = older->finished = older->available = true;
   }
 
   /// Gives waiting frames to the first lanes that have room.
@@ -269,10 +327,11 @@ class Pipeline::Impl {
         const int slot = lane.slot(lane.dispatcher.admit());
         Flight& flight = *(lane.flights[slot] = std::move(waiting_.front()));
         waiting_.pop_front();
+        if (waiting_live_.get() == &flight) waiting_live_ = nullptr;
         flight.outcome.lane = lane.index;
         flight.outcome.admitted_ms = now_ms();
         flight.outcome.runs.reserve(lane.plan.tasks.size());
-        lane.values.load(slot, flight.inputs, flight.into);
+        flight.variant->values[lane.index].load(slot, flight.inputs, flight.into);
         dispatch(lane, flight.outcome.admitted_ms);
       }
     }
@@ -286,7 +345,7 @@ class Pipeline::Impl {
       unit.job = job;
       unit.ready_ms = at_ms;
       unit.skips = !unit.flight->outcome.error.empty();
-      if (closed_) {
+      if (closed) {
         left_to_closer_.push_back(&unit);
       } else {
         ++tasks_with_workers_;
@@ -308,13 +367,14 @@ class Pipeline::Impl {
   /// Takes a finished frame out of its lane.
   void retire(LaneState& lane, int slot, double at_ms) {
     const Ticket flight = std::move(lane.flights[slot]);
+    LaneValues& values = flight->variant->values[lane.index];
     try {
       if (flight->outcome.error.empty())
-        flight->outcome.outputs = lane.values.outputs(slot, flight->into);
+        flight->outcome.outputs = values.outputs(slot, flight->into);
     } catch (const std::exception& cause) {
       flight->outcome.error = cause.what();
     }
-    lane.values.clear(slot);
+    values.clear(slot);
     flight->finished = true;
     deliver(at_ms);
   }
@@ -337,18 +397,29 @@ class Pipeline::Impl {
   /// The frames that no lane has taken yet, and all those whose outcome is not yet available.
   std::deque<Ticket> waiting_;
   std::deque<Ticket> undelivered_;
+  /// The one live frame among those that wait, if there is one.
+  Ticket waiting_live_;
   int64_t submitted_ = 0;
   double last_delivery_ms_ = 0;
-  bool closed_ = false;
-  std::mutex closing_;
+
+  /// By the defaults that are fed. Adding one, or closing, takes this mutex and then `mutex`.
+  std::map<std::vector<std::string>, Variant> variants_;
+  std::mutex changing_variants_;
 };
 
 Pipeline::Pipeline(Compiler& compiler, const PlanScope& scope, const Plan& plan)
-    : Pipeline(compiler.model(), compile_lanes(compiler, scope, plan), scope, plan) {}
+    : Pipeline(
+          compiler.model(), compile_plan(compiler, scope, plan), scope, plan,
+          compiler.model().inputs_with_defaults.empty() ? nullptr : source_in_memory(compiler)) {}
 
-Pipeline::Pipeline(const Model& model, std::vector<Program> programs, PlanScope scope, Plan plan)
-    : impl_(std::make_unique<Impl>(model, std::move(programs), std::move(scope), std::move(plan))) {
-}
+Pipeline::Pipeline(const Model& model, Programs programs, PlanScope scope, Plan plan,
+                   CompilerSource compilers)
+    : Pipeline(std::make_unique<Impl>(
+          ModelPorts{model.inputs, model.inputs_with_defaults, model.outputs},
+          std::make_shared<Programs>(std::move(programs)), std::move(scope), std::move(plan),
+          std::move(compilers))) {}
+
+Pipeline::Pipeline(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Pipeline::~Pipeline() { close(); }
 
@@ -358,21 +429,25 @@ const Plan& Pipeline::plan() const { return impl_->plan; }
 
 int Pipeline::capacity() const { return impl_->capacity; }
 
-const std::vector<Port>& Pipeline::inputs() const { return impl_->inputs; }
+const std::vector<Port>& Pipeline::inputs() const { return impl_->ports.inputs; }
 
-const std::vector<std::string>& Pipeline::outputs() const { return impl_->outputs; }
+const std::vector<std::string>& Pipeline::outputs() const { return impl_->ports.outputs; }
 
 Pipeline::Ticket Pipeline::submit(Frame frame, Frame into) {
-  return impl_->submit(std::move(frame), std::move(into), kNone);
+  return impl_->submit(std::move(frame), std::move(into), /*is_live=*/false);
 }
 
-Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into, int most_waiting) {
-  return impl_->submit(std::move(frame), std::move(into), std::max(1, most_waiting));
+Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into, int /*most_waiting*/) {
+  return impl_->submit(std::move(frame), std::move(into), /*is_live=*/true);
 }
 
 bool Pipeline::has_room() const { return wait(nullptr, true, 0); }
 
 bool Pipeline::is_available(const Ticket& ticket) const { return wait(ticket, false, 0); }
+
+const Outcome* Pipeline::peek(const Ticket& ticket) const {
+  return is_available(ticket) ? &ticket->outcome : nullptr;
+}
 
 bool Pipeline::wait(const Ticket& ticket, bool or_room, double timeout_ms) const {
   const auto done = [&] { return (ticket && ticket->available) || (or_room && impl_->has_room()); };
@@ -393,5 +468,20 @@ Outcome Pipeline::take(const Ticket& ticket) {
 }
 
 void Pipeline::close() { impl_->close(); }
+
+bool Pipeline::is_closed() const { return impl_->closed; }
+
+std::unique_ptr<Pipeline> Pipeline::copy_for_child() const {
+  if (is_closed()) return closed_copy();
+
+  auto programs = programs_for_child(impl_->programs, scope(), plan(), impl_->compilers);
+  return std::unique_ptr<Pipeline>(new Pipeline(std::make_unique<Impl>(
+      impl_->ports, std::move(programs), scope(), plan(), impl_->compilers)));
+}
+
+std::unique_ptr<Pipeline> Pipeline::closed_copy() const {
+  return std::unique_ptr<Pipeline>(
+      new Pipeline(std::make_unique<Impl>(impl_->ports, nullptr, scope(), plan(), nullptr)));
+}
 
 }  // namespace parapipe

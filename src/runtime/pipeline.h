@@ -8,8 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/compiler.h"
-#include "compiler/program.h"
+#include "runtime/plan_programs.h"
 
 namespace parapipe {
 
@@ -44,8 +43,8 @@ struct Outcome {
 };
 
 /// Thread safe. Every submitted frame gets exactly one outcome, and outcomes become available in
-/// the order of submission. A few frames wait inside, so that a lane never waits for the caller.
-/// With no frame in flight, every thread sleeps.
+/// the order of submission, except for those of live frames that are dropped. A few frames wait
+/// inside, so that a lane never waits for the caller. With no frame in flight, every thread sleeps.
 class Pipeline {
  public:
   /// A submitted frame, until its outcome is taken.
@@ -57,8 +56,10 @@ class Pipeline {
   /// compiler's model.
   Pipeline(Compiler& compiler, const PlanScope& scope, const Plan& plan);
 
-  /// The same for a plan that is compiled already, with a program for each lane.
-  Pipeline(const Model& model, std::vector<Program> programs, PlanScope scope, Plan plan);
+  /// The same for a plan that is compiled already. It needs `compilers` only for a frame that feeds
+  /// a default, and after a fork.
+  Pipeline(const Model& model, Programs programs, PlanScope scope, Plan plan,
+           CompilerSource compilers = {});
 
   ~Pipeline();
 
@@ -71,12 +72,16 @@ class Pipeline {
 
   /// Blocks until there is room. The tensors are read in place until the outcome is available.
   /// Throws InputError for a frame that does not fit the model, or if the pipeline is closed.
-  /// Outputs that `into` has are written there.
+  /// Outputs that `into` has are written there. The first frame that feeds some set of defaults
+  /// waits while the plan is compiled for that set.
   Ticket submit(Frame frame, Frame into = {});
-  /// Never blocks: if `most_waiting` frames wait for a lane already, the oldest of them is dropped.
+  /// Never waits for room. One live frame may wait for a lane, and a newer one takes its place. The
+  /// frames of submit() are never dropped, and live frames do not take up their room.
   Ticket submit_live(Frame frame, Frame into, int most_waiting);
   bool has_room() const;
   bool is_available(const Ticket& ticket) const;
+  /// The outcome if it is available, and otherwise null. It is valid until it is taken.
+  const Outcome* peek(const Ticket& ticket) const;
   /// Blocks until the ticket, if given, is available or, if `or_room`, until there is room.
   /// Returns false if `timeout_ms` passed first.
   bool wait(const Ticket& ticket, bool or_room, double timeout_ms = kInfinity) const;
@@ -86,9 +91,20 @@ class Pipeline {
   /// Cancels the frames that are not finished, whose outcomes become errors, and lets go of the
   /// workers.
   void close();
+  bool is_closed() const;
+
+  /// These are the only calls that a forked child may make on its parent's pipeline, apart from
+  /// those that describe the plan. It must not destroy that pipeline either.
+  ///
+  /// They return a pipeline of the child's own, with no frames in it. The first shares the parent's
+  /// compiled pieces where it can, and throws RunError if an engine cannot be used after a fork.
+  std::unique_ptr<Pipeline> copy_for_child() const;
+  std::unique_ptr<Pipeline> closed_copy() const;
 
  private:
   class Impl;
+  explicit Pipeline(std::unique_ptr<Impl> impl);
+
   std::unique_ptr<Impl> impl_;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/setup.h"
 
 #include "onnx/divide.h"
+#include "onnx/nodes.h"
 #include "platform/core_speed.h"
 #include "runtime/context.h"
 
@@ -13,6 +14,34 @@ std::vector<Processor> as_named(const PlanFile& plan) {
   for (const JsonValue& name : plan.processor_names())
     processors.push_back({name.text(), "", {name.text()}});
   return processors;
+}
+
+bool has_control_flow(const onnx::ModelProto& model) {
+  const auto has_any = [](const auto& body) {
+    return std::ranges::any_of(body.node(), is_control_flow);
+  };
+  return has_any(model.graph()) || std::ranges::any_of(model.functions(), has_any);
+}
+
+/// Holding a model would hold its weights a second time, so it is read again when it is needed.
+/// Only a small model whose defaults may be fed is held, and then does not need its file.
+CompilerSource source_for(const BoundPlan& bound, const Platform& platform, Compiler& compiler) {
+  constexpr size_t kMostHeldBytes = 16'000'000;
+  size_t bytes = 0;
+  for (const auto& [name, weight] : bound.model.onnx->weights) bytes += weight.byte_size();
+  if (!bound.model.inputs_with_defaults.empty() && bytes <= kMostHeldBytes) {
+    return source_in_memory(compiler);
+  }
+
+  return [platform, &backends = platform.backends(), shapes = bound.origin.fixed_shapes,
+          file = std::filesystem::absolute(bound.model.name), digest = compiler.model_digest()] {
+    Compiler again(platform.sized_model(load_model(file), shapes), backends,
+                   Context::instance().resources());
+    if (again.model_digest() != digest) {
+      refuse("{}: the file has changed since the plan was loaded", file.string());
+    }
+    return again;
+  };
 }
 
 }  // namespace
@@ -38,6 +67,19 @@ Compiler Platform::compiler_for(Model model) const {
   return {std::move(model), backends(), Context::instance().resources()};
 }
 
+Model Platform::sized_model(Model model, const InputShapes& shapes) const {
+  const std::shared_ptr<const OnnxModel> unsized = model.onnx;
+  model = with_fixed_shapes(std::move(model), shapes);
+  if (shapes.empty() || !has_control_flow(unsized->proto)) return model;
+
+  try {
+    compiler_for(model).inspector().check();
+  } catch (const InputError&) {
+    model.onnx = unsized;
+  }
+  return model;
+}
+
 BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform, bool to_run) {
   BoundPlan bound{.model = load_model(model)};
   const PlanFile file(JsonValue::read(plan));
@@ -48,7 +90,7 @@ BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platfor
         "their nodes or their weights' shapes differ",
         origin.model_name, origin.model_fingerprint, bound.model.name, bound.model.fingerprint));
   }
-  bound.model = with_fixed_shapes(std::move(bound.model), origin.fixed_shapes);
+  bound.model = platform.sized_model(std::move(bound.model), origin.fixed_shapes);
   bound.scope = PlanScope(bound.model.operator_names(), bound.model.dag,
                           to_run ? processors_for(file, platform.read_soc(), read_topology(),
                                                   platform.backends().catalogue())
@@ -65,7 +107,9 @@ std::unique_ptr<Pipeline> start(const BoundPlan& bound, const Platform& platform
   std::unique_ptr<Pipeline> pipeline;
   {
     Compiler compiler = platform.compiler_for(bound.model);
-    pipeline = std::make_unique<Pipeline>(compiler, bound.scope, bound.plan);
+    pipeline =
+        std::make_unique<Pipeline>(bound.model, compile_plan(compiler, bound.scope, bound.plan),
+                                   bound.scope, bound.plan, source_for(bound, platform, compiler));
   }
 
   // The weights that an engine has packed into a form of its own are free now.

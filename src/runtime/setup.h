@@ -35,6 +35,10 @@ struct Platform {
 
   /// Throws InputError if the reference backend's library cannot be loaded.
   Compiler compiler_for(Model model) const;
+
+  /// As with_fixed_shapes(). But an If may have a branch that is invalid at those sizes, and the
+  /// engine would refuse the model for it. The sizes are then fixed only for the frames.
+  Model sized_model(Model model, const InputShapes& shapes) const;
 };
 
 /// A plan file that has been checked against its model and this machine.

@@ -4,35 +4,42 @@
 
 namespace parapipe {
 
-Stream::Stream(Pipeline& pipeline, std::function<std::optional<Frame>()> source,
-               std::function<void()> poll)
-    : pipeline_(pipeline), source_(std::move(source)), poll_(std::move(poll)) {}
+StreamEntry StreamEntry::read(const FrameSource& source, Pipeline& pipeline) {
+  try {
+    std::optional<Frame> frame = source();
+    if (!frame) return {.is_last = true};
+    return {pipeline.submit(std::move(*frame))};
+  } catch (const InputError&) {
+    return {nullptr, std::current_exception(), /*is_last=*/pipeline.is_closed()};
+  } catch (const std::exception&) {
+    return {nullptr, std::current_exception(), /*is_last=*/true};
+  }
+}
+
+std::optional<Outcome> StreamEntry::take(Pipeline& pipeline) const {
+  if (error) std::rethrow_exception(error);
+  if (!ticket) return std::nullopt;
+  return pipeline.take(ticket);
+}
 
 std::optional<Outcome> Stream::next() {
   constexpr double kPollMs = 50;
-  while (!ended_ || !tickets_.empty()) {
-    const Pipeline::Ticket oldest = tickets_.empty() ? nullptr : tickets_.front();
-    poll_();
-    if (!pipeline_.wait(oldest, /*or_room=*/!ended_, kPollMs)) continue;
-    if (oldest && pipeline_.is_available(oldest)) {
-      tickets_.pop_front();
-      return pipeline_.take(oldest);
+  while (!ended_ || !entries_.empty()) {
+    throw_if_interrupted();
+    const Pipeline::Ticket oldest = entries_.empty() ? nullptr : entries_.front().ticket;
+    if (!entries_.empty() && (!oldest || pipeline_.is_available(oldest))) {
+      const StreamEntry entry = std::move(entries_.front());
+      entries_.pop_front();
+      return entry.take(pipeline_);
     }
-    feed();
-  }
-  if (source_error_) std::rethrow_exception(std::exchange(source_error_, nullptr));
-  return std::nullopt;
-}
 
-void Stream::feed() {
-  try {
-    std::optional<Frame> frame = source_();
-    ended_ = !frame;
-    if (frame) tickets_.push_back(pipeline_.submit(std::move(*frame)));
-  } catch (const std::exception&) {
-    source_error_ = std::current_exception();
-    ended_ = true;
+    if (!ended_ && pipeline_.has_room()) {
+      ended_ = entries_.emplace_back(StreamEntry::read(source_, pipeline_)).is_last;
+    } else {
+      pipeline_.wait(oldest, /*or_room=*/!ended_, kPollMs);
+    }
   }
+  return std::nullopt;
 }
 
 Frame outputs_or_throw(Outcome outcome) {

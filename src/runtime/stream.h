@@ -1,8 +1,9 @@
-// Runs a sequence of frames through a pipeline from a single thread. For several threads, see
-// feed.h.
+// Runs a sequence of frames through a pipeline, and hands out the outcomes in order. For callers
+// that submit frames themselves, see feed.h.
 #pragma once
 
 #include <deque>
+#include <exception>
 #include <functional>
 #include <optional>
 
@@ -10,31 +11,44 @@
 
 namespace parapipe {
 
-/// Pulls frames from a source to keep a pipeline full, and hands out the outcomes in order. It asks
-/// for a frame only when the pipeline has room and no outcome is waiting, so the memory in use
-/// stays bounded however long the source is.
+/// Returns the next frame, or nothing at the end. If it throws InputError, that one frame is bad.
+/// Any other exception ends the sequence.
+using FrameSource = std::function<std::optional<Frame>()>;
+
+/// What came of asking a source for one frame.
+struct StreamEntry {
+  /// Null if there is no frame in the pipeline for it.
+  Pipeline::Ticket ticket;
+  std::exception_ptr error;
+  /// Whether the source has no more frames.
+  bool is_last = false;
+
+  /// Asks the source for a frame and submits it. Never throws.
+  static StreamEntry read(const FrameSource& source, Pipeline& pipeline);
+
+  /// Throws the error, or returns the outcome, which must be available. Returns nothing for the
+  /// end of the source.
+  std::optional<Outcome> take(Pipeline& pipeline) const;
+};
+
+/// Pulls frames from a source to keep a pipeline full, all on the calling thread. It asks for a
+/// frame only when the pipeline has room and no outcome is waiting, so the memory in use stays
+/// bounded however long the source is. For a source that may wait, see live_stream.h.
 class Stream {
  public:
-  /// `source` returns the next frame, or nothing at the end. `poll` is called regularly during a
-  /// wait, and may throw to abandon it. The default throws Interrupted after an interrupt.
-  Stream(Pipeline& pipeline, std::function<std::optional<Frame>()> source,
-         std::function<void()> poll = throw_if_interrupted);
+  Stream(Pipeline& pipeline, FrameSource source)
+      : pipeline_(pipeline), source_(std::move(source)) {}
 
-  /// Waits for the next outcome, and returns nothing after the last. If the source throws, or gives
-  /// a frame that the pipeline refuses, the outcomes of the earlier frames are returned first, and
-  /// the exception is thrown after them.
+  /// Waits for the next outcome, and returns nothing after the last. An exception of the source,
+  /// or the InputError of a frame that does not fit the model, is thrown in that frame's place.
+  /// Throws Interrupted after an interrupt.
   std::optional<Outcome> next();
 
  private:
-  /// Submits the source's next frame. An exception ends the input, and is kept for next() to throw.
-  void feed();
-
   Pipeline& pipeline_;
-  std::function<std::optional<Frame>()> source_;
-  std::function<void()> poll_;
-  std::deque<Pipeline::Ticket> tickets_;
+  FrameSource source_;
+  std::deque<StreamEntry> entries_;
   bool ended_ = false;
-  std::exception_ptr source_error_;
 };
 
 /// Returns the outcome's outputs. Throws RunError if the frame failed.

@@ -25,7 +25,7 @@ SearchOptions search_options_from(const Arguments& arguments, double default_tim
 }
 
 Model load_sized_model(const Path& file, const Arguments& arguments) {
-  return with_fixed_shapes(load_model(file), arguments.shapes);
+  return arguments.platform.sized_model(load_model(file), arguments.shapes);
 }
 
 commands::Report to_report(const Rendering& rendering, std::string failure) {

@@ -24,12 +24,12 @@ constexpr const char* kFailedWhileRunning =
 const std::vector<NodePattern>& node_patterns() {
   using std::regex;
   static const std::vector<NodePattern> patterns = {
-    {regex(kFailedWhileRunning), 1, 2},
-    {regex(R"(Node \((.*?)\) Op \((\w+)\))"), 2, 1},
-    {regex(R"(implementation for (\w+)\(\d+\) node with name '(.*?)')"), 1, 2},
-    {regex(R"re(In Node, \("(.*?)", (\w+),)re"), 2, 1},
-    {regex(R"((?:operator|Optype) \((\w+)\).* in node \((.*?)\))"), 1, 2},
-    {regex(R"((\S+)\(-?\d+\) is not a registered function)"), 1, 0},
+      {regex(kFailedWhileRunning), 1, 2},
+      {regex(R"(Node \((.*?)\) Op \((\w+)\))"), 2, 1},
+      {regex(R"(implementation for (\w+)\(\d+\) node with name '(.*?)')"), 1, 2},
+      {regex(R"re(In Node, \("(.*?)", (\w+),)re"), 2, 1},
+      {regex(R"((?:operator|Optype) \((\w+)\).* in node \((.*?)\))"), 1, 2},
+      {regex(R"((\S+)\(-?\d+\) is not a registered function)"), 1, 0},
   };
   return patterns;
 }
@@ -44,27 +44,28 @@ struct Diagnosis {
 const std::vector<Diagnosis>& diagnoses() {
   using std::regex;
   static const std::vector<Diagnosis> known = {
-    {regex("Unsupported model IR version|under development|official support for domain"),
-     "is newer than this ONNX Runtime",
-     "export it with an older opset and IR version, or name a newer library with --ort-library"},
-    {regex("is not a registered function|No Op registered"),
-     "is of a type that this ONNX Runtime does not know",
-     "export the model with standard operators, or name a newer library with --ort-library"},
-    {regex("Could not find an implementation"), "has no kernel for its element types",
-     "export the model in float32, or name a newer library with --ort-library"},
-    {regex("bad_alloc|Failed to allocate"), "ran out of memory",
-     "check the sizes that the frame asks for, or use a smaller frame"},
-    {regex("Type Error"), "is given a type that it does not take", "correct the model, or export it again"},
-    {regex("ShapeInferenceError"), "has inputs whose sizes do not fit",
-     "check any --shape, or export the model again"},
-    {regex("out of (data )?(bounds|range)"), "was given an index that is out of range",
-     "check the values of the frame's integer inputs"},
-    {regex("verifying output|output shape verification"), "made an output of an unexpected size",
-     "check the size of any buffer that was given for it"},
-    {regex("[Ss]hape|broadcast|dimension|dim value"), "was given sizes that do not fit it",
-     "check the frame's sizes; an exporter may have fixed one that the model declares as open"},
-    {regex("invalid model|during initialization"), "has attributes or inputs that are not supported",
-     "correct the model, or export it again"},
+      {regex("Unsupported model IR version|under development|official support for domain"),
+       "is newer than this ONNX Runtime",
+       "export it with an older opset and IR version, or name a newer library with --ort-library"},
+      {regex("is not a registered function|No Op registered"),
+       "is of a type that this ONNX Runtime does not know",
+       "export the model with standard operators, or name a newer library with --ort-library"},
+      {regex("Could not find an implementation"), "has no kernel for its element types",
+       "export the model in float32, or name a newer library with --ort-library"},
+      {regex("bad_alloc|Failed to allocate"), "ran out of memory",
+       "check the sizes that the frame asks for, or use a smaller frame"},
+      {regex("Type Error"), "is given a type that it does not take",
+       "correct the model, or export it again"},
+      {regex("ShapeInferenceError"), "has inputs whose sizes do not fit",
+       "check any --shape, or export the model again"},
+      {regex("out of (data )?(bounds|range)"), "was given an index that is out of range",
+       "check the values of the frame's integer inputs"},
+      {regex("verifying output|output shape verification"), "made an output of an unexpected size",
+       "check the size of any buffer that was given for it"},
+      {regex("[Ss]hape|broadcast|dimension|dim value"), "was given sizes that do not fit it",
+       "check the frame's sizes; an exporter may have fixed one that the model declares as open"},
+      {regex("invalid model|during initialization"),
+       "has attributes or inputs that are not supported", "correct the model, or export it again"},
   };
   return known;
 }
@@ -73,7 +74,8 @@ const std::vector<Diagnosis>& diagnoses() {
 std::optional<std::string> node_at_fault(const std::string& message) {
   for (const NodePattern& named : node_patterns()) {
     std::optional<std::string> node;
-    for (std::sregex_iterator at(message.begin(), message.end(), named.pattern), end; at != end; ++at) {
+    for (std::sregex_iterator at(message.begin(), message.end(), named.pattern), end; at != end;
+         ++at) {
       node = fmt::format("the {} node", at->str(named.type));
       if (named.name != 0) *node += fmt::format(" '{}'", at->str(named.name));
     }
@@ -88,8 +90,7 @@ std::string explain_error(std::string_view message) {
   static const std::regex our_tag(R"( #op\d+\.\d+)");  // see operator_tags.h
   static const std::regex failed_while_running(kFailedWhileRunning);
 
-  const std::string plain =
-      std::regex_replace(plain_engine_message(message), our_tag, "");
+  const std::string plain = std::regex_replace(plain_engine_message(message), our_tag, "");
   const std::optional<std::string> node = node_at_fault(plain);
   const std::string cause = std::regex_replace(plain, failed_while_running, "");
 

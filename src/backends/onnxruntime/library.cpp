@@ -3,11 +3,11 @@
 #include <charconv>
 #include <filesystem>
 #include <map>
-#include <mutex>
 
 #include "backends/onnxruntime/errors.h"
 #include "base/base.h"
 #include "base/environment.h"
+#include "base/fork.h"
 #include "base/shared_library.h"
 
 namespace parapipe::ort {
@@ -92,7 +92,7 @@ std::string choose_library(std::string_view path) {
 }
 
 const Library& load_library(std::string_view path, Resources& resources) {
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static auto& loaded = *new std::map<void*, Loaded>;  // never destroyed, like the libraries
   const std::scoped_lock lock(mutex);
   const std::string chosen = choose_library(path);

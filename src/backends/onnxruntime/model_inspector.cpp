@@ -85,7 +85,8 @@ class ModelInspector final : public Inspector {
     for (int i = 0; i < isize(tensors); ++i) {
       onnx::TypeProto& type = types[tensors[i]] = session->output_type(i);
       const auto real = real_shapes.find(tensors[i]);
-      if (real != real_shapes.end() && contradicts(real->second, tensor_type_of(type).value().shape)) {
+      if (real != real_shapes.end() &&
+          contradicts(real->second, tensor_type_of(type).value().shape)) {
         forget_shape(type);
       }
     }
@@ -144,7 +145,8 @@ class ModelInspector final : public Inspector {
     forget_stated_sizes(graph);
     for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
       if (!input.type().tensor_type().has_shape()) continue;
-      for (auto& size : *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+      for (auto& size :
+           *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
         size.Clear();
       }
     }

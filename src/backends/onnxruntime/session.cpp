@@ -10,6 +10,7 @@
 #include "backends/onnxruntime/provider.h"
 #include "base/dtype.h"
 #include "onnx/nodes.h"
+#include "onnx/random_nodes.h"
 #include "platform/cpus.h"
 
 namespace parapipe::ort {
@@ -96,6 +97,14 @@ std::shared_ptr<void> shared_packed_weights(const Library& ort) {
   });
 }
 
+/// The caller of a session computes whatever its other threads do not take, so it goes on without
+/// them. A provider may wait for threads of its own.
+AfterFork fate_in_a_child(const OnnxModel& model, const SessionSettings& settings) {
+  if (settings.provider != nullptr) return AfterFork::kLost;
+  const bool has_state = settings.cpus.size() > 1 || draws_random_numbers(model.proto);
+  return has_state ? AfterFork::kIsBetterCompiledAgain : AfterFork::kWorks;
+}
+
 onnx::TypeProto to_proto(const Library& ort, const OrtTypeInfo* type) {
   const OrtApi& api = ort.api;
   onnx::TypeProto proto;
@@ -135,7 +144,8 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
     : ort_(library),
       team_(library, settings.cpus, settings.chunks),
       session_(nullptr, library.api.ReleaseSession),
-      trims_heap_(!settings.for_speed && !model.weights.empty()) {
+      trims_heap_(!settings.for_speed && !model.weights.empty()),
+      after_fork_(fate_in_a_child(model, settings)) {
   const OrtApi& api = ort_.api;
   const auto options = ort_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort_.check(api.SetSessionLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_FATAL));

@@ -7,6 +7,7 @@
 
 #include "backends/onnxruntime/library.h"
 #include "backends/onnxruntime/team.h"
+#include "backends/piece.h"
 #include "formats/plan_scope.h"
 #include "onnx/model.h"
 #include "onnx/onnx_model.h"
@@ -64,6 +65,7 @@ class Session {
   const Library& library() const { return ort_; }
   OrtSession* handle() const { return session_.get(); }
   const Team& team() const { return team_; }
+  AfterFork after_fork() const { return after_fork_; }
 
   /// The names of the graph's inputs and outputs, in order.
   const std::vector<std::string>& inputs() const { return inputs_; }
@@ -93,6 +95,7 @@ class Session {
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;
   bool trims_heap_;
+  AfterFork after_fork_;
 };
 
 /// ONNX Runtime's view of a tensor's memory, which must outlive it.

@@ -66,7 +66,8 @@ void SessionPiece::run(std::span<const Value* const> inputs, std::span<Value* co
 void SessionPiece::cancel() { ort_.check(ort_.api.RunOptionsSetTerminate(run_options_.get())); }
 
 /// A value that another engine made needs a wrapper, which is added to `wrappers`.
-OrtValue* SessionPiece::ort_value_of(const Value& value, std::vector<Owned<OrtValue>>& wrappers) const {
+OrtValue* SessionPiece::ort_value_of(const Value& value,
+                                     std::vector<Owned<OrtValue>>& wrappers) const {
   if (const auto* native = dynamic_cast<const OrtNative*>(value.native.get())) {
     return native->value.get();
   }

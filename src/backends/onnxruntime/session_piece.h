@@ -32,6 +32,7 @@ class SessionPiece final : public Piece {
 
   void run(std::span<const Value* const> inputs, std::span<Value* const> outputs) override;
   void cancel() override;
+  AfterFork after_fork() const override { return session_->after_fork(); }
 
  private:
   OrtValue* ort_value_of(const Value& value, std::vector<Owned<OrtValue>>& wrappers) const;

@@ -8,6 +8,7 @@
 
 #include "backends/openvino/c_api.h"
 #include "base/environment.h"
+#include "base/fork.h"
 #include "base/warning.h"
 #include "onnx/nodes.h"
 #include "platform/cpus.h"
@@ -22,12 +23,13 @@ using openvino::Object;
 /// A piece is one inference request of a compiled model, which reads and writes our memory.
 class Request final : public Piece {
  public:
-  Request(const Api& api, Object compiled, const onnx::GraphProto& graph, MemoryPool& pool)
+  Request(const Api& api, Object compiled, const onnx::GraphProto& graph, MemoryPool& pool,
+          bool is_on_cpu)
       : api_(api),
         pool_(pool),
         compiled_(std::move(compiled)),
-        request_(
-            api.make("infer_request", "compiled_model_create_infer_request", compiled_.get())) {
+        request_(api.make("infer_request", "compiled_model_create_infer_request", compiled_.get())),
+        is_on_cpu_(is_on_cpu) {
     for (const auto& input : graph.input()) inputs_.push_back(describe("input", input));
     for (const auto& output : graph.output()) outputs_.push_back(describe("output", output));
   }
@@ -45,6 +47,10 @@ class Request final : public Piece {
   }
 
   void cancel() override { cancelled_ = true; }
+
+  AfterFork after_fork() const override {
+    return is_on_cpu_ ? AfterFork::kMustBeCompiledAgain : AfterFork::kLost;
+  }
 
  private:
   struct Port {
@@ -98,6 +104,7 @@ class Request final : public Piece {
   MemoryPool& pool_;
   Object compiled_;
   Object request_;
+  bool is_on_cpu_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::atomic<bool> cancelled_ = false;
@@ -177,7 +184,8 @@ class OpenVino final : public Backend {
   Pieces compile(const CompileRequest& request) override {
     return compile_each(request, [this](const PieceRequest& piece) {
       return std::make_unique<Request>(*api_, compiled_model(piece), piece.graph.proto.graph(),
-                                       resources_.memory);
+                                       resources_.memory,
+                                       device_of(piece.processor.engine) == "CPU");
     });
   }
 
@@ -259,7 +267,7 @@ class OpenVino final : public Backend {
 
   Resources& resources_;
   std::optional<Api> api_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::pair<std::string, std::map<std::string, std::string>>, Object> cores_;
 };
 
