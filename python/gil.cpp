@@ -36,6 +36,8 @@ void sleep_if_python_ends(int threads_that_stop_working, Work work) {
 /// Python's C functions, since no destructor may touch an object once Python has ended the thread.
 template <typename Work>
 void with_gil(Work work) {
+  if (Py_IsInitialized() == 0) return;  // the interpreter is ending, and has no GIL to give
+
   std::optional<nb::python_error> raised;
   sleep_if_python_ends(1, [&] {
     const PyGILState_STATE state = PyGILState_Ensure();

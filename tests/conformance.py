@@ -1,6 +1,7 @@
 """What every engine must do. A test module subclasses `Conformance`, and says on what to run."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -113,6 +114,21 @@ class Conformance:
             tasks[-1][1].append(name)
         self.check(tmp_path, processor, [tasks])
 
+    def test_a_weight_that_is_a_default_may_be_fed(self, tmp_path, processor):
+        model = save_inception(tmp_path / "m.onnx")
+        proto = onnx.load(model)
+        proto.graph.input.append(onnx.helper.make_tensor_value_info("w1", 1, WEIGHTS["w1"]))
+        onnx.save(proto, model)
+        plan = save_plan(tmp_path / "plan.json", lane([[(self.place(n), [n]) for n in OPERATORS]]))
+
+        random = np.random.default_rng(2)
+        shapes = {"x": (1, 3, 27, 31), "w1": WEIGHTS["w1"]}
+        frame = {name: random.standard_normal(size, np.float32) for name, size in shapes.items()}
+        np.savez(tmp_path / "in.npz", **frame)
+        files = ["--input", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
+        cli("run", model, "--plan", plan, "--soc", save_soc(tmp_path / "s.json", processor), *files)
+        assert_same(dict(np.load(tmp_path / "out.npz")), uncut(model, frame), atol=1e-3)
+
     def test_what_it_lacks_is_placed_elsewhere_and_never_falls_back(self, tmp_path, processor):
         model = save_model(
             tmp_path / "m.onnx",
@@ -132,3 +148,4 @@ class Conformance:
         plan = save_plan(tmp_path / "plan.json", lane([[("it", ["conv", "odd"])]]))
         refused = cli("run", model, "--plan", plan, *soc, status=2)
         assert "processor 'it' cannot run task 0" in refused.stderr
+        assert not re.search(r"\.(cc|cpp|h|hpp):\d", refused.stderr)

@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,22 @@ def build_folder():
 
 def threads():
     return {int(path.name) for path in Path("/proc/self/task").iterdir()}
+
+
+def in_a_forked_child(check):
+    """Fails unless `check` passes in a child. One that hangs is ended after two minutes."""
+    child = os.fork()
+    if child == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(120)
+            check()
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
 def write_json(path, document):

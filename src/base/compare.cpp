@@ -7,6 +7,26 @@
 
 namespace parapipe {
 
+namespace {
+
+double largest_magnitude(const Tensor& tensor) {
+  double largest = 0;
+  for (size_t i = 0; i < tensor.size(); ++i) {
+    const double value = element(tensor, i);
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+double error_at(const Tensor& actual, const Tensor& expected, size_t index) {
+  const double got = element(actual, index);
+  const double wanted = element(expected, index);
+  if (got == wanted || (std::isnan(got) && std::isnan(wanted))) return 0;
+  return std::isfinite(got - wanted) ? std::abs(got - wanted) : kInfinity;
+}
+
+}  // namespace
+
 double default_tolerance(DType type) {
   switch (type) {
     case DType::kFloat64:
@@ -39,14 +59,9 @@ Difference compare(const Tensor& actual, const Tensor& expected, std::optional<d
 
   // Errors are judged against the largest expected element, not element by element: a value near
   // zero can have a huge relative error from rounding alone.
-  double largest_expected = 0;
   double worst_error = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
-    const double got = element(actual, i);
-    const double wanted = element(expected, i);
-    if (std::isfinite(wanted)) largest_expected = std::max(largest_expected, std::abs(wanted));
-    if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
-    const double error = std::isfinite(got - wanted) ? std::abs(got - wanted) : kInfinity;
+    const double error = error_at(actual, expected, i);
     if (error > worst_error) {
       worst_error = error;
       worst = i;
@@ -54,7 +69,7 @@ Difference compare(const Tensor& actual, const Tensor& expected, std::optional<d
   }
   if (worst_error == 0) return {};
 
-  const double relative = worst_error / largest_expected;
+  const double relative = worst_error / largest_magnitude(expected);
   const double allowed = tolerance.value_or(default_tolerance(type));
   if (relative <= allowed) return {relative, ""};
   return {relative,
@@ -62,6 +77,47 @@ Difference compare(const Tensor& actual, const Tensor& expected, std::optional<d
                       "{:.3g}% is allowed",
                       worst, element(actual, worst), element(expected, worst), 100 * relative,
                       100 * allowed)};
+}
+
+Difference compare_by_agreement(const Tensor& actual, const Tensor& expected,
+                                std::optional<double> tolerance) {
+  Difference strict = compare(actual, expected, tolerance);
+  const DType type = expected.type();
+  const bool are_alike = actual.type() == type && actual.shape() == expected.shape();
+  if (strict.problem.empty() || !are_alike || !is_arithmetic(type)) return strict;
+
+  const double largest = largest_magnitude(expected);
+  const double rounding =
+      is_floating(type) ? tolerance.value_or(default_tolerance(type)) * largest : 0;
+  size_t flips = 0;
+  double worst_rounding = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double error = error_at(actual, expected, i);
+    if (error == kInfinity) return strict;  // no tie turns a number into NaN
+    if (error > rounding) {
+      ++flips;
+    } else {
+      worst_rounding = std::max(worst_rounding, error);
+    }
+  }
+
+  const double flipped = static_cast<double>(flips) / static_cast<double>(expected.size());
+  const double allowed = tolerance.value_or(default_tolerance(DType::kFloat32));
+  if (flipped <= allowed) return {worst_rounding > 0 ? worst_rounding / largest : 0, "", flipped};
+
+  strict.flipped = flipped;
+  strict.problem += fmt::format(
+      "; {} of its {} elements differ ({:.3g}%), and --tolerance lets {:.3g}% flip at ties", flips,
+      expected.size(), 100 * flipped, 100 * allowed);
+  return strict;
+}
+
+bool has_a_number(const Tensor& tensor) {
+  if (!is_floating(tensor.type())) return tensor.size() > 0;
+  for (size_t i = 0; i < tensor.size(); ++i) {
+    if (std::isfinite(element(tensor, i))) return true;
+  }
+  return false;
 }
 
 }  // namespace parapipe

@@ -98,18 +98,38 @@ Tensor from_fortran_order(DType type, const Shape& shape, std::string_view sourc
   return tensor;
 }
 
+/// A file has 6 bytes of magic, 2 of version, the header's length, the header, and the elements.
+/// The length takes 2 bytes in version 1, and 4 in later versions.
+constexpr size_t kLongestPreamble = 12;
+
+struct HeaderPlace {
+  size_t start;
+  size_t length;
+};
+
+HeaderPlace find_header(std::string_view content) {
+  if (!content.starts_with(kNpyMagic)) refuse("it is not a NumPy array");
+  if (content.size() < kLongestPreamble) refuse_header();
+
+  const size_t length_bytes = content[6] == 1 ? 2 : 4;
+  uint32_t length = 0;
+  std::memcpy(&length, content.data() + 8, length_bytes);
+  return {8 + length_bytes, length};
+}
+
 }  // namespace
 
-Tensor parse_npy(std::string_view content) {
-  if (!content.starts_with(kNpyMagic)) refuse("it is not a NumPy array");
+size_t npy_size(const std::function<std::string_view(size_t count)>& start) {
+  const auto [header_start, header_length] = find_header(start(kLongestPreamble));
+  const std::string_view header = start(header_start + header_length).substr(header_start);
+  return header_start + header_length +
+         byte_size(parse_type(header_value(header, "descr")),
+                   parse_shape(header_value(header, "shape")));
+}
 
-  // The file has 6 bytes of magic, 2 of version, the header's length, the header, and the elements.
-  // The length takes 2 bytes in version 1, and 4 in later versions.
-  if (content.size() < 12) refuse_header();
-  const size_t length_bytes = content[6] == 1 ? 2 : 4;
-  uint32_t header_length = 0;
-  std::memcpy(&header_length, content.data() + 8, length_bytes);
-  content.remove_prefix(8 + length_bytes);
+Tensor parse_npy(std::string_view content) {
+  const auto [header_start, header_length] = find_header(content);
+  content.remove_prefix(header_start);
   if (header_length > content.size()) refuse_header();
   const std::string_view header = content.substr(0, header_length);
   const std::string_view body = content.substr(header_length);

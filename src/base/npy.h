@@ -5,6 +5,7 @@
 
 #include <parapipe/tensor.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,10 @@ inline constexpr std::string_view kNpzMagic = "PK";
 
 Tensor parse_npy(std::string_view content);
 Frame parse_npz(std::string_view content);
+
+/// For reading arrays from a stream. `start(count)` gives the first bytes of one, and the result is
+/// how many bytes it has in all.
+size_t npy_size(const std::function<std::string_view(size_t count)>& start);
 
 /// These return the content of a file. An element type that NumPy lacks is written as raw bytes.
 std::string npy_content(const Tensor& tensor);

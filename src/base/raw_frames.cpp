@@ -1,10 +1,6 @@
 #include "base/raw_frames.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <unistd.h>
-
-#include <cstring>
+#include <cmath>
 
 #include "base/base.h"
 #include "base/dtype.h"
@@ -23,9 +19,16 @@ void check_pixels(const Pixels& pixels, const std::vector<Port>& inputs,
     refuse(
         "rgb24 needs a model whose one input is a picture of floats or uint8, 1x3xHxW or 1xHxWx3");
   }
+  if (inputs[0].type == DType::kUint8 && !pixels.is_unscaled()) {
+    refuse("--mean and --std cannot apply, because input '{}' takes uint8 pixels as they are",
+           inputs[0].name);
+  }
   for (const auto* list : {&pixels.mean, &pixels.deviation}) {
-    if (list->size() != 1 && list->size() != kColours) {
+    if (list->size() > 1 && list->size() != kColours) {
       refuse("--mean and --std take one number, or three");
+    }
+    if (!std::ranges::all_of(*list, [](float value) { return std::isfinite(value); })) {
+      refuse("--mean and --std take finite numbers");
     }
   }
   if (contains(pixels.deviation, 0.0F)) refuse("--std cannot be 0");
@@ -33,11 +36,9 @@ void check_pixels(const Pixels& pixels, const std::vector<Port>& inputs,
 
 }  // namespace
 
-RawFrames::RawFrames(const std::string& path, std::vector<Port> inputs,
-                     const std::map<std::string, Shape>& shapes, std::optional<Pixels> pixels)
-    : name_(path == "-" ? "standard input" : path),
-      inputs_(std::move(inputs)),
-      pixels_(std::move(pixels)) {
+RawFrames::RawFrames(std::vector<Port> inputs, const std::map<std::string, Shape>& shapes,
+                     std::optional<Pixels> pixels)
+    : inputs_(std::move(inputs)), pixels_(std::move(pixels)) {
   size_t bytes = 0;
   for (const Port& port : inputs_) {
     if (!shapes.contains(port.name) && (!port.axes || contains(port.sizes(), -1))) {
@@ -50,28 +51,11 @@ RawFrames::RawFrames(const std::string& path, std::vector<Port> inputs,
   if (bytes == 0) refuse("the model's frames have no bytes to read");
   if (pixels_) check_pixels(*pixels_, inputs_, shapes_);
 
-  file_ = path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file_ < 0) refuse("{}: {}", name_, std::strerror(errno));
+  if (pixels_ && pixels_->mean.empty()) pixels_->mean = {0};
+  if (pixels_ && pixels_->deviation.empty()) pixels_->deviation = {1};
 }
 
-RawFrames::~RawFrames() { ::close(file_); }
-
-size_t RawFrames::fill(char* bytes, size_t count, const std::function<bool()>& stop) const {
-  constexpr int kPollMs = 50;
-  size_t filled = 0;
-  while (filled < count && !stop()) {
-    // A plain read could block for ever, so wait in short steps and ask `stop` between them.
-    pollfd asked{file_, POLLIN, 0};
-    if (::poll(&asked, 1, kPollMs) <= 0) continue;
-    const ssize_t got = ::read(file_, bytes + filled, count - filled);
-    if (got == 0) break;
-    if (got < 0 && errno != EINTR && errno != EAGAIN) refuse("{}: {}", name_, std::strerror(errno));
-    filled += std::max<ssize_t>(got, 0);
-  }
-  return filled;
-}
-
-std::optional<Frame> RawFrames::read(const std::function<bool()>& stop) {
+std::optional<Frame> RawFrames::read(ByteStream& stream) const {
   Frame frame;
   size_t wanted = 0;
   size_t got = 0;
@@ -79,13 +63,12 @@ std::optional<Frame> RawFrames::read(const std::function<bool()>& stop) {
     const Tensor& tensor = frame[inputs_[i].name] =
         Tensor(pixels_ ? DType::kUint8 : inputs_[i].type, shapes_[i]);
     wanted += tensor.byte_size();
-    got += fill(tensor.data<char>(), tensor.byte_size(), stop);
+    got += stream.read(tensor.data<char>(), tensor.byte_size());
   }
 
-  if (got == 0 || stop()) return std::nullopt;
+  if (got == 0 || stream.is_stopped()) return std::nullopt;
   if (got < wanted) {
-    refuse("{}: it ends {} bytes into a frame of {}; is the size or the format wrong?", name_, got,
-           wanted);
+    refuse("it ends {} bytes into a frame of {}; is the size or the format wrong?", got, wanted);
   }
   if (pixels_) frame.begin()->second = from_pixels(frame.begin()->second);
   return frame;

@@ -14,18 +14,30 @@ std::string plan_file_text(const ScoredPlan& scored, const CostTable& table) {
   return to_text(document);
 }
 
+/// A file of the user's may have the name of one of ours, as a log called energy.json would. Only
+/// plans that a search has written have predicted figures.
+void remove_if_ours(const Path& file) {
+  try {
+    const JsonValue document = JsonValue::read(file);
+    if (document.text_or("format", "") != "parapipe-plan" || !document.find("predicted")) return;
+  } catch (const InputError&) {
+    return;
+  }
+  std::error_code ignored;
+  std::filesystem::remove(file, ignored);
+}
+
 void remove_stale_plans(const TuneResult& result, const Path& folder) {
   constexpr int kMostNumberedPlans = 99;
-  std::error_code absent;
   for (int i = isize(result.front); i < kMostNumberedPlans; ++i) {
-    std::filesystem::remove(folder / plan_file_name(i), absent);
+    remove_if_ours(folder / plan_file_name(i));
   }
 
   const auto is_energy_end = [](const ScoredPlan& scored) {
     return contains(scored.ends, "energy");
   };
   if (std::ranges::none_of(result.front, is_energy_end)) {
-    std::filesystem::remove(folder / "energy.json", absent);
+    remove_if_ours(folder / "energy.json");
   }
 }
 

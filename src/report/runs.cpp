@@ -71,7 +71,8 @@ Rendering render_run(const FileRunResult& result) {
   Json document = {{"frames", result.frames},
                    {"failed", failed_frames_json(result.failed)},
                    {"outputs", Json::array()},
-                   {"elapsed_ms", rounded(result.elapsed_ms, 5)}};
+                   {"elapsed_ms", rounded(result.elapsed_ms, 5)},
+                   {"stale", result.stale}};
   std::string text;
   for (const auto& [name, output] : result.outputs) {
     const std::string_view type = dtype_name(output.type);
@@ -88,7 +89,8 @@ Rendering render_run(const FileRunResult& result) {
 Rendering render_run(const RawRunResult& result) {
   Json document = {{"frames", result.frames},
                    {"dropped", result.dropped},
-                   {"failed", failed_frames_json(result.failed)}};
+                   {"failed", failed_frames_json(result.failed)},
+                   {"stale", result.stale}};
   std::string text =
       fmt::format("{} read, {} dropped, {} failed\n", counted(result.frames, "frame"),
                   result.dropped, result.failed.size());
@@ -105,27 +107,42 @@ Rendering render_bench(const BenchResult& result) {
 }
 
 Rendering render_verdict(const Verdict& verdict) {
-  const bool equal = verdict.problem.empty();
+  const bool equal = failure_of(verdict).empty();
   Rendering rendering;
   rendering.document = {{"equal", equal},
                         {"frames", verdict.frames_checked},
-                        {"relative_error", verdict.relative_error}};
+                        {"relative_error", verdict.relative_error},
+                        {"flipped", verdict.flipped},
+                        {"not_compared", verdict.blind_spots.reasons}};
 
-  if (equal) {
-    rendering.text = fmt::format(
-        "{} match the uncut model; the largest error is {:.2g}% of the largest output\n",
-        counted(verdict.frames_checked, "frame"), 100 * verdict.relative_error);
-  } else {
+  if (!equal) {
     // There is no text, because failure_of() says it all.
-    rendering.document.update(
-        {{"frame", verdict.frame}, {"tensor", verdict.tensor}, {"problem", verdict.problem}});
+    const bool differs = !verdict.problem.empty();
+    rendering.document.update({{"frame", differs ? verdict.frame : 0},
+                               {"tensor", verdict.tensor},
+                               {"problem", differs ? verdict.problem : failure_of(verdict)}});
+    return rendering;
+  }
+
+  rendering.text =
+      fmt::format("{} match the uncut model; the largest error is {:.2g}% of the largest output\n",
+                  counted(verdict.frames_checked, "frame"), 100 * verdict.relative_error);
+  if (verdict.flipped > 0) {
+    rendering.text +=
+        fmt::format("Up to {:.2g}% of an output's labels differ, as they may where scores tie\n",
+                    100 * verdict.flipped);
+  }
+  if (const std::string unseen = verdict.blind_spots.text(); !unseen.empty()) {
+    rendering.text += fmt::format("Note: {}\n", unseen);
   }
   return rendering;
 }
 
 std::string failure_of(const Verdict& verdict) {
-  if (verdict.problem.empty()) return "";
-  return fmt::format("in frame {}, {}", verdict.frame, verdict.problem);
+  if (!verdict.problem.empty())
+    return fmt::format("in frame {}, {}", verdict.frame, verdict.problem);
+  if (!verdict.blind_spots.is_total) return "";
+  return verdict.blind_spots.text() + "; if other frames would help, give them with --input";
 }
 
 }  // namespace parapipe

@@ -29,6 +29,8 @@ struct FileRunResult {
   double elapsed_ms = 0;
   /// The file or folder that outputs were written to. Empty if none were written.
   std::string destination;
+  /// The results of earlier runs that are still there.
+  std::vector<std::string> stale;
 };
 Rendering render_run(const FileRunResult& result);
 
@@ -38,6 +40,7 @@ struct RawRunResult {
   int64_t frames = 0;
   uint64_t dropped = 0;
   std::vector<FailedFrame> failed;
+  std::vector<std::string> stale;
 };
 Rendering render_run(const RawRunResult& result);
 
@@ -78,7 +81,7 @@ Rendering render_bench(const BenchResult& result);
 
 Rendering render_verdict(const Verdict& verdict);
 
-/// Says where the outputs first differ. Empty if they agree.
+/// Says where the outputs first differ, or that nothing was compared. Empty if they agree.
 std::string failure_of(const Verdict& verdict);
 
 }  // namespace parapipe

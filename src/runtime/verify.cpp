@@ -1,31 +1,81 @@
 #include "runtime/verify.h"
 
+#include <fmt/ranges.h>
+
 #include <ranges>
 #include <utility>
 
-#include "base/compare.h"
 #include "compiler/cut.h"
 #include "formats/parts.h"
+#include "runtime/flipping_outputs.h"
 #include "runtime/stream.h"
 
 namespace parapipe {
 
+std::string BlindSpots::text() const {
+  if (reasons.empty()) return "";
+  return fmt::format("{} compared: {}", is_total ? "nothing was" : "some values were not",
+                     fmt::join(reasons, "; "));
+}
+
 Reference::Reference(Compiler& compiler, std::vector<Frame> frames, std::optional<double> tolerance)
-    : outputs_(compiler.model().outputs), frames_(std::move(frames)), tolerance_(tolerance) {
+    : outputs_(compiler.model().outputs),
+      frames_(std::move(frames)),
+      flipping_(find_flipping_outputs(compiler.model())),
+      tolerance_(tolerance) {
   const FrameFunction run_uncut = compiler.inspector().load_with_defaults();
   try {
     for (const Frame& frame : frames_) {
       throw_if_interrupted();
       expected_.push_back(run_uncut(frame));
     }
-    if (!compiler.model().is_random) return;
-    for (const auto& [name, again] : run_uncut(frames_.front())) {
-      if (!compare(again, expected_.front().at(name), 0).problem.empty())
-        unrepeatable_.insert(name);
+    for (int frame = 0; compiler.model().is_random && frame < isize(frames_); ++frame) {
+      for (const auto& [name, again] : run_uncut(frames_[frame])) {
+        if (!compare(again, expected_[frame].at(name), 0).problem.empty())
+          unrepeatable_.insert(name);
+      }
     }
   } catch (const RunError& error) {
     fail("the uncut model fails on frame {}: {}", expected_.size(), error.what());
   }
+  blind_spots_ = find_blind_spots();
+}
+
+BlindSpots Reference::find_blind_spots() const {
+  BlindSpots spots;
+  bool has_lost_scores = false;
+  bool compares_values = false;
+  bool compares_labels = false;
+
+  for (const std::string& name : outputs_) {
+    const auto has_numbers = [&](const Frame& frame) { return has_a_number(frame.at(name)); };
+    const auto is_empty = [&](const Frame& frame) { return frame.at(name).size() == 0; };
+
+    const char* reason = nullptr;
+    if (unrepeatable_.contains(name)) {
+      reason = "is random";
+    } else if (std::ranges::all_of(expected_, is_empty)) {
+      reason = "is empty in every frame";
+    } else if (std::ranges::none_of(expected_, has_numbers)) {
+      reason = "is NaN or infinite throughout, in the uncut model too";
+      has_lost_scores = true;
+    } else {
+      (flipping_.contains(name) ? compares_labels : compares_values) = true;
+    }
+    if (reason != nullptr) spots.reasons.push_back(fmt::format("output '{}' {}", name, reason));
+  }
+
+  // Labels that were chosen among NaNs are the same whatever the plan computes.
+  spots.is_total = !compares_values && (has_lost_scores || !compares_labels);
+  return spots;
+}
+
+Difference Reference::compare_output(const std::string& name, const Tensor& actual,
+                                     int frame) const {
+  if (unrepeatable_.contains(name)) return {};
+  const Tensor& expected = expected_[frame].at(name);
+  return flipping_.contains(name) ? compare_by_agreement(actual, expected, tolerance_)
+                                  : compare(actual, expected, tolerance_);
 }
 
 Verdict Reference::check(Pipeline& pipeline) const {
@@ -34,7 +84,7 @@ Verdict Reference::check(Pipeline& pipeline) const {
   Stream stream(pipeline, [&]() -> std::optional<Frame> {
     return fed < count ? std::optional(frames_[fed++ % frames_.size()]) : std::nullopt;
   });
-  Verdict verdict;
+  Verdict verdict{.blind_spots = blind_spots_};
   while (const std::optional<Outcome> outcome = stream.next()) {
     const int frame = verdict.frames_checked++ % isize(frames_);
     if (verdict.problem.empty() && !outcome->error.empty()) {
@@ -42,9 +92,9 @@ Verdict Reference::check(Pipeline& pipeline) const {
       verdict.frame = frame;
     }
     for (const std::string& name : outputs_) {
-      if (!verdict.problem.empty() || unrepeatable_.contains(name)) continue;
-      const Difference difference =
-          compare(outcome->outputs.at(name), expected_[frame].at(name), tolerance_);
+      if (!verdict.problem.empty()) break;
+      const Difference difference = compare_output(name, outcome->outputs.at(name), frame);
+      verdict.flipped = std::max(verdict.flipped, difference.flipped);
       verdict.relative_error = std::max(verdict.relative_error, difference.relative_error);
       if (difference.problem.empty()) continue;
       verdict.problem = fmt::format("tensor '{}' differs: {}", name, difference.problem);

@@ -7,9 +7,21 @@
 #include <string>
 #include <vector>
 
+#include "base/compare.h"
 #include "runtime/pipeline.h"
 
 namespace parapipe {
+
+/// The outputs whose values a comparison says nothing about.
+struct BlindSpots {
+  /// For each of them, words such as "output 'y' is empty in every frame".
+  std::vector<std::string> reasons;
+  /// Whether that leaves nothing of worth to compare.
+  bool is_total = false;
+
+  /// A sentence for the user, or nothing at all if there is no blind spot.
+  std::string text() const;
+};
 
 /// The result of comparing a plan's outputs with the expected ones.
 struct Verdict {
@@ -21,7 +33,10 @@ struct Verdict {
   int lane = kNone;
   /// The largest error seen, as a fraction of that output's largest element.
   double relative_error = 0;
+  /// The largest fraction of any output's labels that flipped at ties.
+  double flipped = 0;
   int frames_checked = 0;
+  BlindSpots blind_spots;
 };
 
 /// The uncut model's outputs for some frames, from the reference backend at its default settings.
@@ -33,13 +48,20 @@ class Reference {
   /// Streams the frames, again and again until each place in the pipeline has been used twice.
   Verdict check(Pipeline& pipeline) const;
 
+  const BlindSpots& blind_spots() const { return blind_spots_; }
+
  private:
+  BlindSpots find_blind_spots() const;
+  Difference compare_output(const std::string& name, const Tensor& actual, int frame) const;
+
   std::vector<std::string> outputs_;
   std::vector<Frame> frames_;
   std::vector<Frame> expected_;
   /// Outputs that differ between two runs of the uncut model, as random ones do.
   std::set<std::string> unrepeatable_;
+  std::set<std::string> flipping_;
   std::optional<double> tolerance_;
+  BlindSpots blind_spots_;
 };
 
 /// Runs one frame of the compiler's model with every tensor between tasks made an output, to find

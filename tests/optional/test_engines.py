@@ -18,8 +18,10 @@ from helpers import (
     assert_same,
     cli,
     cli_json,
+    in_a_forked_child,
     lane,
     operators_of,
+    save_model,
     save_plan,
     threads,
     uncut_outputs,
@@ -55,6 +57,47 @@ class TestWebGpu(Conformance):
     @pytest.fixture
     def processor(self, with_plugins):
         return WEBGPU
+
+
+def open_inception_on(processor, folder):
+    plan = save_plan(folder / "p.json", lane([[("it", OPERATORS)]]))
+    soc = save_soc(folder / "soc.json", processor)
+    return parapipe.Runner(save_inception(folder / "m.onnx"), plan, soc=soc)
+
+
+FRAME = {"x": np.ones((1, 3, 27, 31), np.float32)}
+
+
+@pytest.mark.parametrize("units", [CORES[:1], CORES], ids=["core", "team"])
+def test_openvino_goes_on_in_a_forked_child(tmp_path, units):
+    with open_inception_on(OPENVINO | {"units": units}, tmp_path) as runner:
+        expected = runner.run(FRAME)
+        in_a_forked_child(lambda: assert_same(runner.run(FRAME), expected))
+        assert_same(runner.run(FRAME), expected)
+
+
+def test_a_gpu_says_that_it_cannot(tmp_path, with_plugins):
+    def child():
+        with pytest.raises(parapipe.RunError, match="'it' cannot be used in a forked child"):
+            runner.run(FRAME)
+        runner.close()
+
+    with open_inception_on(WEBGPU, tmp_path) as runner:
+        expected = runner.run(FRAME)
+        in_a_forked_child(child)
+        assert_same(runner.run(FRAME), expected)
+
+
+def test_replicas_on_openvino_draw_fresh_noise(tmp_path):
+    text = (
+        "g (float[64] x) => (float[64] y) { [noise] n = RandomUniformLike(x) [add] y = Add(x, n) }"
+    )
+    engines = [OPENVINO | {"name": f"on {core}", "units": [core]} for core in CORES]
+    lanes = [lane([[(engine["name"], ["noise", "add"])]]) for engine in engines]
+    files = save_model(tmp_path / "m.onnx", text), save_plan(tmp_path / "p.json", *lanes)
+    with parapipe.Runner(*files, soc=save_soc(tmp_path / "soc.json", *engines)) as runner:
+        results = runner.map([{"x": np.zeros(64, np.float32)}] * 100)
+        assert len({outputs["y"].tobytes() for outputs in results}) == 100
 
 
 @pytest.fixture(params=["older", "newer"])

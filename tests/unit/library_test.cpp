@@ -3,9 +3,11 @@
 #include <parapipe/error.h>
 #include <parapipe/runner.h>
 #include <sched.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
@@ -88,14 +90,31 @@ TEST(Library, ACloneHasItsOwnElements) {
 
 TEST(Library, MapsAnEndlessSourceInOrder) {
   Runner runner = open_runner();
-  float next_value = 0;
-  Runner::OrderedOutputs outputs = runner.map([&] { return picture_of(next_value++); });
+  std::atomic<int> next_value = 0;
+  Runner::OrderedOutputs outputs =
+      runner.map([&] { return picture_of(static_cast<float>(next_value++)); });
   for (int i = 0; i < 20; ++i) {
     const Frame mapped = outputs.next().value();
     const Frame alone = runner.run(picture_of(static_cast<float>(i)));
     EXPECT_EQ(values(mapped.at("y")), values(alone.at("y")));
   }
   EXPECT_LT(next_value, 30);
+}
+
+TEST(Library, AForkedChildUsesAndDestroysItsParentsRunner) {
+  std::optional<Runner> runner = open_runner();
+  const std::vector<float> expected = values(runner->run(picture_of(1)).at("y"));
+
+  const pid_t child = ::fork();
+  if (child == 0) {
+    const bool is_right = values(runner->run(picture_of(1)).at("y")) == expected;
+    runner.reset();
+    ::_exit(is_right ? 0 : 1);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(values(runner->run(picture_of(1)).at("y")), expected);
 }
 
 TEST(Library, AWaitCheckCanGiveUpAndTheRunnerGoesOn) {

@@ -5,11 +5,12 @@
 
 #include <atomic>
 #include <latch>
+#include <semaphore>
 #include <thread>
 
 #include "fake_program.h"
 #include "runtime/feed.h"
-#include "runtime/stream.h"
+#include "runtime/live_stream.h"
 #include "tables.h"
 
 namespace parapipe {
@@ -237,6 +238,74 @@ TEST(Feed, DropsTheOldestWaitingFrameAndSaysSo) {
   }
   EXPECT_FALSE(feed.take());
   EXPECT_EQ(feed.dropped(), 3);
+}
+
+TEST(Feed, ALiveFrameNeitherDropsNorHoldsUpOneThatACallerWaitsFor) {
+  std::latch may_go_on(1);
+  Rig rig(Dag(1, {}), {{0}}, {{1, {{0, {0}}}}}, [&](const Task&, int64_t) { may_go_on.wait(); });
+  Feed feed(rig.pipeline, WhenFull::kDropOldest);
+  for (int number = 0; number < 300; ++number) feed.submit(number_frame(number), number);
+
+  ASSERT_TRUE(rig.pipeline.has_room());
+  const Pipeline::Ticket awaited = rig.pipeline.submit(number_frame(1000));
+  feed.submit(number_frame(300), 300);
+  may_go_on.count_down();
+
+  const Outcome outcome = rig.pipeline.take(awaited);
+  EXPECT_TRUE(rig.is_right(outcome, 1000));
+  for (int number = 0; number < 300; ++number) feed.take();
+
+  // Nor does the live frame lose its turn by being replaced.
+  const Outcome newest = feed.take().value().outcome;
+  EXPECT_TRUE(rig.is_right(newest, 300));
+  EXPECT_LE(newest.admitted_ms, outcome.admitted_ms);
+}
+
+/// Frame 2 does not fit the model, the source refuses frame 4, and it breaks down at frame 6.
+template <typename AnyStream, typename... Poll>
+void expect_bad_frames_to_fail_alone(Poll... poll) {
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, {});
+  int asked = 0;
+  const FrameSource source = [&]() -> std::optional<Frame> {
+    const int number = asked++;
+    if (number == 4) refuse("unreadable");
+    if (number == 6) throw std::domain_error("unplugged");
+    return number == 2 ? Frame{} : number_frame(number);
+  };
+
+  AnyStream stream(rig.pipeline, source, poll...);
+  for (int number = 0; number < 6; ++number) {
+    if (number == 2 || number == 4) {
+      EXPECT_THROW(stream.next(), InputError);
+    } else {
+      EXPECT_TRUE(rig.is_right(stream.next().value(), number));
+    }
+  }
+  EXPECT_THROW(stream.next(), std::domain_error);
+  EXPECT_FALSE(stream.next());
+}
+
+TEST(Stream, ABadFrameFailsAlone) { expect_bad_frames_to_fail_alone<Stream>(); }
+
+TEST(LiveStream, ABadFrameFailsAlone) {
+  expect_bad_frames_to_fail_alone<LiveStream>([] {});
+}
+
+TEST(LiveStream, GivesAnOutcomeWhileItsSourceWaits) {
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, {});
+  std::counting_semaphore<> may_read(0);
+  int asked = 0;
+  const FrameSource camera = [&] {
+    may_read.acquire();
+    return number_frame(asked++);
+  };
+
+  LiveStream stream(rig.pipeline, camera, [] {});
+  for (int number = 0; number < 50; ++number) {
+    may_read.release();
+    EXPECT_TRUE(rig.is_right(stream.next().value(), number));
+  }
+  may_read.release();  // for the call that the destructor waits for
 }
 
 TEST(Feed, KeepsEachThreadsOrderAndEachFramesTag) {

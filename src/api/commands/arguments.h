@@ -40,7 +40,7 @@ struct commands::Options::Values {
   bool drop = false;
   /// "tensor" or "rgb24". Empty if the frames are in files.
   std::string raw;
-  Pixels pixels{.mean = {0}, .deviation = {1}};
+  Pixels pixels;
 
   Progress progress;
   Progress warn;

@@ -1,5 +1,6 @@
 // The export command.
 #include "api/commands/arguments.h"
+#include "api/commands/earlier_files.h"
 #include "compiler/cut.h"
 #include "compiler/lowering.h"
 #include "onnx/nodes.h"
@@ -70,6 +71,8 @@ commands::Report commands::export_pieces(const Path& model, const Path& plan_fil
   require_writable_folder(folder);
   const BoundPlan bound = bind_plan(model, plan_file, platform, /*to_run=*/false);
 
+  EarlierFiles earlier(folder, ".onnx");
+  earlier.replace(model);  // it may lie in the same folder
   OutputFiles files;
   std::vector<ExportedLane> lanes(bound.plan.lanes.size());
   for (int i = 0; i < isize(lanes); ++i) lanes[i] = export_lane(bound, i, platform, folder, files);
@@ -77,6 +80,11 @@ commands::Report commands::export_pieces(const Path& model, const Path& plan_fil
   Report report = to_report(render_pieces(bound.model.name, lanes, folder));
   files.add(folder / "pieces.json", report.json);
   files.commit();
+
+  for (const ExportedLane& lane : lanes) {
+    for (const auto& piece : lane.pieces) earlier.replace(piece.file);
+  }
+  earlier.report(options.values().warn);
   return report;
 }
 

@@ -1,6 +1,7 @@
 // The run command, on frames from files. run_raw.cpp has it for frames from a pipe.
 #include <set>
 
+#include "api/commands/earlier_files.h"
 #include "api/commands/running.h"
 #include "base/npy.h"
 #include "onnx/frame_files.h"
@@ -43,6 +44,8 @@ std::map<std::string, TensorType> types_in(const Frame& frame) {
 commands::Report run_frame_files(const RunRequest& request) {
   const Arguments& arguments = request.arguments;
   if (arguments.drop) refuse("--drop is for live frames, which --raw reads");
+  if (arguments.output == "-")
+    refuse("--output - is for raw frames; name an .npz file or a folder");
 
   TraceRecorder trace(request);
   const BoundPlan bound = request.bind();
@@ -62,25 +65,39 @@ commands::Report run_frame_files(const RunRequest& request) {
   });
 
   FileRunResult result{.frames = isize(targets)};
+  EarlierFiles earlier(arguments.output, ".npz");
+  int bad_files = 0;
   const double start_ms = now_ms();
-  while (const std::optional<Outcome> outcome = stream.next()) {
-    const int index = static_cast<int>(outcome->frame);
-    trace.add(outcome->runs);
-    if (!outcome->error.empty()) {
-      arguments.warn("{}: {}", files ? files->path(index).string() : "the frame", outcome->error);
-      result.failed.push_back({static_cast<uint64_t>(index), outcome->error});
+  for (int index = 0; index < isize(targets); ++index) {
+    Outcome outcome;
+    try {
+      outcome = stream.next().value();
+    } catch (const InputError& error) {
+      if (!files || !files->is_folder()) throw;
+      arguments.warn("{}", error.what());
+      ++bad_files;
+      continue;
+    }
+
+    trace.add(outcome.runs);
+    if (!outcome.error.empty()) {
+      arguments.warn("{}: {}", files ? files->path(index).string() : "the frame", outcome.error);
+      result.failed.push_back({static_cast<uint64_t>(index), outcome.error});
       continue;
     }
 
     if (!targets[index].empty()) {
-      write_file(targets[index], npz_content(outcome->outputs));
+      write_file(targets[index], npz_content(outcome.outputs));
+      earlier.replace(targets[index]);
       result.destination = arguments.output;
     }
-    if (result.outputs.empty()) result.outputs = types_in(outcome->outputs);
+    if (result.outputs.empty()) result.outputs = types_in(outcome.outputs);
   }
   result.elapsed_ms = now_ms() - start_ms;
+  result.stale = earlier.report(arguments.warn);
 
   trace.write(*pipeline);
+  refuse_if_any_bad(bad_files, result.frames);
   return to_report(render_run(result), failure_of(result.failed));
 }
 
@@ -88,6 +105,11 @@ commands::Report run_frame_files(const RunRequest& request) {
 
 commands::Report commands::run(const Path& model, const Path& plan_file, const Options& options) {
   const RunRequest request{model, plan_file, options.values()};
+  const bool scales_pixels = !request.arguments.pixels.is_unscaled();
+  if (scales_pixels && request.arguments.raw != "rgb24") {
+    refuse("--mean and --std scale pixels, so they need --raw rgb24; arrays are used as they are");
+  }
+
   const bool is_raw = !request.arguments.raw.empty() || request.arguments.input == "-";
   return is_raw ? run_raw_frames(request) : run_frame_files(request);
 }

@@ -4,10 +4,12 @@
 #include <cstdio>
 #include <future>
 
+#include "api/commands/earlier_files.h"
 #include "api/commands/running.h"
 #include "base/dtype.h"
 #include "base/npy.h"
-#include "base/raw_frames.h"
+#include "base/text.h"
+#include "onnx/piped_frames.h"
 #include "report/runs.h"
 #include "runtime/feed.h"
 
@@ -18,8 +20,12 @@ namespace {
 /// the reader is destroyed. However it ends, it finishes the feed, so that take() returns.
 class FrameReader {
  public:
-  FrameReader(RawFrames& source, Feed& feed)
-      : feed_(feed), reading_(std::async(std::launch::async, [this, &source] { read(source); })) {}
+  FrameReader(const Arguments& arguments, const BoundPlan& bound, Feed& feed)
+      : feed_(feed),
+        source_(arguments.input, bound.model, bound.origin.profiled_shapes,
+                arguments.raw == "rgb24" ? std::optional(arguments.pixels) : std::nullopt,
+                [this] { return must_stop_ || interrupt_requested(); }),
+        reading_(std::async(std::launch::async, [this] { return read(); })) {}
   FrameReader(const FrameReader&) = delete;
   FrameReader& operator=(const FrameReader&) = delete;
 
@@ -31,28 +37,34 @@ class FrameReader {
     reading_.wait();
   }
 
-  /// Waits for the thread, and throws the error that ended it, if any.
-  void join() { reading_.get(); }
+  /// Waits for the thread, and throws the error that ended it, if any. Returns the frames that did
+  /// not fit the model, and were left out.
+  std::vector<FailedFrame> join() { return reading_.get(); }
 
  private:
-  void read(RawFrames& source) {
-    const auto should_stop = [this] { return must_stop_ || interrupt_requested(); };
+  std::vector<FailedFrame> read() {
+    std::vector<FailedFrame> bad;
     try {
-      uint64_t number = 0;
-      while (std::optional<Frame> frame = source.read(should_stop)) {
-        feed_.submit(std::move(*frame), number++);
+      for (uint64_t number = 0; std::optional<Frame> frame = source_.read(); ++number) {
+        try {
+          feed_.submit(std::move(*frame), number);
+        } catch (const InputError& error) {
+          bad.push_back({number, error.what()});
+        }
       }
     } catch (...) {
       feed_.finish();
       throw;
     }
     feed_.finish();
+    return bad;
   }
 
   Feed& feed_;
   std::atomic<bool> must_stop_ = false;
+  PipedFrames source_;
   /// It is declared last because its thread uses the other fields as soon as it is made.
-  std::future<void> reading_;
+  std::future<std::vector<FailedFrame>> reading_;
 };
 
 void write_to_standard_output(std::string_view bytes) {
@@ -60,16 +72,51 @@ void write_to_standard_output(std::string_view bytes) {
   if (!is_written || std::fflush(stdout) != 0) fail("cannot write to standard output");
 }
 
-void write_raw_result(const Path& output, const Pipeline& pipeline, const Feed::Tagged& result) {
-  const Frame& outputs = result.outcome.outputs;
-  if (output == "-") {
-    for (const std::string& name : pipeline.outputs()) {
-      write_to_standard_output(bytes_of(outputs.at(name)));
+/// Writes each frame's outputs to a folder or to standard output, or nowhere without --output.
+class ResultWriter {
+ public:
+  ResultWriter(const Arguments& arguments, std::vector<std::string> outputs)
+      : destination_(arguments.output),
+        outputs_(std::move(outputs)),
+        earlier_(destination_ == "-" ? "" : destination_, ".npz") {
+    // A live run may never reach its end, where the stale files are named.
+    if (earlier_.count() > 0) {
+      arguments.warn("warning: {} already has {}; those that this run does not replace are stale",
+                     destination_.string(), counted(earlier_.count(), ".npz file"));
     }
-  } else if (!output.empty()) {
-    write_file(output / fmt::format("frame{:06}.npz", result.tag), npz_content(outputs));
   }
-}
+
+  void write(uint64_t number, const Frame& outputs) {
+    if (destination_ == "-") {
+      require_same_shapes(number, outputs);
+      for (const std::string& name : outputs_) write_to_standard_output(bytes_of(outputs.at(name)));
+    } else if (!destination_.empty()) {
+      const Path file = destination_ / fmt::format("frame{:06}.npz", number);
+      write_file(file, npz_content(outputs));
+      earlier_.replace(file);
+    }
+  }
+
+  const EarlierFiles& earlier() const { return earlier_; }
+
+ private:
+  /// Raw bytes have no boundaries, so their reader can only count on every frame being alike.
+  void require_same_shapes(uint64_t number, const Frame& outputs) {
+    for (const auto& [name, tensor] : outputs) {
+      const Shape& first = first_shapes_.emplace(name, tensor.shape()).first->second;
+      if (tensor.shape() == first) continue;
+      refuse(
+          "output '{}' was {}, and is {} in frame {}. Raw bytes cannot show where frames of "
+          "different sizes end, so give --output a folder",
+          name, shape_text(first), shape_text(tensor.shape()), number);
+    }
+  }
+
+  Path destination_;
+  std::vector<std::string> outputs_;
+  EarlierFiles earlier_;
+  std::map<std::string, Shape> first_shapes_;
+};
 
 }  // namespace
 
@@ -85,11 +132,9 @@ commands::Report run_raw_frames(const RunRequest& request) {
   const BoundPlan bound = request.bind();
   const std::unique_ptr<Pipeline> pipeline = start(bound, arguments.platform);
 
-  std::optional<Pixels> pixels;
-  if (arguments.raw == "rgb24") pixels = arguments.pixels;
-  RawFrames source(arguments.input, bound.model.inputs, bound.origin.profiled_shapes, pixels);
   Feed feed(*pipeline, arguments.drop ? WhenFull::kDropOldest : WhenFull::kBlock);
-  FrameReader reader(source, feed);
+  FrameReader reader(arguments, bound, feed);
+  ResultWriter writer(arguments, pipeline->outputs());
 
   RawRunResult result;
   while (const std::optional<Feed::Tagged> taken = feed.take()) {
@@ -97,17 +142,20 @@ commands::Report run_raw_frames(const RunRequest& request) {
     ++result.frames;
     trace.add(outcome.runs);
     if (outcome.error.empty()) {
-      write_raw_result(arguments.output, *pipeline, *taken);
+      writer.write(taken->tag, outcome.outputs);
     } else if (!outcome.is_dropped) {
       arguments.warn("frame {}: {}", taken->tag, outcome.error);
       result.failed.push_back({taken->tag, outcome.error});
     }
   }
   result.dropped = feed.dropped();
+  result.stale = writer.earlier().report(arguments.warn);
 
   // The trace is written first, so that a source that ends in mid-frame does not lose it.
   trace.write(*pipeline);
-  reader.join();
+  const std::vector<FailedFrame> bad = reader.join();
+  for (const FailedFrame& frame : bad) arguments.warn("frame {}: {}", frame.number, frame.error);
+  refuse_if_any_bad(isize(bad), result.frames + isize(bad));
   return to_report(render_run(result), failure_of(result.failed));
 }
 

@@ -1,5 +1,6 @@
 #include "api/commands/running.h"
 
+#include "base/text.h"
 #include "runtime/trace.h"
 
 namespace parapipe {
@@ -14,6 +15,12 @@ void RunRequest::require_safe_output(const Path& file) const {
   if (file.empty()) return;
   require_writable_file(file);
   for (const Path& read : {model, plan, arguments.input}) require_distinct(file, read);
+}
+
+void refuse_if_any_bad(int64_t bad_frames, int64_t all_frames) {
+  if (bad_frames == 0) return;
+  refuse("{} of {} could not be used, and any others were run", bad_frames,
+         counted(all_frames, "frame"));
 }
 
 TraceRecorder::TraceRecorder(const RunRequest& request)

@@ -43,6 +43,10 @@ class TraceRecorder {
   std::vector<TaskRun> runs_;
 };
 
+/// For the end of `run`, which goes on past frames that do not fit the model. Throws InputError if
+/// there were any.
+void refuse_if_any_bad(int64_t bad_frames, int64_t all_frames);
+
 /// `run` on raw frames from a pipe or a file.
 commands::Report run_raw_frames(const RunRequest& request);
 
