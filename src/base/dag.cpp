@@ -49,6 +49,17 @@ DepthFirstWalk walk_backwards(const Dag& dag) {
   return walk;
 }
 
+/// A stable counting sort by one end, which is a node below `size`.
+std::vector<Edge> sorted_by(int Edge::* end, const std::vector<Edge>& edges, int size) {
+  std::vector<int> next_place(size + 1, 0);
+  for (const Edge& edge : edges) ++next_place[edge.*end + 1];
+  std::partial_sum(next_place.begin(), next_place.end(), next_place.begin());
+
+  std::vector<Edge> sorted(edges.size());
+  for (const Edge& edge : edges) sorted[next_place[edge.*end]++] = edge;
+  return sorted;
+}
+
 }  // namespace
 
 Dag::Dag(int size, std::vector<Edge> edges)
@@ -58,8 +69,7 @@ Dag::Dag(int size, std::vector<Edge> edges)
       outgoing_(group_by(&Edge::from, &Edge::to)) {}
 
 Dag::Adjacency Dag::group_by(int Edge::* own_end, int Edge::* other_end) const {
-  std::vector<Edge> sorted = edges_;
-  std::ranges::sort(sorted, {}, [&](const Edge& e) { return std::pair(e.*own_end, e.*other_end); });
+  const std::vector<Edge> sorted = sorted_by(own_end, sorted_by(other_end, edges_, size_), size_);
 
   // Count each node's arcs, merging parallel edges. Summing the counts turns them into offsets.
   Adjacency adjacency{std::vector<int>(size_ + 1, 0), {}};

@@ -24,14 +24,75 @@ namespace {
 /// Larger amounts are typing mistakes, and their sums could overflow.
 constexpr double kLargestAmount = 1e15;
 
-/// A pass over JSON text that builds no values. It has two uses.
+/// Builds the tree of values in one pass. Unlike the library's own builder, it gives up at a
+/// repeated field, at too many values and at deep nesting.
+class JsonBuilder final : public nlohmann::json_sax<json> {
+ public:
+  /// Returns nothing if the text has any problem. JsonScanner then says which.
+  static std::optional<json> build(const std::string& text) {
+    json root;
+    JsonBuilder builder(root);
+    const bool is_valid = json::sax_parse(text, &builder, json::input_format_t::json,
+                                          /*strict=*/true, /*ignore_comments=*/true);
+    if (!is_valid) return std::nullopt;
+    return std::make_optional(std::move(root));
+  }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t&) override { return add(value); }
+  bool string(string_t& value) override { return add(value); }
+  bool binary(binary_t&) override { return false; }
+  bool start_object(std::size_t) override { return open(json::value_t::object); }
+  bool start_array(std::size_t) override { return open(json::value_t::array); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+  bool parse_error(std::size_t, const std::string&, const json::exception&) override {
+    return false;
+  }
+
+  bool key(string_t& name) override {
+    const auto [field, is_new] = levels_.back()->get_ref<json::object_t&>().try_emplace(name);
+    place_ = &field->second;
+    return is_new;
+  }
+
+ private:
+  explicit JsonBuilder(json& root) : place_(&root) {}
+
+  bool add(json value) {
+    if (!levels_.empty() && levels_.back()->is_array()) place_ = &levels_.back()->emplace_back();
+    *place_ = std::move(value);
+    return ++values_ <= kMostJsonValues;
+  }
+
+  bool open(json::value_t kind) {
+    if (isize(levels_) == kDeepestJson || !add(kind)) return false;
+    levels_.push_back(place_);
+    return true;
+  }
+
+  bool close() {
+    levels_.pop_back();
+    return true;
+  }
+
+  /// Where the latest value went, or after a key, where the next one goes.
+  json* place_;
+  /// The objects and lists that have been entered and not yet left.
+  std::vector<json*> levels_;
+  int values_ = 0;
+};
+
+/// A pass over JSON text that builds no values, and keeps track of its place. It reads the file
+/// again, but only when an error is about to be reported. It has two uses.
 ///
-/// Before parsing, with a null `root` and `target`, it finds the problems that the parser would let
-/// through: repeated fields, too many values and deep nesting.
+/// With a null `root` and `target`, it finds the problem at which JsonBuilder gave up.
 ///
 /// After parsing, it finds the line of a value, which the parser does not record. It follows the
-/// text and the parsed tree under `root` side by side, and stops when it reaches `target`. That
-/// reads the file again, but only when an error is about to be reported.
+/// text and the parsed tree under `root` side by side, and stops when it reaches `target`.
 class JsonScanner : public nlohmann::json_sax<json> {
  public:
   JsonScanner(const std::string& text, const json* root, const json* target)
@@ -152,11 +213,12 @@ JsonValue JsonValue::parse(std::string text, std::string file_name) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     refuse("{}: is in UTF-16; save it as UTF-8", file_name);
   }
-  if (const JsonScanner scan(text, nullptr, nullptr); !scan.problem().empty()) {
+  std::optional<json> root = JsonBuilder::build(text);
+  if (!root) {
+    const JsonScanner scan(text, nullptr, nullptr);
     refuse("{}:{}: {}", file_name, scan.place(), scan.problem());
   }
-  json root = json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  auto file = std::make_shared<File>(File{std::move(file_name), std::move(text), std::move(root)});
+  auto file = std::make_shared<File>(File{std::move(file_name), std::move(text), std::move(*root)});
   return {file, &file->root};
 }
 
@@ -180,7 +242,7 @@ void JsonValue::require_format(std::string_view format, int newest_version) cons
 
 void JsonValue::allow_only(const std::vector<std::string>& fields) const {
   require(value_->is_object(), "an object");
-  for (const auto& [key, value] : value_->items()) {
+  for (const auto& [key, value] : value_->get_ref<const json::object_t&>()) {
     if (key != "note" && !contains(fields, key)) {
       JsonValue(file_, &value)
           .refuse_here(fmt::format("unknown field '{}'{}", key, suggestion(key, fields)));
@@ -204,7 +266,8 @@ std::optional<JsonValue> JsonValue::find(const std::string& field) const {
 std::vector<std::pair<std::string, JsonValue>> JsonValue::fields() const {
   require(value_->is_object(), "an object");
   std::vector<std::pair<std::string, JsonValue>> all;
-  for (const auto& [key, value] : value_->items()) {
+  all.reserve(value_->size());
+  for (const auto& [key, value] : value_->get_ref<const json::object_t&>()) {
     if (!value.is_null()) all.emplace_back(key, JsonValue(file_, &value));
   }
   return all;
@@ -213,6 +276,7 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::fields() const {
 std::vector<JsonValue> JsonValue::items() const {
   require(value_->is_array(), "a list");
   std::vector<JsonValue> all;
+  all.reserve(value_->size());
   for (const json& item : *value_) all.push_back({file_, &item});
   return all;
 }
@@ -254,9 +318,9 @@ double JsonValue::amount() const {
 
 long long JsonValue::integer(long long least, long long most) const {
   const double number = value_->is_number() ? value_->get<double>() : std::nan("");
-  require(number == std::floor(number) && number >= static_cast<double>(least) &&
-              number <= static_cast<double>(most),
-          fmt::format("a whole number from {} to {}", least, most));
+  const bool is_valid = number == std::floor(number) && number >= static_cast<double>(least) &&
+                        number <= static_cast<double>(most);
+  if (!is_valid) require(false, fmt::format("a whole number from {} to {}", least, most));
   return static_cast<long long>(number);
 }
 

@@ -16,7 +16,21 @@ std::string scalar_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+/// Most of a large file is names that need no escapes, and those skip the library's slow writer.
+void append_quoted(const std::string& name, std::string& text) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(name, is_plain)) {
+    text.append(1, '"').append(name).append(1, '"');
+  } else {
+    text += scalar_text(name);
+  }
+}
+
 void append_json(const Json& value, size_t depth, std::string& text) {
+  if (value.is_string()) {
+    append_quoted(value.get_ref<const std::string&>(), text);
+    return;
+  }
   if (!value.is_structured() || value.empty()) {
     text += scalar_text(value);
     return;
@@ -27,7 +41,10 @@ void append_json(const Json& value, size_t depth, std::string& text) {
   for (auto child = value.begin(); child != value.end(); ++child) {
     if (child != value.begin()) text += one_line ? ", " : ",";
     text += line_start;
-    if (value.is_object()) text += scalar_text(child.key()) + ": ";
+    if (value.is_object()) {
+      append_quoted(child.key(), text);
+      text += ": ";
+    }
     append_json(*child, depth + 1, text);
   }
   if (!one_line) text += "\n" + std::string(2 * depth, ' ');
@@ -39,7 +56,8 @@ void append_json(const Json& value, size_t depth, std::string& text) {
 std::string to_text(const Json& document) {
   std::string text;
   append_json(document, 0, text);
-  return text + '\n';
+  text += '\n';
+  return text;
 }
 
 }  // namespace parapipe

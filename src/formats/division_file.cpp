@@ -66,7 +66,8 @@ std::vector<Divisibility> read_divisibility(const std::vector<JsonValue>& entrie
       }
     }
   }
-  return has_any_field ? divides : std::vector<Divisibility>{};
+  if (!has_any_field) return {};
+  return divides;
 }
 
 void add_divisibility(const PlanScope& scope, int op, Json& entry) {
@@ -78,13 +79,17 @@ void add_divisibility(const PlanScope& scope, int op, Json& entry) {
     way.update({{"axis", division.axis}, {"size", division.size}});
     if (division.step != 1) way["step"] = division.step;
     if (division.shared_bytes > 0) way["shared_bytes"] = std::llround(division.shared_bytes);
+
+    // The names differ, so each is appended without the search that setting a field would make.
+    Json::object_t reads;
     for (const auto& [source, reach] : division.reads) {
-      Json& read = way["reads"][scope.operator_names[source]];
-      read = {{"axis", reach.axis}, {"size", reach.size}};
+      Json read = {{"axis", reach.axis}, {"size", reach.size}};
       if (reach.stride != 1) read["stride"] = reach.stride;
       if (reach.before != 0) read["before"] = reach.before;
       if (reach.after != 0) read["after"] = reach.after;
+      reads.emplace_back(scope.operator_names[source], std::move(read));
     }
+    if (!reads.empty()) way["reads"] = std::move(reads);
     entry["divides"].push_back(std::move(way));
   }
 }

@@ -119,17 +119,17 @@ std::vector<int> operators_behind(int operator_count, const std::vector<Split>& 
 GraphWithParts graph_with_parts(const PlanScope& scope, const std::vector<Split>& splits) {
   Rewiring rewiring(scope, splits);
 
-  PlanScope larger = scope;
-  larger.divides.clear();
+  std::vector<std::string> names = scope.operator_names;
   for (const Split& split : splits) {
-    for (const Part& part : split.parts) larger.operator_names.push_back(part.name);
+    for (const Part& part : split.parts) names.push_back(part.name);
   }
-  larger.dag = Dag(isize(rewiring.copies), std::move(rewiring.edges));
-  return {std::move(larger), std::move(rewiring.copies)};
+  Dag dag(isize(rewiring.copies), std::move(rewiring.edges));
+  return {PlanScope(std::move(names), std::move(dag), scope.processors),
+          std::move(rewiring.copies)};
 }
 
 PlanScope with_parts(const PlanScope& scope, const std::vector<Split>& splits) {
-  if (splits.empty()) return scope;
+  if (splits.empty()) return {scope.operator_names, scope.dag, scope.processors};
   return graph_with_parts(scope, splits).scope;
 }
 

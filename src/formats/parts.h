@@ -34,8 +34,8 @@ struct GraphWithParts {
 /// The splits must be valid for the scope, and there must be at least one.
 GraphWithParts graph_with_parts(const PlanScope& scope, const std::vector<Split>& splits);
 
-/// Only the larger scope, which is the same one if there are no splits. schedule/cost_model.h has
-/// an overload that also gives the costs.
+/// Only the larger scope, which has the same graph if there are no splits. Nothing in it divides.
+/// schedule/cost_model.h has an overload that also gives the costs.
 PlanScope with_parts(const PlanScope& scope, const std::vector<Split>& splits);
 
 }  // namespace parapipe

@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <map>
 #include <set>
 
 #include "base/text.h"
@@ -55,7 +54,8 @@ std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Plan
     if (!problem.empty()) return PlanFault{index, kNone, std::move(problem), s};
   }
 
-  const PlanScope scope = with_parts(unsplit, lane.splits);
+  const PlanScope larger = lane.splits.empty() ? PlanScope() : with_parts(unsplit, lane.splits);
+  const PlanScope& scope = lane.splits.empty() ? unsplit : larger;
   const auto fault = [&](int task, std::string problem) {
     return PlanFault{index, task, std::move(problem)};
   };
@@ -112,16 +112,18 @@ std::optional<PlanFault> find_lane_fault(const Lane& lane, int index, const Plan
 
 std::optional<PlanFault> find_fault(const Plan& plan, const PlanScope& scope) {
   if (plan.lanes.empty()) return PlanFault{kNone, kNone, "the plan has no lanes"};
-  std::map<std::string, int> lane_of_unit;
+  std::vector<int> lane_of_unit(scope.unit_count(), kNone);
   for (int l = 0; l < isize(plan.lanes); ++l) {
     const Lane& lane = plan.lanes[l];
     if (auto fault = find_lane_fault(lane, l, scope)) return fault;
     for (int t = 0; t < isize(lane.tasks); ++t) {
-      for (const std::string& unit : scope.processors[lane.tasks[t].processor].units) {
-        const int owner = lane_of_unit.emplace(unit, l).first->second;
+      for (const int unit : scope.units[lane.tasks[t].processor]) {
+        int& owner = lane_of_unit[unit];
+        if (owner == kNone) owner = l;
         if (owner == l) continue;
-        return PlanFault{
-            l, t, fmt::format("lanes share no unit, but lanes[{}] also uses '{}'", owner, unit)};
+        return PlanFault{l, t,
+                         fmt::format("lanes share no unit, but lanes[{}] also uses '{}'", owner,
+                                     scope.unit_names[unit])};
       }
     }
   }

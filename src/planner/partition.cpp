@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "planner/width.h"
+
 namespace parapipe {
 namespace {
 
@@ -19,75 +21,6 @@ Subgraph split_into_branches(const Dag& dag, std::span<const int> run) {
   }
   return subgraph;
 }
-
-/// Finds the fewest chains that cover a graph, where a chain may skip nodes. By Dilworth's theorem
-/// that is the graph's width: the most nodes of which none leads to another.
-///
-/// Every node starts as a chain of its own. Matching a node with a descendant that follows it in
-/// its chain saves one chain, so we want a maximum bipartite matching, which augmenting paths give.
-/// The descendants are found by walking the edges, since listing them all would take quadratic
-/// memory.
-class ChainCover {
- public:
-  explicit ChainCover(const Dag& dag)
-      : dag_(dag),
-        next_(dag.size(), kNone),
-        previous_(dag.size(), kNone),
-        wanted_by_(dag.size(), kNone) {}
-
-  int fewest_chains() {
-    int chains = dag_.size();
-    for (int start = dag_.size() - 1; start >= 0; --start) {
-      const int free_node = find_augmenting_path(start);
-      // The nodes that a failed search has visited stay dead ends until the matching changes.
-      if (free_node == kNone) continue;
-
-      augment(free_node);
-      --chains;
-      for (const int node : visited_) wanted_by_[node] = kNone;
-      visited_.clear();
-    }
-    return chains;
-  }
-
- private:
-  /// Looks for a follower for `start`, breadth first. It may take another node's follower if that
-  /// node finds a new one in turn. Returns the unmatched node at which this ends, or kNone.
-  int find_augmenting_path(int start) {
-    // Each entry is a node that wants a new follower, and a descendant of it to look below.
-    std::vector<std::pair<int, int>> queue = {{start, start}};
-    for (int head = 0; head < isize(queue); ++head) {
-      const auto [seeker, below] = queue[head];
-      for (const Arc& arc : dag_.successors(below)) {
-        if (wanted_by_[arc.node] != kNone) continue;
-        wanted_by_[arc.node] = seeker;
-        visited_.push_back(arc.node);
-
-        const int rival = previous_[arc.node];
-        if (rival == kNone) return arc.node;
-        queue.emplace_back(seeker, arc.node);
-        queue.emplace_back(rival, rival);
-      }
-    }
-    return kNone;
-  }
-
-  /// Gives `node` to the one that wants it, that one's old follower likewise, and so on.
-  void augment(int node) {
-    while (node != kNone) {
-      const int seeker = wanted_by_[node];
-      previous_[node] = seeker;
-      node = std::exchange(next_[seeker], node);
-    }
-  }
-
-  const Dag& dag_;
-  /// By node: its neighbours in its chain, and the node for which a search has reached it.
-  std::vector<int> next_;
-  std::vector<int> previous_;
-  std::vector<int> wanted_by_;
-  std::vector<int> visited_;
-};
 
 }  // namespace
 
@@ -148,8 +81,7 @@ int parallelism(const Dag& dag, const Subgraph& subgraph) {
     branch_ending_at[subgraph.branches[branch].back()] = branch;
   }
 
-  const Dag branches(isize(subgraph.branches), std::move(edges));
-  return ChainCover(branches).fewest_chains();
+  return width(Dag(isize(subgraph.branches), std::move(edges)));
 }
 
 }  // namespace parapipe

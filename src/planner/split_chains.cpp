@@ -1,7 +1,10 @@
 #include "planner/split_chains.h"
 
+#include <array>
 #include <cmath>
+#include <memory_resource>
 #include <ranges>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -164,7 +167,10 @@ double ChainMaker::estimate_ms(const SplitChain& chain, int part) const {
   const int neighbour = processors_[part == 0 ? 1 : part - 1];
 
   double ms = dispatch_ms(table_, p) + transfer_ms(table_, neighbour, p, 0);
-  std::vector<std::pair<int, Span>> copies;  // each is made only once
+  // Each copy is made only once. There are usually few, so their set begins on the stack.
+  std::array<std::byte, 4096> stack_space;
+  std::pmr::monotonic_buffer_resource memory(stack_space.data(), stack_space.size());
+  std::pmr::set<std::pair<int, Span>> copies(&memory);
   for (int at = chain.begin; at < chain.end; ++at) {
     const int op = order_[at];
     if (is_constant(op)) continue;
@@ -181,8 +187,7 @@ double ChainMaker::estimate_ms(const SplitChain& chain, int part) const {
       const bool is_from_chain = is_inside(source, chain);
       const bool is_from_own_part = is_from_chain && aligned_reach(source, op) != nullptr;
       if (is_from_own_part && slice == span_of(source, part, chain)) continue;  // used as it is
-      if (contains(copies, std::pair(source, slice))) continue;
-      copies.emplace_back(source, slice);
+      if (!copies.insert({source, slice}).second) continue;
 
       if (is_sliced) ms += copy_ms(table_, p, bytes * fraction(slice, read->second.size));
       if (is_from_own_part) continue;

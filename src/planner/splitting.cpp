@@ -153,10 +153,11 @@ class SplitSearch {
 
   Lane build_lane() const {
     const std::vector<std::pair<int, PathStep>> path = best_path_backwards();
+    const IndexedLane source(table_, lane_);
     LaneBuilder builder(table_);
     for (const auto& [end, step] : std::views::reverse(path)) {
       if (step.maker == nullptr) {
-        builder.copy(lane_, step.from, end);
+        builder.copy(source, step.from, end);
       } else {
         // Keeping every chain's spans would take much memory, so the chosen ones are found again.
         step.maker->append(step.maker->balance(step.from, end, context_).value(), builder);

@@ -56,32 +56,52 @@ std::vector<double> synchronisation_points_ms(const CostTable& table, const Time
   return points_ms;
 }
 
+IndexedLane::IndexedLane(const CostTable& table, const Lane& given)
+    : lane(given), places(table.operator_count()), split_of(table.operator_count(), kNone) {
+  for (const Split& split : lane.splits) {
+    split_of[split.op] = isize(first_parts);
+    first_parts.push_back(isize(places));
+    places.resize(places.size() + split.parts.size());
+  }
+  for (int task = 0; task < isize(lane.tasks); ++task) {
+    const std::vector<int>& operators = lane.tasks[task].operators;
+    for (int i = 0; i < isize(operators); ++i) places[operators[i]] = {task, i};
+  }
+}
+
 LaneBuilder::LaneBuilder(const CostTable& table)
     : table_(table),
-      position_(positions_in(topological_order(table.dag))),
+      order_(topological_order(table.dag)),
       next_part_(table.operator_count()),
       names_(table.operator_names.begin(), table.operator_names.end()) {}
 
-void LaneBuilder::copy(const Lane& lane, int begin, int end) {
-  const auto is_inside = [&](int op) { return position_[op] >= begin && position_[op] < end; };
-
-  // For each operator and part of `lane`, its number in our lane, or kNone if it is not copied.
-  std::vector<int> renumbered = indices(table_.operator_count());
-  for (int& op : renumbered) {
-    if (!is_inside(op)) op = kNone;
-  }
-  for (const Split& split : lane.splits) {
-    const int first = is_inside(split.op) ? add(split) : kNone;
-    for (int part = 0; part < isize(split.parts); ++part) {
-      renumbered.push_back(first == kNone ? kNone : first + part);
+void LaneBuilder::copy(const IndexedLane& source, int begin, int end) {
+  // Each operator and part of the segment: its place in the source, and its number in our lane.
+  std::vector<std::pair<IndexedLane::Place, int>> copied;
+  std::vector<int> splits;
+  for (int at = begin; at < end; ++at) {
+    const int op = order_[at];
+    if (source.split_of[op] == kNone) {
+      copied.emplace_back(source.places[op], op);
+    } else {
+      splits.push_back(source.split_of[op]);
     }
   }
 
-  for (Task task : lane.tasks) {
-    for (int& op : task.operators) op = renumbered[op];
-    std::erase(task.operators, kNone);
-    task.stage = 0;
-    add(std::move(task));
+  std::ranges::sort(splits);
+  for (const int split : splits) {
+    const int first = add(source.lane.splits[split]);
+    for (int part = 0; part < isize(source.lane.splits[split].parts); ++part) {
+      copied.emplace_back(source.places[source.first_parts[split] + part], first + part);
+    }
+  }
+
+  std::ranges::sort(copied);
+  int task = kNone;
+  for (const auto& [place, op] : copied) {
+    if (place.task != task) lane_.tasks.push_back({source.lane.tasks[place.task].processor});
+    task = place.task;
+    lane_.tasks.back().operators.push_back(op);
   }
 }
 
@@ -145,9 +165,14 @@ Lane splice(const CostTable& table, const std::vector<TimedLane>& lanes,
   }
 
   std::vector<int> ends;
-  for (int at = count; at > 0; at = best[at].from) ends.insert(ends.begin(), at);
+  for (int at = count; at > 0; at = best[at].from) ends.push_back(at);
+  std::ranges::reverse(ends);
+
+  std::vector<IndexedLane> sources;
+  sources.reserve(lanes.size());
+  for (const TimedLane& timed : lanes) sources.emplace_back(table, timed.lane);
   LaneBuilder builder(table);
-  for (const int end : ends) builder.copy(lanes[best[end].lane].lane, best[end].from, end);
+  for (const int end : ends) builder.copy(sources[best[end].lane], best[end].from, end);
   return builder.finish();
 }
 

@@ -31,13 +31,36 @@ TimedLane with_predicted_times(const CostTable& table, Lane lane);
 std::vector<double> synchronisation_points_ms(const CostTable& table, const TimedLane& timed,
                                               const SplitSettings& settings = {});
 
+/// A lane from which segments are copied. Its index lets a segment be found in a time that does not
+/// grow with the rest of the lane.
+struct IndexedLane {
+  /// Where an operator or a part is listed.
+  struct Place {
+    int task = kNone;
+    int position_in_task = 0;
+
+    auto operator<=>(const Place&) const = default;
+  };
+
+  /// `given` must outlive this.
+  IndexedLane(const CostTable& table, const Lane& given);
+
+  const Lane& lane;
+  /// By operator and part.
+  std::vector<Place> places;
+  /// By operator: its position among the lane's splits, or kNone.
+  std::vector<int> split_of;
+  /// By split: the number of its first part.
+  std::vector<int> first_parts;
+};
+
 /// Puts a lane of one stage together, segment by segment from the start of the graph.
 class LaneBuilder {
  public:
   explicit LaneBuilder(const CostTable& table);
 
-  /// Appends what `lane` does for the operators from position `begin` up to `end`.
-  void copy(const Lane& lane, int begin, int end);
+  /// Appends what a lane does for the operators from position `begin` up to `end`.
+  void copy(const IndexedLane& source, int begin, int end);
   /// Names the split's parts, and returns the number by which tasks refer to the first of them.
   int add(Split split);
   /// Ignores a task without operators.
@@ -47,8 +70,7 @@ class LaneBuilder {
 
  private:
   const CostTable& table_;
-  /// By operator.
-  std::vector<int> position_;
+  std::vector<int> order_;
   Lane lane_;
   int next_part_;
   /// Those that operators and parts have taken.

@@ -1,53 +1,11 @@
 #include "schedule/cost_model.h"
 
-#include <map>
-#include <tuple>
 #include <utility>
 
 #include "formats/parts.h"
+#include "schedule/copies.h"
 
 namespace parapipe {
-namespace {
-
-/// For each operator and part, the bytes that it copies if only the first reader of a copy pays.
-std::vector<double> bytes_copied_once(const GraphWithParts& graph) {
-  std::vector<double> bytes(graph.copies.size(), 0);
-  for (int reader = 0; reader < isize(bytes); ++reader) {
-    for (const CopiedTensor& copy : graph.copies[reader]) {
-      if (copy.is_first_read) bytes[reader] += copy.bytes;
-    }
-  }
-  return bytes;
-}
-
-/// For each operator and part, the bytes that it copies under the rule given at with_parts().
-std::vector<double> bytes_copied_per_task(const GraphWithParts& graph,
-                                          const std::vector<Task>& tasks) {
-  const Dag dependencies = task_graph(tasks, graph.scope.dag);
-  const auto engine_of = [&](int task) -> const EngineChoice& {
-    return graph.scope.processors[tasks[task].processor].engine;
-  };
-
-  std::vector<double> bytes(graph.copies.size(), 0);
-  std::map<std::tuple<int, int, Span>, std::vector<int>> makers_of;  // the tasks that make a copy
-  for (int task = 0; task < isize(tasks); ++task) {
-    const auto can_supply = [&](int maker) {
-      if (maker == task) return true;
-      return engine_of(maker) == engine_of(task) && leads_to(dependencies, maker, task);
-    };
-    for (const int reader : tasks[task].operators) {
-      for (const CopiedTensor& copy : graph.copies[reader]) {
-        std::vector<int>& makers = makers_of[{copy.source, copy.axis, copy.span}];
-        if (std::ranges::any_of(makers, can_supply)) continue;
-        makers.push_back(task);
-        bytes[reader] += copy.bytes;
-      }
-    }
-  }
-  return bytes;
-}
-
-}  // namespace
 
 double task_duration_ms(const CostTable& table, const Task& task) {
   double ms = dispatch_ms(table, task.processor);

@@ -1,12 +1,15 @@
 #include "schedule/dispatcher.h"
 
+#include <functional>
+
 namespace parapipe {
 
 Dispatcher::Dispatcher(const Lane& lane, const Dag& inputs, const PlanScope& scope)
     : capacity_(lane.frames_in_flight),
       tasks_(lane.tasks.size()),
       awaited_(capacity_ + 1, isize(lane.tasks)),
-      unfinished_(capacity_ + 1) {
+      unfinished_(capacity_ + 1),
+      queues_(scope.processor_count()) {
   const auto give_turn = [&](int from, Job to) {
     tasks_[from].turns.push_back(to);
     ++tasks_[to.task].awaited;
@@ -19,7 +22,7 @@ Dispatcher::Dispatcher(const Lane& lane, const Dag& inputs, const PlanScope& sco
   std::vector<int> latest(scope.unit_count(), kNone);
   for (int t = 0; t < isize(tasks_); ++t) {
     const Task& task = lane.tasks[t];
-    tasks_[t].units = scope.unit_sets[task.processor];
+    tasks_[t].processor = task.processor;
     tasks_[t].awaited += isize(inputs.predecessors(t));
     for (const int unit : scope.units[task.processor]) {
       if (first[unit] == kNone) {
@@ -37,7 +40,15 @@ Dispatcher::Dispatcher(const Lane& lane, const Dag& inputs, const PlanScope& sco
       first[unit] = kNone;
     }
   }
-  ready_.reserve(tasks_.size());
+
+  // A task's next turn comes only after it has ended, so it has at most one ready job.
+  std::vector<int> task_counts(queues_.size(), 0);
+  for (const Task& task : lane.tasks) ++task_counts[task.processor];
+  for (int p = 0; p < isize(queues_); ++p) {
+    queues_[p].units = scope.unit_sets[p];
+    queues_[p].jobs.reserve(task_counts[p]);
+  }
+  wanted_.reserve(queues_.size());
 
   // No frame comes before the first to give it its turns, so give them now.
   reset(0);
@@ -58,7 +69,7 @@ int64_t Dispatcher::admit() {
 
 bool Dispatcher::finish(Job job) {
   const TaskRules& task = tasks_[job.task];
-  busy_ &= ~task.units;
+  busy_ &= ~queues_[task.processor].units;
   for (const Job& turn : task.turns) count_down({job.frame + turn.frame, turn.task});
 
   if (--unfinished_[slot(job.frame)] > 0) return false;
@@ -73,9 +84,20 @@ void Dispatcher::reset(int64_t frame) {
 }
 
 void Dispatcher::count_down(Job job) {
-  if (--awaited_[slot(job.frame)][job.task] == 0) {
-    ready_.insert(std::ranges::upper_bound(ready_, job), job);
-  }
+  if (--awaited_[slot(job.frame)][job.task] != 0) return;
+
+  const int processor = tasks_[job.task].processor;
+  std::vector<Job>& jobs = queues_[processor].jobs;
+  if (jobs.empty()) wanted_.push_back(processor);
+  jobs.push_back(job);
+  std::ranges::push_heap(jobs, std::greater<>());
+}
+
+Job Dispatcher::Queue::take_first() {
+  std::ranges::pop_heap(jobs, std::greater<>());
+  const Job first = jobs.back();
+  jobs.pop_back();
+  return first;
 }
 
 }  // namespace parapipe

@@ -42,24 +42,36 @@ class Dispatcher {
   /// Calls `start(job)` for each job that can start now, and marks its units busy.
   template <typename Start>
   void dispatch(Start&& start) {
+    // Only a processor's first ready job can start, and its others claim the same units. So the
+    // time that this takes does not grow with the number of jobs that wait.
+    std::ranges::sort(wanted_, {}, [&](int processor) { return queues_[processor].jobs.front(); });
+
     UnitSet claimed = busy_;  // also the units that an earlier job is waiting for
-    size_t still_waiting = 0;
-    for (const Job job : ready_) {
-      const UnitSet& units = tasks_[job.task].units;
-      if ((claimed & units).none()) {
-        busy_ |= units;
-        start(job);
-      } else {
-        ready_[still_waiting++] = job;
+    size_t still_wanted = 0;
+    for (const int processor : wanted_) {
+      Queue& queue = queues_[processor];
+      if ((claimed & queue.units).none()) {
+        busy_ |= queue.units;
+        start(queue.take_first());
       }
-      claimed |= units;
+      claimed |= queue.units;
+      if (!queue.jobs.empty()) wanted_[still_wanted++] = processor;
     }
-    ready_.resize(still_waiting);
+    wanted_.resize(still_wanted);
   }
 
  private:
-  struct TaskRules {
+  /// The ready jobs of one processor.
+  struct Queue {
     UnitSet units;
+    /// A heap, with the job whose turn is first at the front.
+    std::vector<Job> jobs;
+
+    Job take_first();
+  };
+
+  struct TaskRules {
+    int processor = 0;
     /// Admission, inputs and turns: how many events a job of this task waits for.
     int awaited = 1;
     /// Whose turn comes when this task ends. `frame` is 0 for the same frame and 1 for the next.
@@ -79,7 +91,10 @@ class Dispatcher {
   Grid<int> awaited_;
   /// By slot: how many of the frame's tasks have not ended.
   std::vector<int> unfinished_;
-  std::vector<Job> ready_;  // sorted
+  /// By processor.
+  std::vector<Queue> queues_;
+  /// The processors that have a ready job.
+  std::vector<int> wanted_;
   UnitSet busy_;
   int64_t admitted_ = 0;
   int64_t left_ = 0;

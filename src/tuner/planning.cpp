@@ -1,5 +1,7 @@
 #include "tuner/planning.h"
 
+#include <map>
+
 #include "formats/validate.h"
 #include "planner/search.h"
 #include "schedule/simulate.h"
@@ -10,15 +12,17 @@ namespace {
 /// A lane that runs the uncut model, for each processor that is one unit and can run every
 /// operator. The quickest comes first.
 std::vector<Lane> single_unit_lanes(const CostTable& table) {
-  std::vector<Lane> lanes;
+  Lane lane = uncut_lane(table.dag, 0);
+  std::multimap<double, Lane> by_duration_ms;
   for (int processor = 0; processor < table.processor_count(); ++processor) {
-    if (table.units[processor].size() == 1 && table.can_run_all({processor})) {
-      lanes.push_back(uncut_lane(table.dag, processor));
-    }
+    if (table.units[processor].size() > 1 || !table.can_run_all({processor})) continue;
+    lane.tasks.front().processor = processor;
+    by_duration_ms.emplace(task_duration_ms(table, lane.tasks.front()), lane);
   }
 
-  const auto duration_ms = [&](const Lane& lane) { return task_duration_ms(table, lane.tasks[0]); };
-  std::ranges::stable_sort(lanes, {}, duration_ms);
+  std::vector<Lane> lanes;
+  lanes.reserve(by_duration_ms.size());
+  for (auto& [duration_ms, uncut] : by_duration_ms) lanes.push_back(std::move(uncut));
   return lanes;
 }
 

@@ -30,7 +30,8 @@ LaneTimeline timeline_to_draw(const CostTable& table, const Lane& lane) {
   // frames to be seen filling up.
   const bool is_pipeline = lane.frames_in_flight > 1;
   const int frames = is_pipeline ? std::min(lane.frames_in_flight + 1, kMostDrawnFrames) : 1;
-  drawn.runs = timeline(with_parts(table, lane), lane, frames);
+  drawn.runs = lane.splits.empty() ? timeline(table, lane, frames)
+                                   : timeline(with_parts(table, lane), lane, frames);
   drawn.runs.resize(std::min(isize(drawn.runs), kMostDrawn));
   return drawn;
 }

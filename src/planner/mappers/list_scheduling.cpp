@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/stats.h"
+#include "planner/mappers/calendar.h"
 
 namespace parapipe {
 namespace {
@@ -51,38 +52,6 @@ struct Ranks {
   std::vector<double> downward_ms;
 };
 
-/// When each unit is busy. Unlike UnitTimes, it can put a task into a gap between earlier ones.
-class Calendar {
- public:
-  explicit Calendar(int units) : busy_(units) {}
-
-  /// The earliest run from `ready_ms` on for which all the units are free.
-  Interval first_gap(const std::vector<int>& units, double ready_ms, double duration_ms) const {
-    // Avoiding one unit's tasks may run into another's, so repeat until the start stays put.
-    double start_ms = ready_ms;
-    for (double tried_ms = -1; tried_ms < start_ms;) {
-      tried_ms = start_ms;
-      for (const int unit : units) {
-        auto next = std::ranges::upper_bound(busy_[unit], start_ms, {}, &Interval::end_ms);
-        for (; next != busy_[unit].end() && next->start_ms < start_ms + duration_ms; ++next) {
-          start_ms = next->end_ms;
-        }
-      }
-    }
-    return {start_ms, start_ms + duration_ms};
-  }
-
-  void book(const std::vector<int>& units, Interval run) {
-    for (const int unit : units) {
-      busy_[unit].insert(std::ranges::upper_bound(busy_[unit], run), run);
-    }
-  }
-
- private:
-  /// By unit, sorted.
-  std::vector<std::vector<Interval>> busy_;
-};
-
 /// Whether the operator is the only reader of its only input. On one processor the two will be
 /// joined into one task, and so have no round trip between them.
 bool continues_chain(const Dag& dag, int op) {
@@ -101,29 +70,33 @@ Schedule place_by_priority(const CostTable& table, const std::vector<double>& pr
   for (const double value : priority) keys.push_back(-rounded(value, kDigits));
   std::vector<int> order = order_by_priority(table.dag, keys);
 
-  Calendar calendar(table.unit_count());
+  Calendar calendar(table);
   std::vector<Interval> runs(order.size(), {0, kInfinity});
   for (const int op : order) {
     const int bound_to = processor_of[op];
+    const bool is_in_chain = continues_chain(table.dag, op);
     for (int p = 0; p < table.processor_count(); ++p) {
       if (!table.can_run(op, p) || (bound_to != kNone && p != bound_to)) continue;
 
       double ready_ms = 0;
       for (const Arc& arc : table.dag.predecessors(op)) {
         const int from = processor_of[arc.node];
-        const double delay_ms = continues_chain(table.dag, op)
+        const double delay_ms = is_in_chain
                                     ? least_transfer_ms(table, from, p, arc.bytes)
                                     : transfer_ms(table, from, p, arc.bytes);
         ready_ms = std::max(ready_ms, runs[arc.node].end_ms + delay_ms);
       }
 
-      const Interval run = calendar.first_gap(table.units[p], ready_ms, lone_task_ms(table, op, p));
+      const double duration_ms = lone_task_ms(table, op, p);
+      if (ready_ms + duration_ms >= runs[op].end_ms) continue;
+
+      const Interval run = calendar.first_gap(p, ready_ms, duration_ms);
       if (run.end_ms < runs[op].end_ms) {
         runs[op] = run;
         processor_of[op] = p;
       }
     }
-    calendar.book(table.units[processor_of[op]], runs[op]);
+    calendar.book(processor_of[op], runs[op]);
   }
 
   std::ranges::stable_sort(order, {}, [&](int op) { return runs[op]; });

@@ -39,9 +39,9 @@ class Joiner {
         remaining_ms_(remaining_path_ms(table, tasks_)),
         units_(table),
         last_on_unit_(table.unit_count(), kNone),
+        readers_(table.processor_count()),
         runs_(tasks_.size()),
         absorbed_by_(indices(isize(tasks_))),
-        readers_(tasks_.size()),
         was_read_(tasks_.size(), false) {
     for (int task = 0; task < isize(tasks_); ++task) place(task);
     std::erase_if(tasks_, [](const Task& task) { return task.operators.empty(); });
@@ -50,6 +50,12 @@ class Joiner {
   Schedule result() { return std::move(tasks_); }
 
  private:
+  struct Reader {
+    int task;
+    /// The transfer to it, and the longest path onwards from its start.
+    double path_ms;
+  };
+
   /// The task that now holds this one's operators.
   int holder_of(int task) {
     while (absorbed_by_[task] != task) {
@@ -68,16 +74,25 @@ class Joiner {
     return std::ranges::all_of(units, is_last_there) ? last : kNone;
   }
 
-  /// The longest path from the task's end through its readers, other than `except`.
-  double path_through_readers_ms(int task, int except) const {
-    double longest_ms = 0;
-    for (const Arc& arc : readers_[task]) {
-      if (arc.node == except) continue;
-      const double delay_ms =
-          transfer_ms(table_, tasks_[task].processor, tasks_[arc.node].processor, arc.bytes);
-      longest_ms = std::max(longest_ms, delay_ms + remaining_ms_[arc.node]);
+  /// The longest path from the end of the processor's latest task through the readers that are
+  /// listed after `task`. Any earlier reader has been joined with it.
+  double path_through_readers_ms(int processor, int task) {
+    std::vector<Reader>& readers = readers_[processor];
+    while (!readers.empty() && readers.front().task <= task) {
+      std::ranges::pop_heap(readers, {}, &Reader::path_ms);
+      readers.pop_back();
     }
-    return longest_ms;
+    return readers.empty() ? 0 : readers.front().path_ms;
+  }
+
+  /// Notes the readers of the task that has become its processor's latest.
+  void add_readers(int task) {
+    const int processor = tasks_[task].processor;
+    for (const Arc& arc : graph_.successors(task)) {
+      const double delay_ms = transfer_ms(table_, processor, tasks_[arc.node].processor, arc.bytes);
+      readers_[processor].push_back({arc.node, delay_ms + remaining_ms_[arc.node]});
+      std::ranges::push_heap(readers_[processor], {}, &Reader::path_ms);
+    }
   }
 
   /// Times the task, and joins it with the one before it on its processor if that is safe.
@@ -101,35 +116,35 @@ class Joiner {
 
     runs_[task] = units_.next_task(processor, std::max(from_previous_ms, from_others_ms),
                                    task_duration_ms(table_, tasks_[task]));
-    const auto successors = graph_.successors(task);
-    readers_[task].assign(successors.begin(), successors.end());
 
     // A task that has been read already must keep its place in the list, ahead of that reader.
-    if (previous != kNone && !was_read_[previous]) join_if_safe(previous, task, from_others_ms);
+    const bool is_joined =
+        previous != kNone && !was_read_[previous] && join_if_safe(previous, task, from_others_ms);
+    if (!is_joined) readers_[processor].clear();
+    add_readers(task);
 
     units_.occupy(processor, runs_[task].end_ms);
     for (const int unit : table_.units[processor]) last_on_unit_[unit] = task;
   }
 
   /// `arrival_ms` is when the inputs of `second` arrive from tasks other than `first`.
-  void join_if_safe(int first, int second, double arrival_ms) {
+  bool join_if_safe(int first, int second, double arrival_ms) {
     const double duration_ms = task_duration_ms(table_, tasks_[second]);
     const double added_ms = duration_ms - dispatch_ms(table_, tasks_[second].processor);
     const Interval joined = extended_task(runs_[first], arrival_ms, added_ms);
 
-    const double after_first_ms = path_through_readers_ms(first, second);
+    const double after_first_ms = path_through_readers_ms(tasks_[second].processor, second);
     const double after_second_ms = std::max(0.0, remaining_ms_[second] - duration_ms);
     const double path_apart_ms =
         std::max(runs_[first].end_ms + after_first_ms, runs_[second].end_ms + after_second_ms);
     const double path_joined_ms = joined.end_ms + std::max(after_first_ms, after_second_ms);
-    if (!is_at_most(path_joined_ms, path_apart_ms)) return;
+    if (!is_at_most(path_joined_ms, path_apart_ms)) return false;
 
     absorbed_by_[first] = second;
     runs_[second] = joined;
-    std::ranges::copy_if(readers_[first], std::back_inserter(readers_[second]),
-                         [&](const Arc& arc) { return arc.node != second; });
     std::ranges::copy(tasks_[second].operators, std::back_inserter(tasks_[first].operators));
     tasks_[second].operators = std::exchange(tasks_[first].operators, {});
+    return true;
   }
 
   const CostTable& table_;
@@ -140,11 +155,13 @@ class Joiner {
 
   UnitTimes units_;
   std::vector<int> last_on_unit_;
+  /// By processor: the readers of its latest task, as a heap with the longest path on top. A task
+  /// may absorb thousands of others, so its readers must not be searched or copied for each.
+  std::vector<std::vector<Reader>> readers_;
 
   /// By task, for those that have been placed.
   std::vector<Interval> runs_;
   std::vector<int> absorbed_by_;
-  std::vector<std::vector<Arc>> readers_;
   std::vector<bool> was_read_;
 };
 
