@@ -20,6 +20,20 @@ bool SearchContext::should_stop() const {
   return true;
 }
 
+bool SearchContext::can_afford(double work_ms) const {
+  const BudgetShares& shares = settings().shares;
+  if (work_ms <= shares.negligible_work_ms) return true;
+  return work_ms <= work_left_ms() && has_time_for(work_ms / shares.work_of_time_limit);
+}
+
+bool SearchContext::has_time_for(double work_ms) const {
+  if (work_ms <= std::max(settings().shares.negligible_work_ms, deadline_.remaining_ms())) {
+    return true;
+  }
+  note_cut_short();
+  return false;
+}
+
 SearchContext SearchContext::share(double fraction) const {
   SearchContext step = at_most(fraction * work_left_ms());
   step.deadline_ = deadline_.share(fraction + (1 - fraction) * settings().shares.clock_slack);

@@ -32,9 +32,13 @@ class SearchContext {
   const SearchSettings& settings() const { return shared_->settings; }
   std::mt19937& random() const { return shared_->random; }
 
-  /// Counts work that has been done, as in `charge(&WorkPrices::simulated_job, jobs)`.
+  /// What some work counts for, as in `price_ms(&WorkPrices::simulated_job, jobs)`.
+  double price_ms(double WorkPrices::* kind, double count) const {
+    return settings().prices_ns.*kind * count / 1e6;
+  }
+  /// Counts work that has been done.
   void charge(double WorkPrices::* kind, double count) const {
-    shared_->work_done_ms += settings().prices_ns.*kind * count / 1e6;
+    shared_->work_done_ms += price_ms(kind, count);
   }
   /// By the whole search.
   double work_done_ms() const { return shared_->work_done_ms; }
@@ -42,6 +46,13 @@ class SearchContext {
 
   /// Whether the work is used up, or else the deadline has passed, which cuts the search short.
   bool should_stop() const;
+
+  /// Whether to begin a step of this much work that cannot stop halfway, such as a pass over a
+  /// large graph. It must fit in the work that is left, and in the time even on a slow machine. A
+  /// step that is too small to matter may always begin.
+  bool can_afford(double work_ms) const;
+  /// The same by the clock alone, for a step that is worth more than its share of the work.
+  bool has_time_for(double work_ms) const;
 
   /// For a step that may use this fraction of the work that is left. It gets a little more than the
   /// same fraction of the time, so that on a slow machine the later steps still get a turn.
@@ -71,6 +82,11 @@ class SearchContext {
 /// Operators plus edges: what the work of one pass over a graph is counted in.
 inline double graph_size(const PlanScope& scope) {
   return scope.operator_count() + isize(scope.dag.edges());
+}
+
+/// The work of one pass over a whole schedule, such as joining its tasks or changing a window.
+inline double rescheduling_ms(const PlanScope& scope, const SearchContext& context) {
+  return context.price_ms(&WorkPrices::rescheduling, graph_size(scope));
 }
 
 /// A random whole number from 0 to `count` - 1. Unlike the standard distributions, it is the same

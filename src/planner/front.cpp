@@ -56,9 +56,8 @@ FrontEnds front_ends(const std::vector<Prediction>& points) {
           points[frugal].energy_mj ? frugal : kNone};
 }
 
-// After the ends, it keeps taking the point that is furthest from all that it has taken.
-std::vector<int> thin(const std::vector<Prediction>& points, int most) {
-  if (isize(points) <= most) return indices(isize(points));
+std::vector<int> most_different(const std::vector<Prediction>& points, int most) {
+  if (points.empty()) return {};
 
   std::vector<int> kept;
   std::vector<double> nearest(points.size(), kInfinity);  // to a kept point; -1 once kept
@@ -72,18 +71,16 @@ std::vector<int> thin(const std::vector<Prediction>& points, int most) {
 
   const FrontEnds ends = front_ends(points);
   for (const int end : {ends.latency, ends.throughput, ends.energy}) keep(end);
-  while (isize(kept) < most) {
+  while (isize(kept) < std::min(most, isize(points))) {
     keep(static_cast<int>(std::ranges::max_element(nearest) - nearest.begin()));
   }
-  std::ranges::sort(kept);
   return kept;
 }
 
-std::vector<Prediction> predictions_of(const std::vector<Plan>& plans) {
-  std::vector<Prediction> predictions;
-  predictions.reserve(plans.size());
-  for (const Plan& plan : plans) predictions.push_back(plan.predicted);
-  return predictions;
+std::vector<int> thin(const std::vector<Prediction>& points, int most) {
+  std::vector<int> kept = most_different(points, most);
+  std::ranges::sort(kept);
+  return kept;
 }
 
 }  // namespace parapipe

@@ -21,7 +21,11 @@ struct FrontEnds {
 };
 FrontEnds front_ends(const std::vector<Prediction>& points);
 
-/// At most `most` of the points, in their order: the ends, and others as far apart as possible.
+/// At most `most` of the points: first the ends, and then always the one that is furthest from all
+/// before it.
+std::vector<int> most_different(const std::vector<Prediction>& points, int most);
+
+/// The same points, in their own order.
 std::vector<int> thin(const std::vector<Prediction>& points, int most);
 
 /// The items at these positions.
@@ -33,6 +37,13 @@ std::vector<Item> pick(const std::vector<Item>& items, const std::vector<int>& p
   return picked;
 }
 
-std::vector<Prediction> predictions_of(const std::vector<Plan>& plans);
+/// For plans, or anything else that has a member `predicted`.
+template <typename Item>
+std::vector<Prediction> predictions_of(const std::vector<Item>& items) {
+  std::vector<Prediction> predictions;
+  predictions.reserve(items.size());
+  for (const Item& item : items) predictions.push_back(item.predicted);
+  return predictions;
+}
 
 }  // namespace parapipe

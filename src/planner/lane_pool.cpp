@@ -17,27 +17,32 @@ bool is_as_good(const LaneScore& a, const LaneScore& b) {
          a.period_ms <= b.period_ms * kRoundingFactor && !uses_more_energy;
 }
 
-size_t cut_count(const Plan& plan) {
+size_t cut_count(const PlanSketch& plan) {
   size_t cuts = 0;
-  for (const Lane& lane : plan.lanes) cuts += lane.tasks.size() - 1;
+  for (const ScoredLane* scored : plan.lanes) cuts += scored->lane.tasks.size() - 1;
   return cuts;
 }
 
 }  // namespace
 
+bool LanePool::can_afford(const std::vector<Task>& tasks, int frames_in_flight) const {
+  const int64_t jobs = most_quick_jobs(isize(tasks), frames_in_flight);
+  return context_.can_afford(context_.price_ms(&WorkPrices::simulated_job, jobs));
+}
+
 Prediction LanePool::add(const Lane& lane) {
-  Entry entry{lane, score_lane(table_, lane, Effort::kQuick), units_of(lane, table_)};
+  ScoredLane entry{lane, score_lane(table_, lane, Effort::kQuick), units_of(lane, table_)};
   context_.charge(&WorkPrices::simulation_setup, graph_size(table_));
   context_.charge(&WorkPrices::simulated_job, entry.score.simulated_jobs);
   const Prediction alone = combine(table_, {entry.score});
 
   // Of two lanes with equal figures, the one with fewer tasks stays.
-  const auto beats = [](const Entry& a, const Entry& b) {
+  const auto beats = [](const ScoredLane& a, const ScoredLane& b) {
     if (a.units != b.units || !is_as_good(a.score, b.score)) return false;
     return a.lane.tasks.size() <= b.lane.tasks.size() || !is_as_good(b.score, a.score);
   };
-  if (std::ranges::none_of(entries_, [&](const Entry& other) { return beats(other, entry); })) {
-    std::erase_if(entries_, [&](const Entry& other) { return beats(entry, other); });
+  if (std::ranges::none_of(entries_, [&](const ScoredLane& other) { return beats(other, entry); })) {
+    std::erase_if(entries_, [&](const ScoredLane& other) { return beats(entry, other); });
     entries_.push_back(std::move(entry));
   }
   return alone;
@@ -61,12 +66,16 @@ Prediction LanePool::add_with_more_frames(Lane lane, const SearchContext& budget
     return false;
   };
 
+  while (lane.frames_in_flight > 1 && !can_afford(lane.tasks, lane.frames_in_flight)) {
+    lane.frames_in_flight -= std::max(1, lane.frames_in_flight / 4);
+  }
   const Prediction as_given = add(lane);
   double best_fps = as_given.fps;
   int fruitless = 0;
   while (fruitless < settings.fruitless_depths && best_fps * gain < most_fps) {
     lane.frames_in_flight += std::max(1, lane.frames_in_flight / 4);
     if (lane.frames_in_flight > settings.most_frames_in_flight || !can_afford_another()) break;
+    if (!can_afford(lane.tasks, lane.frames_in_flight)) break;
 
     const double fps = add(lane).fps;
     fruitless = fps > best_fps * gain ? 0 : fruitless + 1;
@@ -80,7 +89,7 @@ std::vector<int> LanePool::with_replicas(int slowest, const std::vector<int>& pr
   std::vector<int> chosen = {slowest};
   UnitSet taken = entries_[slowest].units;
   for (const int other : preferred) {
-    const Entry& entry = entries_[other];
+    const ScoredLane& entry = entries_[other];
     if ((entry.units & taken).any() || entry.score.latency_ms > longest_ms) continue;
     chosen.push_back(other);
     taken |= entry.units;
@@ -91,7 +100,7 @@ std::vector<int> LanePool::with_replicas(int slowest, const std::vector<int>& pr
   return chosen;
 }
 
-std::vector<Plan> LanePool::plans(bool replicas) const {
+std::vector<PlanSketch> LanePool::plans(bool replicas) const {
   std::set<std::vector<int>> choices;  // each is the entries of one plan
   for (int i = 0; i < isize(entries_); ++i) choices.insert({i});
 
@@ -104,17 +113,17 @@ std::vector<Plan> LanePool::plans(bool replicas) const {
     for (int i = 0; i < isize(entries_); ++i) choices.insert(with_replicas(i, preferred));
   };
   if (replicas) {
-    fill_in_order_of([](const Entry& e) { return e.score.period_ms; });
-    fill_in_order_of([](const Entry& e) { return e.score.period_ms * e.units.count(); });
-    fill_in_order_of([](const Entry& e) { return std::pair(e.units.count(), e.score.period_ms); });
+    fill_in_order_of([](const ScoredLane& e) { return e.score.period_ms; });
+    fill_in_order_of([](const ScoredLane& e) { return e.score.period_ms * e.units.count(); });
+    fill_in_order_of([](const ScoredLane& e) { return std::pair(e.units.count(), e.score.period_ms); });
   }
 
-  std::vector<Plan> plans;
+  std::vector<PlanSketch> plans;
   for (const std::vector<int>& choice : choices) {
-    Plan& plan = plans.emplace_back();
+    PlanSketch& plan = plans.emplace_back();
     std::vector<LaneScore> scores;
     for (const int i : choice) {
-      plan.lanes.push_back(entries_[i].lane);
+      plan.lanes.push_back(&entries_[i]);
       scores.push_back(entries_[i].score);
     }
     plan.predicted = combine(table_, scores);

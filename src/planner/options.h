@@ -45,6 +45,8 @@ struct SearchOptions {
   /// from the deadline because the time left until that differs from run to run. Without it, each
   /// step goes on until it gains nothing more, or until the deadline.
   double time_limit_s = kInfinity;
+  /// The work of reading the table, if that counts towards the time limit.
+  double reading_ms = 0;
   SearchSettings settings;
 };
 

@@ -10,14 +10,16 @@
 //    full mapper.
 //
 // Each step has a share of the budget that is left (context.h), and passes on what it does not use.
+// Mapping and simulating a lane cannot stop halfway, so once there is a lane, another is begun only
+// if the whole budget still covers it.
 #include "planner/search.h"
 
 #include <iterator>
 #include <map>
-#include <stdexcept>
 #include <utility>
 
-#include "formats/validate.h"
+#include "base/text.h"
+#include "planner/finishing.h"
 #include "planner/front.h"
 #include "planner/lane_pool.h"
 #include "planner/mappers/polish.h"
@@ -37,11 +39,16 @@ bool is_hybrid(const Lane& lane) {
          std::ranges::adjacent_find(lane.tasks, differ_in_a_stage) != lane.tasks.end();
 }
 
-SearchContext context_for(const SearchOptions& options) {
+SearchContext context_for(const CostTable& table, const SearchOptions& options) {
   const BudgetShares& shares = options.settings.shares;
-  const double work_ms = 1000 * options.time_limit_s * shares.work_of_time_limit;
+  const double limit_ms = 1000 * options.time_limit_s;
+  const double lost_ms = std::max(0.0, options.reading_ms - shares.free_reading * limit_ms);
+  const double work_ms = std::max(0.0, limit_ms - lost_ms) * shares.work_of_time_limit;
+
+  const Deadline& deadline = options.deadline;
+  const double usable_ms = deadline.remaining_ms() - finishing_reserve_ms(table, options);
   return {options.settings, options.seed, work_ms,
-          options.deadline.share(shares.clock_of_time_limit)};
+          deadline.share(shares.clock_of_time_limit).within_ms(usable_ms)};
 }
 
 class Search {
@@ -52,7 +59,7 @@ class Search {
         use_(options.settings.use),
         shares_(options.settings.shares),
         mapper_(use_.branches ? options.mapper : Mapper::kLayerSwitched),
-        context_(context_for(options)),
+        context_(context_for(table, options)),
         stager_(table, mapper_, /*one_processor=*/options.mode == Mode::kPipeOnly, context_),
         pool_(table, context_),
         other_shapes_(table, context_) {}
@@ -103,19 +110,34 @@ class Search {
     return options_.mode == Mode::kHybridLatency || options_.mode == Mode::kHybridThroughput;
   }
 
+  /// Whether the whole budget covers mapping another lane with so many processors in a stage.
+  bool can_afford_a_lane(int processors) const {
+    return context_.can_afford(
+        context_.price_ms(&WorkPrices::quick_mapping, graph_size(table_) * processors));
+  }
+  bool can_afford_a_lane() const { return can_afford_a_lane(table_.processor_count()); }
+  bool can_afford_a_lane(const Staging& staging) const {
+    int most = 0;
+    for (const UnitSet& group : staging.groups) {
+      most = std::max(most, isize(processors_within(table_, group)));
+    }
+    return can_afford_a_lane(most);
+  }
+
   /// Puts the lane into the pool, with each number of frames in flight that may be useful. Returns
   /// its figures with its own number, or nothing if the mode does not allow its shape.
   std::optional<Prediction> offer(const Lane& lane) {
     if (options_.mode == Mode::kParaOnly) return pool_.add(lane);
     if (wants_hybrid() && !is_hybrid(lane)) {
-      other_shapes_.add(lane);
+      const bool is_affordable = other_shapes_.can_afford(lane.tasks, lane.frames_in_flight);
+      other_shapes_.add({is_affordable ? lane.frames_in_flight : 1, lane.tasks});
       return std::nullopt;
     }
 
     const int most_shallow =
         std::min(lane.frames_in_flight - 1, options_.settings.pipelines.most_shallow_frames);
     for (int frames = 2; frames <= most_shallow && !context_.should_stop(); ++frames) {
-      pool_.add({frames, lane.tasks});
+      if (pool_.can_afford(lane.tasks, frames)) pool_.add({frames, lane.tasks});
     }
     return pool_.add_with_more_frames(lane, context_);
   }
@@ -165,9 +187,11 @@ class Search {
   }
 
   void split_operators(const SearchContext& budget) {
+    if (!budget.can_afford(rescheduling_ms(table_, budget))) return;
+
     options_.progress("splitting operators");
-    const std::vector<Plan> plans = pool_.plans(/*replicas=*/false);
-    const Lane& quickest = plans[front_ends(predictions_of(plans)).latency].lanes.front();
+    const std::vector<PlanSketch> plans = pool_.plans(/*replicas=*/false);
+    const Lane& quickest = plans[front_ends(predictions_of(plans)).latency].lanes[0]->lane;
     const TimedLane timed = with_predicted_times(table_, {1, quickest.tasks});
     pool_.add(with_splits(table_, timed, /*eagerness=*/1, budget));
   }
@@ -198,6 +222,8 @@ class Search {
   /// The best staging of every length is built first, then every second best, and so on. Short
   /// pipelines have the least latency and long ones the highest rate, so a small budget needs both.
   void try_pipelines(const SearchContext& budget) {
+    if (!pool_.empty() && !can_afford_a_lane(1)) return;
+
     options_.progress("trying pipelines");
     const auto by_length = balanced_stagings(budget.share(shares_.cutting));
 
@@ -205,6 +231,14 @@ class Search {
       for (const auto& [length, stagings] : by_length) {
         if (rank >= isize(stagings)) continue;
         if (!pool_.empty() && budget.should_stop()) return;
+
+        // A mode that has no lane yet gets the best staging that may give one, whatever it costs.
+        const size_t shortest = wants_hybrid() && by_length.size() > 1 ? 2 : 1;
+        const bool is_needed = pool_.empty() && other_shapes_.empty() && length >= shortest;
+        if (!is_needed && !can_afford_a_lane(stagings[rank])) {
+          has_skipped_pipelines_ = true;
+          continue;
+        }
 
         const std::optional<Prediction> figures = offer(build_quickly(stagings[rank]));
         if (figures) candidates_.push_back({stagings[rank], *figures});
@@ -214,17 +248,21 @@ class Search {
 
   void balance_loads(const SearchContext& budget) {
     for (int run = 0; run < options_.settings.balancing.runs && !budget.should_stop(); ++run) {
+      if (!can_afford_a_lane(1)) return;
       pool_.add_with_more_frames({2, balanced_tasks(table_, 0, budget)}, context_);
     }
   }
 
   void share_units(const SearchContext& budget) {
+    if (!can_afford_a_lane(1)) return;
+
     options_.progress("letting units serve several stages");
     balance_loads(budget.share(shares_.balancing));
 
     if (!use_.branches) return;
     const int most_stages = options_.settings.pipelines.most_overlapped_stages;
     for (int stages = 2; stages <= most_stages && !budget.should_stop(); ++stages) {
+      if (!can_afford_a_lane()) return;
       const SearchContext share = budget.share(1.0 / (most_stages - stages + 1));
       offer(overlapped_lane(table_, stager_, stages, share));
     }
@@ -244,15 +282,17 @@ class Search {
 
   /// At each price, one lane for a stream of frames and one for a frame at a time.
   void save_energy(const SearchContext& budget) {
+    if (!can_afford_a_lane(1)) return;
+
     options_.progress("trading time for energy");
     const std::vector<double> prices = energy_prices();
-    for (int i = 0; i < isize(prices) && !budget.should_stop(); ++i) {
+    for (int i = 0; i < isize(prices) && !budget.should_stop() && can_afford_a_lane(1); ++i) {
       const SearchContext share = budget.share(1.0 / (isize(prices) - i));
       const std::vector<Task> balanced =
           balanced_tasks(table_, prices[i], share.share(shares_.balancing_for_energy));
       pool_.add_with_more_frames({1, balanced}, share);
 
-      if (!use_.branches || share.should_stop()) continue;
+      if (!use_.branches || share.should_stop() || !can_afford_a_lane()) continue;
       Schedule schedule = map_quickly(table_, mapper_, share);
       polish(table_, schedule, prices[i], share);
       offer({1, std::move(schedule)});
@@ -290,7 +330,8 @@ class Search {
     for (int i = 0; i < isize(chosen) && !budget.should_stop(); ++i) {
       const SearchContext share = budget.share(1.0 / (isize(chosen) - i));
       move_cuts(chosen[i], share.share(shares_.moving_cuts));
-      if (!share.should_stop()) map_fully(chosen[i].staging, share);
+      const Staging& staging = chosen[i].staging;
+      if (!share.should_stop() && can_afford_a_lane(staging)) map_fully(staging, share);
     }
   }
 
@@ -300,7 +341,7 @@ class Search {
     while (has_moved) {
       has_moved = false;
       for (const Staging& staging : stager_.neighbours(best.staging)) {
-        if (budget.should_stop()) return;
+        if (budget.should_stop() || !can_afford_a_lane(staging)) return;
         const std::optional<Prediction> figures = offer(build_quickly(staging));
         if (!figures || figures->fps <= best.figures.fps * (1 + 1e-9)) continue;
         best = {staging, *figures};
@@ -310,58 +351,32 @@ class Search {
   }
 
   /// Every plan that can be made of the lanes, with quick predictions. There is at least one.
-  std::vector<Plan> all_plans() {
+  std::vector<PlanSketch> all_plans() {
     if (!pool_.empty()) return pool_.plans(options_.mode == Mode::kAuto && use_.replicas);
 
     if (other_shapes_.empty()) {
       fail("no {} plan can run every operator on these processors",
            kModeNames[static_cast<int>(options_.mode)]);
     }
-    found_.notes.emplace_back(
-        "these processors allow no hybrid, which has several stages and several "
-        "processors in one of them; this is the nearest shape");
+    found_.notes.push_back(fmt::format(
+        "{} no hybrid, which has several stages and several processors in one of them; this is the "
+        "nearest shape",
+        has_skipped_pipelines_ ? "within the time limit the search found" : "these processors allow"));
     return other_shapes_.plans(/*replicas=*/false);
   }
 
-  double excess(const Plan& plan) const { return options_.limits.excess(plan.predicted); }
-
-  /// The thinned Pareto front of the plans that meet the limits.
-  std::vector<Plan> front_of(std::vector<Plan> plans) const {
-    const FrontSettings& settings = options_.settings.front;
-    std::erase_if(plans, [&](const Plan& plan) { return excess(plan) > 0; });
-    plans = pick(plans, pareto_front(predictions_of(plans), settings.margin));
-    return pick(plans, thin(predictions_of(plans), settings.most_plans));
-  }
-
-  void validate_and_predict(Plan& plan) const {
-    if (const auto fault = find_fault(plan, table_)) {
-      throw std::logic_error("internal error, the search made a bad plan: " + fault->problem);
-    }
-    plan.predicted = predict(table_, plan);
-  }
-
   void choose_front() {
-    std::vector<Plan> plans = all_plans();
-    Plan nearest = std::ranges::min(plans, {}, [&](const Plan& plan) { return excess(plan); });
-
-    // A full simulation of every plan would take too long. So the quick figures choose which plans
-    // get one, and the full figures then decide.
-    plans = front_of(std::move(plans));
-    for (Plan& plan : plans) validate_and_predict(plan);
-    plans = front_of(std::move(plans));
-
-    if (plans.empty()) {
-      validate_and_predict(nearest);
-      if (excess(nearest) > 0) {
-        found_.nearest = std::move(nearest);
-        return;
-      }
-      plans = {std::move(nearest)};  // only its quick figures missed the limits
-    }
+    auto [plans, nearest, left_out] = finish_front(table_, all_plans(), options_, context_);
+    found_.nearest = std::move(nearest);
+    if (plans.empty()) return;
 
     if (wants_hybrid()) {
       const FrontEnds ends = front_ends(predictions_of(plans));
       plans = {plans[options_.mode == Mode::kHybridLatency ? ends.latency : ends.throughput]};
+    } else if (left_out > 0) {
+      found_.notes.push_back(
+          fmt::format("the time limit was too short to finish {} between the ends of the front",
+                      counted(left_out, "more plan")));
     }
     found_.front = std::move(plans);
   }
@@ -387,6 +402,7 @@ class Search {
   /// Lanes that the mode does not allow, in case it allows none.
   LanePool other_shapes_;
   std::vector<Candidate> candidates_;
+  bool has_skipped_pipelines_ = false;
   SearchResult found_;
 };
 

@@ -38,6 +38,14 @@ struct BudgetShares {
   /// A step may also use this fraction of the time that is meant for later steps. Without it, a
   /// short pause of the process would cut a small step short, and spoil a repeatable result.
   double clock_slack = 0.2;
+  /// A step of less work than this is never left out for lack of time. On a table of ordinary size
+  /// all passes over the graph are that small, so even the shortest search tries every shape.
+  double negligible_work_ms = 10;
+  /// Finishing the front's plans may take this fraction of the time limit, beside the search's own
+  /// work. Only the plans of a large table need so much.
+  double finishing = 0.25;
+  /// Reading the table may take this fraction of the time limit before the search gets less work.
+  double free_reading = 0.05;
 
   /// Bounds only inform the user, and converge quickly.
   double bounds = 0.05;
@@ -101,6 +109,18 @@ struct WorkPrices {
   double chain_part = 70;
   /// Finding an operator's cost on one processor, in one round of the work bound.
   double bound_cell = 3;
+  /// Following one edge from one processor to another, in the path bound.
+  double bound_transfer = 1.5;
+  /// Validating, analysing and writing a plan: for each operator and edge of each lane, for each
+  /// task, and for each part of a split operator.
+  double finishing_lane = 100;
+  double finishing_task = 1500;
+  double finishing_part = 6000;
+  /// Following an edge between two parts, in all the passes over a lane with splits.
+  double edge_between_parts = 400;
+  /// For each value in a cost table's file: reading it, and the least that `plan` does in all.
+  double reading_value = 600;
+  double least_planning_value = 1400;
   /// A call of the solver. A program's size is the number of its coefficients that are not zero.
   double solver_call = 350'000;
   double linear_setup_per_coefficient = 900;
@@ -235,6 +255,9 @@ struct FrontSettings {
   int most_plans = 36;
   /// A gain below this fraction is not worth a line of the front.
   double margin = 0.002;
+  /// However short the time limit, finishing plans may take this long. It is enough for the whole
+  /// front of an ordinary table.
+  double least_finishing_ms = 200;
 };
 
 struct SearchSettings {

@@ -113,6 +113,21 @@ bool ChainMaker::admits(int position) const {
   return divisions_[op] != nullptr || (is_constant(op) && table_.can_run(op, processors_.front()));
 }
 
+double ChainMaker::work_of_parts_ms(int position, const SearchContext& context) const {
+  const int op = order_[position];
+  if (divisions_[op] == nullptr) return 0;
+
+  // A part reads all the parts of an input that is split along another axis.
+  const double parts = isize(processors_);
+  double edges = parts * isize(table_.dag.successors(op));
+  for (const Arc& arc : table_.dag.predecessors(op)) {
+    const bool reads_all = divisions_[arc.node] != nullptr && aligned_reach(arc.node, op) == nullptr;
+    edges += reads_all ? parts * parts : parts;
+  }
+  return context.price_ms(&WorkPrices::finishing_part, parts) +
+         context.price_ms(&WorkPrices::edge_between_parts, edges);
+}
+
 bool ChainMaker::is_inside(int op, const SplitChain& chain) const {
   return position_[op] >= chain.begin && position_[op] < chain.end;
 }
@@ -215,7 +230,15 @@ std::optional<SplitChain> ChainMaker::balance(int begin, int end,
   if (is_constant(order_[begin])) return std::nullopt;
   const int parts = isize(processors_);
   const int rounds = context.settings().splits.balancing_rounds;
-  context.charge(&WorkPrices::chain_part, rounds * (end - begin) * parts);
+
+  // The price of a part covers a few edges. Where operators have more, those set the work.
+  constexpr int kEdgesInPrice = 8;
+  int edges = 0;
+  for (int at = begin; at < end; ++at) {
+    edges += isize(table_.dag.predecessors(order_[at])) + isize(table_.dag.successors(order_[at]));
+  }
+  const double length = std::max(end - begin, edges / kEdgesInPrice);
+  context.charge(&WorkPrices::chain_part, rounds * length * parts);
 
   std::vector<double> shares;
   for (const int p : processors_) {

@@ -47,6 +47,10 @@ class ChainMaker {
   /// Whether the operator at this position can be in a chain.
   bool admits(int position) const;
 
+  /// At most the work that the parts of the operator at this position add to building, simulating
+  /// and writing a lane.
+  double work_of_parts_ms(int position, const SearchContext& context) const;
+
   /// The chain over these positions, which must all be admitted, with the shares that come nearest
   /// to letting all processors end together. Nothing if it would begin with a constant.
   std::optional<SplitChain> balance(int begin, int end, const SearchContext& context) const;

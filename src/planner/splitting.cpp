@@ -77,6 +77,7 @@ class SplitSearch {
     }
     for (const std::vector<int>& processors : processor_sets_for_parts(table)) {
       for (const char* by : {"rows", "channels", "heads", "batch"}) {
+        if (!context.can_afford(rescheduling_ms(table, context))) return;
         makers_.emplace_back(table, processors, by);
       }
     }
@@ -84,15 +85,30 @@ class SplitSearch {
 
   Lane run() {
     best_.front().by_lane.ms = 0;
+    double building_ms = rescheduling_ms(table_, context_);
+    bool has_budget = true;
     for (int at = 0; at < table_.operator_count(); ++at) {
       follow_lane_from(at);
-      // When the budget ends, the rest of the graph just follows the lane.
+
+      // When the budget ends, or the lane would take all the remaining time to build, the rest of
+      // the graph just follows the given lane.
+      building_ms += most_work_of_parts_ms(at);
+      has_budget = has_budget && !context_.should_stop() && context_.has_time_for(building_ms);
+      if (!has_budget) continue;
       for (const ChainMaker& maker : makers_) try_chains_from(at, maker);
     }
     return build_lane();
   }
 
  private:
+  double most_work_of_parts_ms(int at) const {
+    double most_ms = 0;
+    for (const ChainMaker& maker : makers_) {
+      most_ms = std::max(most_ms, maker.work_of_parts_ms(at, context_));
+    }
+    return most_ms;
+  }
+
   void follow_lane_from(int at) {
     if (std::isnan(points_ms_[at])) return;
     int next = at + 1;
@@ -183,7 +199,9 @@ class SplitSearch {
 
 Lane with_splits(const CostTable& table, const TimedLane& timed, double eagerness,
                  const SearchContext& context) {
-  if (table.divides.empty()) return timed.lane;
+  if (table.divides.empty() || !context.can_afford(rescheduling_ms(table, context))) {
+    return timed.lane;
+  }
   return SplitSearch(table, timed, eagerness, context).run();
 }
 

@@ -69,7 +69,10 @@ const Stager::PrefixSums& Stager::prefix_sums(const UnitSet& group) {
     sums.unsupported[i + 1] = sums.unsupported[i] + (can_run ? 0 : 1);
   }
 
-  if (processors.size() > 1 && sums.ms.back() > 0) {
+  // Without the time to map the whole graph on this group, the serial times have to do.
+  const double mapping_ms =
+      context_.price_ms(&WorkPrices::quick_mapping, graph_size(table_) * isize(processors));
+  if (processors.size() > 1 && sums.ms.back() > 0 && context_.can_afford(mapping_ms)) {
     const std::vector<double> factors = speed_factors(processors, sums);
     for (int i = 0; i < size; ++i) sums.ms[i + 1] = sums.ms[i] + factors[i] * own_ms[i];
   }

@@ -24,22 +24,30 @@ std::pair<int, double> heaviest_on(const CostTable& table, const Lane& lane, int
   return heaviest;
 }
 
+const Lane& slowest_lane(const CostTable& table, const Plan& plan) {
+  if (plan.lanes.size() == 1) return plan.lanes.front();
+
+  std::vector<double> latencies_ms;
+  latencies_ms.reserve(plan.lanes.size());
+  for (const Lane& lane : plan.lanes) {
+    latencies_ms.push_back(score_lane(table, lane, Effort::kQuick).latency_ms);
+  }
+  return plan.lanes[std::ranges::max_element(latencies_ms) - latencies_ms.begin()];
+}
+
 }  // namespace
 
 std::string bottleneck(const CostTable& whole, const Plan& plan) {
-  std::vector<LaneScore> scores;
-  scores.reserve(plan.lanes.size());
-  for (const Lane& lane : plan.lanes) scores.push_back(score_lane(whole, lane, Effort::kQuick));
-  const auto slowest = std::ranges::max_element(scores, {}, &LaneScore::latency_ms);
-  const Lane& lane = plan.lanes[slowest - scores.begin()];
+  const Lane& lane = slowest_lane(whole, plan);
+  const CostTable larger = lane.splits.empty() ? CostTable() : with_parts(whole, lane);
+  const CostTable& table = lane.splits.empty() ? whole : larger;
 
-  const CostTable table = with_parts(whole, lane);
   const std::vector<double> loads_ms = unit_loads_ms(table, lane);
   std::vector<int> units = indices(table.unit_count());
   std::erase_if(units, [used = units_of(lane, table)](int unit) { return !used[unit]; });
   const auto [idlest, busiest] =
       std::ranges::minmax(units, {}, [&](int unit) { return loads_ms[unit]; });
-  const auto share = [&](int unit) { return loads_ms[unit] / slowest->period_ms; };
+  const auto share = [&](int unit) { return loads_ms[unit] * plan.predicted.fps / 1000; };
 
   const auto [op, op_ms] = heaviest_on(table, lane, busiest);
   const std::string longest =

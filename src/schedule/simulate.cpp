@@ -24,6 +24,8 @@ namespace {
 constexpr double kResolution = 1e-10;
 /// A lane of free operators still has a finite frame rate.
 constexpr double kShortestPeriodMs = 1e-9;
+/// The length of a quick simulation. A round is as many frames as are in flight.
+constexpr int kFewestRounds = 8;
 
 /// Combines two values into one hash.
 uint64_t mix(uint64_t a, uint64_t b) {
@@ -163,10 +165,9 @@ class LaneSimulation {
   std::optional<std::vector<TaskTime>> recorded_;
 };
 
-/// When to give up waiting for the lane to repeat. It is a whole, even number of rounds, where a
-/// round is as many frames as are in flight, so that the half which counts is whole rounds too.
+/// When to give up waiting for the lane to repeat. It is a whole, even number of rounds, so that
+/// the half which counts is whole rounds too.
 int frames_to_simulate(const Lane& lane, Effort effort) {
-  constexpr int kFewestRounds = 8;
   constexpr int kMostRounds = 1000;
   constexpr int kJobsInFullSimulation = 100'000;
 
@@ -190,8 +191,8 @@ LaneScore score_lane(const CostTable& table, const Lane& lane, Effort effort) {
   }
 
   LaneSimulation simulation(table, lane);
-  const std::vector<double> latencies_ms =
-      simulation.steady_latencies(frames_to_simulate(lane, effort));
+  const int most_frames = frames_to_simulate(lane, effort);
+  const std::vector<double> latencies_ms = simulation.steady_latencies(most_frames);
 
   // The lane is always full, so by Little's law the period is the mean latency divided by the
   // frames in flight. If the frames that we kept are not exactly steady, that could come out
@@ -204,7 +205,15 @@ LaneScore score_lane(const CostTable& table, const Lane& lane, Effort effort) {
   return {.latency_ms = std::max(std::ranges::max(latencies_ms), period_ms * lane.frames_in_flight),
           .period_ms = period_ms,
           .active_mj = active_mj(table, lane.tasks),
-          .simulated_jobs = simulation.finished_jobs()};
+          .simulated_jobs = simulation.finished_jobs(),
+          .is_final =
+              lane.frames_in_flight == 1 || most_frames == frames_to_simulate(lane, Effort::kFull)};
+}
+
+int64_t most_quick_jobs(int tasks, int frames_in_flight) {
+  // When the last frame leaves, another round is under way.
+  const int frames = frames_in_flight == 1 ? 1 : (kFewestRounds + 1) * frames_in_flight;
+  return int64_t{tasks} * frames;
 }
 
 Prediction combine(const CostTable& table, const std::vector<LaneScore>& lanes) {
@@ -226,11 +235,17 @@ Prediction predict(const CostTable& table, const Plan& plan) {
   std::vector<LaneScore> scores;
   scores.reserve(plan.lanes.size());
   for (const Lane& lane : plan.lanes) scores.push_back(score_lane(table, lane));
+  return predict(table, plan, scores);
+}
+
+Prediction predict(const CostTable& table, const Plan& plan, const std::vector<LaneScore>& scores) {
   Prediction predicted = combine(table, scores);
 
   // A frame alone goes to the first lane.
   const Lane& first = plan.lanes.front();
-  predicted.unloaded_latency_ms = score_lane(table, {1, first.tasks, first.splits}).latency_ms;
+  predicted.unloaded_latency_ms = first.frames_in_flight == 1
+                                      ? scores.front().latency_ms
+                                      : score_lane(table, {1, first.tasks, first.splits}).latency_ms;
   return predicted;
 }
 

@@ -21,6 +21,8 @@ struct LaneScore {
   double active_mj = 0;
   /// How many times a task was run to find this out. The search counts it as work.
   int64_t simulated_jobs = 0;
+  /// Whether a full simulation gives these same figures.
+  bool is_final = false;
 };
 
 /// How long to simulate a lane whose behaviour does not repeat exactly. The search compares its
@@ -30,11 +32,16 @@ enum class Effort { kQuick, kFull };
 /// The lane must be valid for the table. It may have splits.
 LaneScore score_lane(const CostTable& table, const Lane& lane, Effort effort = Effort::kFull);
 
+/// About the most tasks that a quick simulation of such a lane runs.
+int64_t most_quick_jobs(int tasks, int frames_in_flight);
+
 /// The steady state of lanes that run side by side. Leaves unloaded_latency_ms at 0.
 Prediction combine(const CostTable& table, const std::vector<LaneScore>& lanes);
 
 /// The plan must be valid for the table.
 Prediction predict(const CostTable& table, const Plan& plan);
+/// The same, for a caller that has the full score of each lane already.
+Prediction predict(const CostTable& table, const Plan& plan, const std::vector<LaneScore>& scores);
 
 /// When one task of one frame runs.
 struct TaskTime {

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "base/stats.h"
+#include "formats/cost_table_file.h"
 #include "formats/validate.h"
 #include "planner/search.h"
 #include "schedule/simulate.h"
@@ -87,6 +89,33 @@ TuneResult find_plans(CostTable table, const SearchOptions& options) {
 
 TuneResult plan_from_costs(CostTable table, const SearchOptions& options) {
   return analyse(find_plans(std::move(table), options));
+}
+
+TuneResult plan_from_file(const Path& costs, SearchOptions options) {
+  const auto say_needed = [&](double needed_ms) {
+    options.progress(
+        "this cost table needs about {:g} s to be read and given its first plans, which is over "
+        "the time limit of {:g} s",
+        rounded(needed_ms / 1000, 2), options.time_limit_s);
+  };
+
+  // Commas count the values closely enough, whatever the file's layout and the length of its names.
+  const double began_ms = now_ms();
+  std::string text = read_file(costs, kLargestJsonBytes);
+  const auto values = static_cast<double>(std::ranges::count(text, ','));
+  const WorkPrices& prices = options.settings.prices_ns;
+  options.reading_ms = values * prices.reading_value / 1e6;
+  const double least_ms = values * prices.least_planning_value / 1e6;
+  const bool is_too_large = least_ms > 1000 * options.time_limit_s;
+  if (is_too_large) say_needed(least_ms);
+
+  CostTable table = read_cost_table(JsonValue::parse(std::move(text), costs.string()));
+
+  // The time that reading took shows whether this machine is slower than the prices assume.
+  const double reading_ms = now_ms() - began_ms;
+  const double needed_ms = reading_ms * prices.least_planning_value / prices.reading_value;
+  if (!is_too_large && needed_ms > 1000 * options.time_limit_s) say_needed(needed_ms);
+  return plan_from_costs(std::move(table), options);
 }
 
 }  // namespace parapipe

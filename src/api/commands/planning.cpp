@@ -50,7 +50,7 @@ commands::Report commands::plan(const Path& costs, const Path& folder, const Opt
   const SearchOptions search = search_options_from(options.values(), kPlanSeconds);
   require_writable_folder(folder);
 
-  const TuneResult result = plan_from_costs(read_cost_table(JsonValue::read(costs)), search);
+  const TuneResult result = plan_from_file(costs, search);
   write_folder(result, folder, /*with_costs=*/false);
   return to_report(render_plan(result, folder), failure_of(result));
 }

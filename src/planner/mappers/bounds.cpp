@@ -95,38 +95,56 @@ double work_bound_ms(const CostTable& table, std::span<const int> operators,
   return best_ms;
 }
 
+/// When the input on this arc can reach the processor `to`, from whichever processor is best.
+double earliest_arrival_ms(const CostTable& table, const Arc& arc, int to,
+                           const Grid<double>& done_ms) {
+  double earliest_ms = kInfinity;
+  for (int from = 0; from < table.processor_count(); ++from) {
+    const double delay_ms = least_transfer_ms(table, from, to, arc.bytes);
+    earliest_ms = std::min(earliest_ms, done_ms[arc.node][from] + delay_ms);
+  }
+  return earliest_ms;
+}
+
 /// `operators` is in dependency order, and only edges within it count. `done_ms` is scratch space
 /// by operator and processor, which holds zeros before and after.
-double path_bound_ms(const CostTable& table, std::span<const int> operators,
+double path_bound_ms(const CostTable& table, std::span<const int> operators, bool with_transfers,
                      Grid<double>& done_ms) {
   double longest_ms = 0;
   for (const int op : operators) {
-    for (int p = 0; p < table.processor_count(); ++p) {
-      double start_ms = 0;
-      for (const Arc& arc : table.dag.predecessors(op)) {
-        double earliest_ms = kInfinity;
-        for (int q = 0; q < table.processor_count(); ++q) {
-          const double delay_ms = least_transfer_ms(table, q, p, arc.bytes);
-          earliest_ms = std::min(earliest_ms, done_ms[arc.node][q] + delay_ms);
-        }
-        start_ms = std::max(start_ms, earliest_ms);
+    const std::span<double> times_ms = done_ms[op];  // first of its start, and then of its end
+    for (const Arc& arc : table.dag.predecessors(op)) {
+      const double made_ms = std::ranges::min(done_ms[arc.node]);
+      for (int p = 0; p < table.processor_count(); ++p) {
+        times_ms[p] = std::max(
+            times_ms[p], with_transfers ? earliest_arrival_ms(table, arc, p, done_ms) : made_ms);
       }
-      done_ms[op][p] = start_ms + operator_ms(table, op, p);
     }
-    longest_ms = std::max(longest_ms, std::ranges::min(done_ms[op]));
+    for (int p = 0; p < table.processor_count(); ++p) times_ms[p] += operator_ms(table, op, p);
+    longest_ms = std::max(longest_ms, std::ranges::min(times_ms));
   }
 
   for (const int op : operators) std::ranges::fill(done_ms[op], 0);
   return longest_ms;
 }
 
+/// Transfers make a path bound tighter, but take time for each pair of processors on each edge.
+/// Each edge is followed twice, in its segment and in the whole graph.
+bool can_afford_transfers(const CostTable& table, const SearchContext& context) {
+  const double pairs = 1.0 * table.processor_count() * table.processor_count();
+  return context.can_afford(
+      context.price_ms(&WorkPrices::bound_transfer, 2 * pairs * isize(table.dag.edges())));
+}
+
 }  // namespace
 
 Bounds lower_bounds(const CostTable& table, const SearchContext& context, bool with_splits) {
   const std::vector<int> order = topological_order(table.dag);
+  const bool is_split = with_splits && !table.divides.empty();
+  const bool with_transfers = !is_split && can_afford_transfers(table, context);
   const double period_ms = work_bound_ms(table, order, context.share(0.5));
   // Parts shorten every path, so only the work itself still bounds the latency.
-  if (with_splits && !table.divides.empty()) return {period_ms, period_ms};
+  if (is_split) return {period_ms, period_ms};
 
   // A segment is either a chain of cut vertices, or all that lies between two such chains.
   const std::vector<bool> is_cut_vertex = find_cut_vertices(table.dag, order);
@@ -137,7 +155,7 @@ Bounds lower_bounds(const CostTable& table, const SearchContext& context, bool w
     if (end < isize(order) && is_cut_vertex[end] == is_cut_vertex[begin]) continue;
 
     const auto segment = std::span(order).subspan(begin, end - begin);
-    double segment_ms = path_bound_ms(table, segment, done_ms);
+    double segment_ms = path_bound_ms(table, segment, with_transfers, done_ms);
     if (!is_cut_vertex[begin]) {
       const double fraction_of_rest = 1.0 * (end - begin) / (isize(order) - begin);
       const double work_ms = work_bound_ms(table, segment, context.share(fraction_of_rest));
@@ -146,7 +164,8 @@ Bounds lower_bounds(const CostTable& table, const SearchContext& context, bool w
     segments_ms += segment_ms;
     begin = end;
   }
-  return {std::max({segments_ms, path_bound_ms(table, order, done_ms), period_ms}), period_ms};
+  const double path_ms = path_bound_ms(table, order, with_transfers, done_ms);
+  return {std::max({segments_ms, path_ms, period_ms}), period_ms};
 }
 
 }  // namespace parapipe

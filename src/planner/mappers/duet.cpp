@@ -54,6 +54,8 @@ Schedule descend(const Window& window, const SearchContext& context) {
 }  // namespace
 
 void move_and_swap(const CostTable& table, Schedule& schedule, const SearchContext& context) {
+  if (!context.can_afford(rescheduling_ms(table, context))) return;
+
   const int size = table.operator_count();
   const int longest = context.settings().annealing.longest_descent_segment;
   const std::vector<Segment> segments =

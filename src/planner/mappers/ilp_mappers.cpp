@@ -21,6 +21,7 @@ void solve_segments(const CostTable& table, Schedule& schedule,
 
   for (int i = 0; i < isize(segments); ++i) {
     if (context.work_left_ms() <= settings.least_work_left_ms || context.should_stop()) return;
+    if (!context.can_afford(rescheduling_ms(table, context))) return;
 
     const double equal_share = 1.0 / (isize(segments) - i);
     const double least_share = settings.least_work_per_window_ms / context.work_left_ms();

@@ -50,6 +50,7 @@ std::vector<int> quickest_processors(const CostTable& chain) {
   for (const int p : processors) done_ms[0][p] = lone_task_ms(chain, 0, p);
   for (int layer = 1; layer < layers; ++layer) {
     for (const int to : processors) {
+      if (!chain.can_run(layer, to)) continue;
       for (const int from : processors) {
         const double ms = done_ms[layer - 1][from] + layer_step_ms(chain, layer, from, to);
         if (ms >= done_ms[layer][to]) continue;

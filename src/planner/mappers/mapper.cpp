@@ -18,9 +18,16 @@ double proven_bound_ms(const CostTable& table, const std::vector<Solve>& solves)
   return solve.is_exact && solve.placed == table.operator_count() ? solve.bound_ms : 0;
 }
 
-/// Where the annealer and the fine program start: the best of the four baselines.
+/// Where the annealer and the fine program start: the best of the four baselines. Each takes a pass
+/// over the graph, so with too little time for all, there is one for chains and one for branches.
 Schedule best_baseline(const CostTable& table, const SearchContext& context) {
-  const Schedule quick = map_quickly(table, Mapper::kAuto, context);
+  const double mapping_ms = quick_mapping_ms(table, context);
+  if (!context.has_time_for(mapping_ms)) {
+    return cheapest(table, {layer_switched(table), map_quickly(table, Mapper::kHeft, context)});
+  }
+
+  Schedule quick = map_quickly(table, Mapper::kAuto, context);
+  if (!context.can_afford(mapping_ms)) return quick;
   return cheapest(table, {quick, duet(table, context.share(context.settings().shares.descent))});
 }
 
@@ -43,6 +50,10 @@ void anneal_and_solve(const CostTable& table, const SearchContext& context, Mapp
 }
 
 }  // namespace
+
+double quick_mapping_ms(const CostTable& table, const SearchContext& context) {
+  return context.price_ms(&WorkPrices::quick_mapping, graph_size(table) * table.processor_count());
+}
 
 Schedule map_quickly(const CostTable& table, Mapper mapper, const SearchContext& context) {
   context.charge(&WorkPrices::quick_mapping, graph_size(table) * table.processor_count());

@@ -28,6 +28,9 @@ struct Mapping {
 /// however small the budget is.
 Mapping map_operators(const CostTable& table, Mapper mapper, const SearchContext& context);
 
+/// The work that map_quickly() counts for this table.
+double quick_mapping_ms(const CostTable& table, const SearchContext& context);
+
 /// For comparing many pipelines: the mapper's result if it is a one-pass heuristic, and otherwise
 /// the schedule that it would start from. It counts its work, but does not stop for the budget.
 Schedule map_quickly(const CostTable& table, Mapper mapper, const SearchContext& context);

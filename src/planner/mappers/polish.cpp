@@ -59,6 +59,7 @@ bool polish(const CostTable& table, Schedule& schedule, double ms_per_mj,
   const SearchSwitches& use = context.settings().use;
   const AnnealingSettings& settings = context.settings().annealing;
   if (!use.annealing || table.processor_count() == 1) return true;
+  if (!context.can_afford(rescheduling_ms(table, context))) return false;
 
   const std::vector<Segment> subgraphs = subgraph_segments(table.dag, settings.longest_segment);
   const RepeatedModules repeats(table.dag);
