@@ -85,7 +85,6 @@ std::vector<Work> count_work(const Model& model, Types types) {
   std::vector<Work> all;
   for (const Operator& op : model.operators) {
     Work& work = all.emplace_back();
-    for (const int node : op.nodes) work.node_types.push_back(graph.node(node).op_type());
     if (op.nodes.empty()) continue;
     const onnx::NodeProto& head = graph.node(op.nodes.front());
     // These only read or change a shape, and cost nothing.

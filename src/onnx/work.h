@@ -19,8 +19,6 @@ struct Work {
   double flops_3x3 = 0;
   /// The bytes read and written, including the weights.
   double bytes = 0;
-  /// The types of the operator's nodes.
-  std::vector<std::string> node_types;
 };
 
 /// Returns the tensors whose types count_work() needs, other than the model's inputs and weights.

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/stats.h"
+#include "onnx/demands.h"
 #include "onnx/work.h"
 #include "tuner/profile/empty_table.h"
 
@@ -20,7 +21,7 @@ double time_ms(const Work& work, const Rates& rates) {
 }
 
 /// A type in the wrong case would match nothing, and leave the operator on that processor.
-void check_case(const Soc& soc, int processor, const std::vector<std::string>& node_types) {
+void check_case(const Soc& soc, int processor, const std::set<std::string>& node_types) {
   for (const std::string& lacked : soc.rates[processor]->lacks) {
     for (const std::string& type : node_types) {
       if (lacked == type || ::strcasecmp(lacked.c_str(), type.c_str()) != 0) continue;
@@ -28,6 +29,28 @@ void check_case(const Soc& soc, int processor, const std::vector<std::string>& n
           fmt::format("'{}' is spelt '{}' in the model", lacked, type));
     }
   }
+}
+
+bool is_gpu_or_npu(const Processor& processor) {
+  const char* kind = processor.kind.c_str();
+  return ::strcasecmp(kind, "gpu") == 0 || ::strcasecmp(kind, "npu") == 0;
+}
+
+/// The processors that are taken to run an operator. One that needs a general processor goes to a
+/// GPU or an NPU only if the file has nothing else for it, since the file may describe only them.
+std::vector<int> processors_that_meet(const Demands& demands, const Soc& soc) {
+  const auto is_demanded = [&](const std::string& type) {
+    return demands.node_types.contains(type) || demands.functions.contains(type);
+  };
+  std::vector<int> able;
+  std::vector<int> general;
+  for (int p = 0; p < isize(soc.processors); ++p) {
+    check_case(soc, p, demands.node_types);
+    if (std::ranges::any_of(soc.rates[p]->lacks, is_demanded)) continue;
+    able.push_back(p);
+    if (!is_gpu_or_npu(soc.processors[p])) general.push_back(p);
+  }
+  return demands.needs_general_processor && !general.empty() ? general : able;
 }
 
 }  // namespace
@@ -46,14 +69,11 @@ CostTable model_costs(Compiler& compiler, const Soc& soc, const Frame& frame) {
   table.links = soc.links;
 
   for (const auto& [name, tensor] : frame) types[name] = {tensor.type(), tensor.shape()};
+  const std::vector<Demands> demands = find_demands(model, types, *compiler.fixed_types());
   const std::vector<Work> works = count_work(model, std::move(types));
   for (int op = 0; op < table.operator_count(); ++op) {
-    const std::vector<std::string>& node_types = works[op].node_types;
-    for (int p = 0; p < table.processor_count(); ++p) {
-      const Rates& rates = *soc.rates[p];
-      check_case(soc, p, node_types);
-      if (std::ranges::find_first_of(node_types, rates.lacks) != node_types.end()) continue;
-      table.ms[op][p] = rounded(time_ms(works[op], rates), kModelledDigits);
+    for (const int p : processors_that_meet(demands[op], soc)) {
+      table.ms[op][p] = rounded(time_ms(works[op], *soc.rates[p]), kModelledDigits);
       if (soc.active_w[p])
         table.mj[op][p] = rounded(table.ms[op][p] * *soc.active_w[p], kModelledDigits);
     }
