@@ -6,6 +6,7 @@
 #include "platform/cpus.h"
 
 #include "base/text.h"
+#include "base/warning.h"
 
 namespace parapipe {
 namespace {
@@ -16,6 +17,9 @@ constexpr double kSameKindSpeed = 0.85;
 /// For each core of a team that divides its work finely. Finer chunks cost more than they balance.
 constexpr int kChunksForUnequalCores = 5;
 constexpr int kChunksForEqualCores = 2;
+
+constexpr const char* kHowToNameAnEngine =
+    R"(add a "device" that ONNX Runtime has a provider for, or an "engine" and its "device")";
 
 const Cpu* find_cpu(const Topology& topology, int number) {
   const auto found = std::ranges::find(topology.cpus, number, &Cpu::number);
@@ -38,6 +42,12 @@ std::string why_unusable(const Processor& processor, const Topology& topology,
     cpus.push_back(driver.front());
   }
   if (is_general(processor, engines) && cpus_of(processor).size() != processor.units.size()) {
+    if (processor.kind.empty()) {
+      return fmt::format(
+          "processor '{}' names no engine, and its units ({}) are not CPUs, which are named like "
+          "'cpu0'; if it is an accelerator, in a SoC file {}",
+          processor.name, quoted_list(processor.units), kHowToNameAnEngine);
+    }
     return fmt::format(
         "processor '{}' is not on this machine: its units ({}) are not CPUs here, "
         "which are named like 'cpu0'",
@@ -154,21 +164,39 @@ std::vector<Processor> processors_of(const Soc& soc, const Topology& topology,
 
 /// Gives the machine the SoC file's processors, or refuses the file if they are not here.
 void take_processors_from(const Soc& soc, const EngineCatalogue& engines, Machine& machine) {
+  const auto refuse_at = [&](int p, const std::string& problem) {
+    const char* alternative = soc.rates[p] ? "; `profile --modelled` needs no hardware" : "";
+    soc.entries[p].refuse_here(problem + alternative);
+  };
+
   for (int p = 0; p < isize(soc.processors); ++p) {
     const Processor& processor = soc.processors[p];
     const std::string problem = why_unusable(processor, machine.topology, engines);
     if (lacks_an_engine(processor, engines)) {
-      machine.accelerators.push_back(processor.name);
+      machine.without_engine.push_back(processor);
     } else if (!problem.empty()) {
-      soc.entries[p].refuse_here(problem +
-                                 (soc.rates[p] ? "; `profile --modelled` needs no hardware" : ""));
+      refuse_at(p, problem);
     }
   }
 
   machine.processors = processors_of(soc, machine.topology, engines);
   if (std::ranges::none_of(machine.processors, [&](auto& p) { return is_general(p, engines); })) {
-    soc.entries.front().refuse_here("the SoC has no CPU, which runs what no other processor takes");
+    std::string problem =
+        R"(the SoC has no CPU, which runs what no other processor takes; add one like {"name": "cpu0"})";
+    if (!machine.without_engine.empty()) {
+      problem += fmt::format(". It also names no engine for {}; to each, {}",
+                             quoted_list(names_of(machine.without_engine)), kHowToNameAnEngine);
+    }
+    refuse_at(0, problem);
   }
+}
+
+/// Refuses a processor of a plan that the SoC file describes only so that it can be modelled.
+void require_engine_in(const Soc& soc, const JsonValue& name, const EngineCatalogue& engines) {
+  const int p = index_of(names_of(soc.processors), name.text());
+  if (p == kNone || !lacks_an_engine(soc.processors[p], engines)) return;
+  soc.entries[p].refuse_here(fmt::format("the plan needs '{}', but it is {}", name.text(),
+                                         missing_engine_reason(soc.processors[p])));
 }
 
 /// Marks which cores the machine's processors use, measures those, and sorts them into kinds.
@@ -211,8 +239,14 @@ std::vector<int> cpus_in_use(const Machine& machine) {
   return {cpus.begin(), cpus.end()};
 }
 
+std::string missing_engine_reason(const Processor& processor) {
+  return fmt::format(
+      "not a CPU (its kind is '{}'), and the SoC file names no engine for it; to use it, {}",
+      processor.kind, kHowToNameAnEngine);
+}
+
 Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
-                 const EngineCatalogue& engines) {
+                 const EngineCatalogue& engines, bool warns) {
   Machine machine{.topology = std::move(topology)};
   if (soc) {
     take_processors_from(*soc, engines, machine);
@@ -220,6 +254,11 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
     for (const Cpu& cpu : machine.topology.cpus) {
       if (cpu.unusable.empty()) machine.processors.push_back(cpu_processor({cpu.number}));
     }
+  }
+  for (const Processor& processor : machine.without_engine) {
+    const std::string message =
+        fmt::format("{} is not used: it is {}", processor.name, missing_engine_reason(processor));
+    if (warns) warn_once(message, message);
   }
   measure_cores(measure, machine);
 
@@ -257,6 +296,8 @@ std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<
   std::vector<Processor> processors;
   for (const JsonValue& name : plan.processor_names()) {
     const int index = index_of(names_of(known), name.text());
+    if (soc && (index == kNone || index >= described)) require_engine_in(*soc, name, engines);
+
     const auto cpus = parse_cpu_name(name.text());
     if (index == kNone && !cpus) {
       name.refuse_here(fmt::format(
@@ -270,6 +311,12 @@ std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<
           fmt::format("processor '{}' has a plugin or options, which only a SoC file may give; "
                       "pass it with --soc",
                       processor.name));
+    }
+    if (lacks_an_engine(processor, engines) && isize(cpus_of(processor)) < isize(processor.units)) {
+      name.refuse_here(fmt::format(
+          "processor '{}' is not a CPU (its kind is '{}'), and the plan names no engine for it, as "
+          "happens with modelled costs; describe it in a SoC file for --soc, and there {}",
+          processor.name, processor.kind, kHowToNameAnEngine));
     }
     if (cpus_of(processor).empty() && processor.driver.empty() && !is_general(processor, engines)) {
       processor.driver = cpu_processor({weakest_cpu(topology, {})}).name;

@@ -28,8 +28,8 @@ struct Machine {
   /// that one is profiled.
   std::vector<int> twin;
 
-  /// The names of the SoC file's accelerators for which it names no engine.
-  std::vector<std::string> accelerators;
+  /// The SoC file's accelerators for which it names no engine. They are not among the processors.
+  std::vector<Processor> without_engine;
 
   /// By CPU number, the measured speed as a fraction of the fastest core's.
   std::map<int, double> speeds;
@@ -51,11 +51,15 @@ struct EngineCatalogue {
   std::function<std::vector<Processor>(const std::vector<Processor>& cpus)> offers;
 };
 
+/// Why such an accelerator cannot run, and what to do about it. Completes the sentence "it is ...".
+std::string missing_engine_reason(const Processor& processor);
+
 /// With no SoC file, the machine has every usable core, a team for each cluster, for each kind of
 /// core and for all cores, and what the backends offer. With one, it has that file's processors and
-/// each of their cores alone. Throws InputError if those are not here.
+/// each of their cores alone. Throws InputError if those are not here. With `warns`, the user is
+/// told of each accelerator that is left out for want of an engine.
 Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
-                 const EngineCatalogue& engines);
+                 const EngineCatalogue& engines, bool warns = true);
 
 /// The processors that a plan names. Each is taken from the SoC file, or else as the plan records
 /// it, or else from a name like "cpu0-3". Throws InputError, naming the difference, if the plan is

@@ -5,6 +5,7 @@
 #include "backends/registry.h"
 #include "onnx/builtin.h"
 #include "platform/clocks.h"
+#include "platform/core_speed.h"
 #include "platform/cpus.h"
 
 namespace parapipe {
@@ -47,8 +48,8 @@ void list_processors(const Machine& machine, const Platform& platform, DeviceLis
     if (cpu.unusable.empty()) continue;
     list.unusable.push_back({cpu_processor({cpu.number}).name, cpu.unusable});
   }
-  for (const std::string& name : machine.accelerators) {
-    list.unusable.push_back({name, "not a CPU, and the SoC file names no engine for it"});
+  for (const Processor& processor : machine.without_engine) {
+    list.unusable.push_back({processor.name, missing_engine_reason(processor)});
   }
 
   for (const Processor& processor : machine.processors) {
@@ -87,7 +88,9 @@ commands::Report commands::devices(const Options& options) {
 
   Machine machine;
   try {
-    machine = platform.discover();
+    // The list itself says which accelerators have no engine.
+    machine = discover(read_topology(), soc, measure_core_speeds, platform.backends().catalogue(),
+                       /*warns=*/false);
   } catch (const InputError& error) {
     // The SoC file is for another chip. It is still of use if it is complete enough to model.
     const bool can_be_modelled =
