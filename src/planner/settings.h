@@ -120,11 +120,13 @@ struct WorkPrices {
   double edge_between_parts = 400;
   /// For each value in a cost table's file: reading it, and the least that `plan` does in all.
   double reading_value = 600;
-  double least_planning_value = 1400;
+  double least_planning_value = 1200;
   /// A call of the solver. A program's size is the number of its coefficients that are not zero.
   double solver_call = 350'000;
   double linear_setup_per_coefficient = 900;
   double integer_setup_per_coefficient = 8'000;
+  /// The part of that during which nothing can stop it: building the program and handing it over.
+  double integer_building_per_coefficient = 2'000;
   /// One simplex iteration, with its part of the branching and cutting around it. That varies
   /// threefold between programs, so the price is above the mean.
   double solver_iteration = 80'000;

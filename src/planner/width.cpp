@@ -8,6 +8,7 @@
 #include "planner/width.h"
 
 #include <queue>
+#include <ranges>
 
 namespace parapipe {
 namespace {
@@ -17,16 +18,15 @@ namespace {
 class DescendantMatching {
  public:
   explicit DescendantMatching(const Dag& dag) : places_(2 * static_cast<size_t>(dag.size())) {
-    const auto entrance = [](int node) { return 2 * node; };
-    const auto exit = [](int node) { return 2 * node + 1; };
     for (int node = 0; node < dag.size(); ++node) {
-      places_[exit(node)].units = 1;
-      places_[entrance(node)].can_absorb = true;
-      connect(entrance(node), exit(node), dag.size());
+      places_[exit_of(node)].units = 1;
+      places_[entrance_of(node)].can_absorb = true;
+      connect(entrance_of(node), exit_of(node), dag.size());
       for (const Arc& arc : dag.successors(node)) {
-        connect(exit(node), entrance(arc.node), dag.size());
+        connect(exit_of(node), entrance_of(arc.node), dag.size());
       }
     }
+    flow_greedily(dag);
   }
 
   int match() {
@@ -59,6 +59,8 @@ class DescendantMatching {
     int next_channel = 0;
   };
 
+  static int entrance_of(int node) { return 2 * node; }
+  static int exit_of(int node) { return 2 * node + 1; }
   static int reverse_of(int channel) { return channel ^ 1; }
 
   void connect(int from, int to, int room) {
@@ -66,6 +68,46 @@ class DescendantMatching {
     channels_.push_back({to, room});
     places_[to].channels.push_back(isize(channels_));
     channels_.push_back({from, 0});
+  }
+
+  /// One pass from the sources to the sinks, which often leaves little to correct. An exit gives a
+  /// unit to each entrance that has none, and the rest to the one with the most nodes behind it.
+  void flow_greedily(const Dag& dag) {
+    const std::vector<int> order = topological_order(dag);
+    // By place. A node with several inputs is shared among them, so that it counts only once.
+    std::vector<double> nodes_behind(places_.size(), 1);
+    for (const int node : std::views::reverse(order)) {
+      const auto inputs = dag.predecessors(node);
+      for (const Arc& arc : inputs) {
+        nodes_behind[entrance_of(arc.node)] += nodes_behind[entrance_of(node)] / isize(inputs);
+      }
+    }
+
+    for (const int node : order) {
+      Place& in = places_[entrance_of(node)];
+      if (in.units > 0) absorb(in);
+      for (const int channel : in.channels) {
+        if (channels_[channel].to == exit_of(node)) push(in, channel, in.units);
+      }
+
+      Place& out = places_[exit_of(node)];
+      int widest = kNone;
+      for (const int channel : out.channels) {
+        const int to = channels_[channel].to;
+        if (to == entrance_of(node)) continue;
+        if (places_[to].units == 0) push(out, channel, 1);
+        if (widest == kNone || nodes_behind[to] > nodes_behind[channels_[widest].to]) {
+          widest = channel;
+        }
+      }
+      if (widest != kNone) push(out, widest, out.units);
+    }
+  }
+
+  void absorb(Place& place) {
+    place.can_absorb = false;
+    --place.units;
+    ++matched_;
   }
 
   /// Makes the distances exact by a breadth-first search, and lists the places whose units can
@@ -98,15 +140,12 @@ class DescendantMatching {
   /// low, so it corrects that and waits for another turn.
   void discharge(int index) {
     Place& place = places_[index];
-    if (place.can_absorb) {
-      place.can_absorb = false;
-      --place.units;
-      ++matched_;
-    }
+    if (place.can_absorb) absorb(place);
 
     for (; place.next_channel < isize(place.channels); ++place.next_channel) {
       const int channel = place.channels[place.next_channel];
-      if (places_[channels_[channel].to].distance < place.distance) push(place, channel);
+      const bool is_nearer = places_[channels_[channel].to].distance < place.distance;
+      if (is_nearer) push(place, channel, place.units);
       if (place.units == 0) return;
     }
 
@@ -120,8 +159,8 @@ class DescendantMatching {
     if (place.distance < isize(places_)) active_.push(index);
   }
 
-  void push(Place& from, int channel) {
-    const int units = std::min(from.units, channels_[channel].room);
+  void push(Place& from, int channel, int most) {
+    const int units = std::min({most, from.units, channels_[channel].room});
     if (units == 0) return;
 
     Place& to = places_[channels_[channel].to];

@@ -4,6 +4,7 @@
 
 #include "formats/validate.h"
 #include "planner/mappers/bounds.h"
+#include "planner/mappers/calendar.h"
 #include "planner/mappers/evaluator.h"
 #include "planner/mappers/window.h"
 #include "schedule/simulate.h"
@@ -137,6 +138,74 @@ TEST(Ilp, CoarseEqualsBruteForceOverBranches) {
     EXPECT_NEAR(latency_with(table, Mapper::kCoarse),
                 brute_force_ms(project(table, branches, indices(table.processor_count()))), 1e-6);
   }
+}
+
+TEST(Calendar, FindsTheSameGapsAsTryingEveryStart) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    CostTable table = random_table(seed, 150);
+    if (seed % 4 == 0) std::ranges::fill(table.ms[seed], 0);
+    std::mt19937 random(seed);
+    Calendar calendar(table);
+    std::vector<std::pair<int, Interval>> booked;
+    for (const int op : indices(table.operator_count())) {
+      const int p = below(random, table.processor_count());
+      if (!table.can_run(op, p)) continue;
+
+      // All times are whole numbers.
+      const double ms = lone_task_ms(table, op, p);
+      const int ready_ms = below(random, 600);
+      int start_ms = ready_ms;
+      const auto is_in_the_way = [&](const auto& other) {
+        const auto& [q, run] = other;
+        return table.overlap(p, q) && run.end_ms > start_ms && run.start_ms < start_ms + ms;
+      };
+      while (std::ranges::any_of(booked, is_in_the_way)) ++start_ms;
+
+      const Interval run = calendar.first_gap(p, ready_ms, ms);
+      ASSERT_EQ(run.start_ms, start_ms);
+      calendar.book(p, run);
+      booked.emplace_back(p, run);
+    }
+  }
+}
+
+TEST(Mappers, JoinAVeryWideGraphIntoATaskForEachProcessor) {
+  const CostTable table = large_table(60'000, 3, /*is_chain=*/false);
+  const Schedule schedule = map_quickly(table, Mapper::kHeft, {});
+  EXPECT_LE(schedule.size(), 1 + 3 + 1);
+  EXPECT_LT(latency_of(table, schedule), 60'000 * 5 / 3);
+}
+
+TEST(Mappers, OnlyMapALargeTableQuicklyOnceTheDeadlineHasPassed) {
+  const CostTable table = large_table(20'000, 4, /*is_chain=*/true);
+  const SearchContext late(Deadline::in_ms(0));
+  const Schedule schedule = map_operators(table, Mapper::kAuto, late).schedule;
+  EXPECT_LT(latency_of(table, schedule), 20'000 * 3);
+  EXPECT_EQ(late.work_done_ms(), quick_mapping_ms(table, late));
+  EXPECT_TRUE(late.was_cut_short());
+}
+
+TEST(Mappers, DoNotBuildAProgramThatWouldTakeMoreThanTheirBudget) {
+  const auto solves = [](int processors) {
+    const SearchContext context({}, /*seed=*/0, /*work_ms=*/50, Deadline());
+    return map_operators(large_table(8, processors, false), Mapper::kFine, context).solves.size();
+  };
+  EXPECT_EQ(solves(3), 1);
+  EXPECT_EQ(solves(100), 0);
+}
+
+TEST(Bounds, LeaveOutTransfersOnlyIfThereIsNoBudgetForThem) {
+  CostTable table = large_table(6000, 30, /*is_chain=*/true);
+  double quickest_ms = 0;
+  for (const int op : indices(table.operator_count())) quickest_ms += least_operator_ms(table, op);
+  for (const int p : indices(30)) std::ranges::fill(table.links[p], Link{.fixed_ms = 1});
+
+  const auto bound_ms = [&](double work_ms) {
+    return lower_bounds(table, {{}, /*seed=*/0, work_ms, Deadline()}).latency_ms;
+  };
+  EXPECT_EQ(bound_ms(1), quickest_ms);
+  EXPECT_GT(bound_ms(30), 1.2 * quickest_ms);
 }
 
 TEST(Baselines, LayerSwitchedCountsTheTransfer) {

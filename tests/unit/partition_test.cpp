@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "planner/width.h"
 #include "tables.h"
 
 namespace parapipe {
@@ -61,6 +62,19 @@ TEST(Partition, ParallelismIsTheLargestSetOfIndependentOperators) {
     }
     EXPECT_EQ(widest, widest_by_brute_force(dag)) << "seed " << seed;
   }
+}
+
+TEST(Partition, FindsTheWidthOfALargeGraphWhoseChainsAllCrossOneSpine) {
+  // Many sources feed a chain, each of whose nodes has a sink. The sources are the widest set.
+  constexpr int kSources = 30'000;
+  constexpr int kSpine = 20'000;
+  std::vector<Edge> edges;
+  for (const int source : indices(kSources)) edges.push_back({source, kSources});
+  for (int node = kSources; node < kSources + kSpine; ++node) {
+    if (node > kSources) edges.push_back({node - 1, node});
+    edges.push_back({node, node + kSpine});
+  }
+  EXPECT_EQ(width(Dag(kSources + 2 * kSpine, edges)), kSources);
 }
 
 TEST(Dag, FindsTheMembersOfACycle) {

@@ -6,7 +6,9 @@
 
 #include "planner/context.h"
 #include "planner/front.h"
+#include "planner/lane_pool.h"
 #include "planner/mappers/polish.h"
+#include "planner/timed_lane.h"
 #include "tables.h"
 
 namespace parapipe {
@@ -162,6 +164,75 @@ TEST(Search, SaysSoWhenTheClockOrAnInterruptCutsItShort) {
   EXPECT_TRUE(interrupted.was_cut_short);
   EXPECT_FALSE(interrupted.front.empty());
   EXPECT_TRUE(interrupted.notes.at(0).starts_with("an interrupt cut the search short"));
+}
+
+TEST(Search, FinishesOnlyTheEndsOfAFrontThatIsTooLargeForTheLimit) {
+  const CostTable table = large_table(20, 8, /*is_chain=*/true);
+  SearchOptions options{.time_limit_s = 0.3};
+  const std::vector<Plan> all = search(table, options).front;
+  ASSERT_GT(all.size(), 2);
+
+  options.settings.prices_ns.finishing_lane = 1e7;  // as if the table were far larger
+  const SearchResult found = search(table, options);
+  ASSERT_EQ(found.front.size(), 2);
+  EXPECT_EQ(found.front.front().lanes, all.front().lanes);
+  EXPECT_NEAR(found.front.back().predicted.fps / all.back().predicted.fps, 1, 0.02);
+  EXPECT_TRUE(found.notes.at(0).starts_with("the time limit was too short to finish"));
+  EXPECT_FALSE(found.was_cut_short);
+}
+
+TEST(Search, TakesOnlyTheFirstStepOnALargeTableOnceTheDeadlineHasPassed) {
+  std::vector<std::string> steps;
+  const Progress progress([&](const std::string& line) { steps.push_back(line); });
+  const SearchResult found = search(large_table(30'000, 3, /*is_chain=*/true),
+                                    {.deadline = Deadline::in_ms(0), .progress = progress});
+  EXPECT_EQ(steps, std::vector<std::string>{"mapping 30002 operators for the least latency"});
+  EXPECT_FALSE(found.front.empty());
+  EXPECT_TRUE(found.was_cut_short);
+}
+
+TEST(Search, GivesEveryModeAPlanOnALargeTableWithNoBudget) {
+  const CostTable table = large_table(30'000, 3, /*is_chain=*/false);
+  for (const Mode mode : {Mode::kPipeOnly, Mode::kParaOnly, Mode::kHybridThroughput}) {
+    const SearchResult found = search(table, {.mode = mode, .time_limit_s = 1e-6});
+    ASSERT_FALSE(found.front.empty());
+    EXPECT_EQ(found.notes, std::vector<std::string>{});
+  }
+}
+
+TEST(LanePool, GivesALaneFewerFramesThanItCouldAffordToSimulate) {
+  const CostTable table = large_table(5000, 2, /*is_chain=*/true);
+  Lane lane{64, {}};
+  for (const int op : indices(table.operator_count())) lane.tasks.push_back({op % 2, {op}, op});
+
+  const SearchContext context({}, /*seed=*/0, /*work_ms=*/50, Deadline());
+  LanePool pool(table, context);
+  pool.add_with_more_frames(lane, context);
+  EXPECT_LE(context.work_done_ms(), 50);
+  EXPECT_GT(pool.plans(/*replicas=*/false).at(0).lanes.at(0)->lane.frames_in_flight, 1);
+}
+
+TEST(Splice, ChangesLaneAtEveryOperatorOfALongChainIfThatPays) {
+  CostTable table = large_table(40'000, 2, /*is_chain=*/true);
+  for (const int op : indices(table.operator_count())) table.ms[op][op % 2] = 0.5;
+  const std::vector<TimedLane> lanes = {with_predicted_times(table, uncut_lane(table.dag, 0)),
+                                        with_predicted_times(table, uncut_lane(table.dag, 1))};
+  const Lane spliced = splice(table, lanes, {.worthwhile_change = 0});
+  EXPECT_EQ(score_lane(table, spliced).latency_ms, 0.5 * table.operator_count());
+}
+
+TEST(SearchContext, AffordsWhatFitsInTheWorkAndTheTimeAndAnythingNegligible) {
+  const SearchContext context({}, /*seed=*/0, /*work_ms=*/100, Deadline());
+  EXPECT_TRUE(context.can_afford(100));
+  EXPECT_FALSE(context.can_afford(101));
+  EXPECT_TRUE(context.has_time_for(101));
+  EXPECT_FALSE(context.was_cut_short());
+
+  const SearchContext late({}, /*seed=*/0, /*work_ms=*/100, Deadline::in_ms(0));
+  EXPECT_TRUE(late.can_afford(1));
+  EXPECT_FALSE(late.was_cut_short());
+  EXPECT_FALSE(late.can_afford(50));
+  EXPECT_TRUE(late.was_cut_short());
 }
 
 TEST(SearchContext, AShareStopsAtItsPartOfTheWorkAndLeavesTheRest) {

@@ -4,6 +4,7 @@
 
 #include "formats/validate.h"
 #include "schedule/cost_model.h"
+#include "schedule/copies.h"
 #include "schedule/dispatcher.h"
 #include "tables.h"
 
@@ -88,6 +89,34 @@ TEST(Simulate, EachTaskPaysForAJoinUnlessItWaitsForOneOfItsEngineThatMadeIt) {
   EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_a, z_on_gpu}), 150 + 1 + 4) << "another engine";
   EXPECT_DOUBLE_EQ(latency_ms(true, {y_on_gpu, z_on_gpu}), 150 + 4) << "at the reader's rate";
   EXPECT_DOUBLE_EQ(latency_ms(false, {y_on_a, z_on_a}, /*per_task=*/false), 150 + 1);
+}
+
+TEST(Simulate, ChargesEachOfManyCopiesToTheReadersThatFollowNoOtherReader) {
+  constexpr int kSize = 300;
+  std::mt19937 random(1);
+  GraphWithParts graph{PlanScope({}, random_dag(random, kSize, 15), {{"a", "", {"a"}}})};
+  std::vector<Task> tasks;
+  for (const int op : indices(kSize)) {
+    tasks.push_back({0, {op}});
+    graph.copies.push_back({{.source = op / 3 + below(random, 4), .bytes = 1}});
+  }
+
+  std::vector<double> expected(kSize, 1);
+  for (const int op : indices(kSize)) {
+    for (const int earlier : indices(op)) {
+      const bool is_same = graph.copies[earlier][0].source == graph.copies[op][0].source;
+      if (is_same && leads_to(graph.scope.dag, earlier, op)) expected[op] = 0;
+    }
+  }
+  EXPECT_GT(std::ranges::count(expected, 0), 20);
+  EXPECT_EQ(bytes_copied_per_task(graph, tasks), expected);
+}
+
+TEST(Simulate, RunsALaneInWhichThousandsOfTasksWaitAtOnce) {
+  const CostTable table = large_table(50'000, 2, /*is_chain=*/false);
+  Lane lane;
+  for (const int op : indices(table.operator_count())) lane.tasks.push_back({0, {op}, op});
+  EXPECT_DOUBLE_EQ(score_lane(table, lane).latency_ms, unit_loads_ms(table, lane)[0]);
 }
 
 TEST(CostTableFile, ChargesCopiesPerTaskOnlyIfItSaysSo) {

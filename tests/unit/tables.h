@@ -53,6 +53,29 @@ inline CostTable random_table(unsigned seed, int size) {
   return table;
 }
 
+/// `size` operators between a first and a last, with random costs on so many separate processors.
+/// They are in a row if `is_chain`, and otherwise side by side.
+inline CostTable large_table(int size, int processor_count, bool is_chain) {
+  std::vector<Edge> edges;
+  for (int op = 1; op <= size; ++op) {
+    edges.push_back({is_chain ? op - 1 : 0, op, 1e6});
+    if (!is_chain || op == size) edges.push_back({op, size + 1, 1e6});
+  }
+  std::vector<Processor> processors;
+  for (const int p : indices(processor_count)) {
+    processors.push_back({std::to_string(p), "", {std::to_string(p)}});
+  }
+  std::vector<std::string> names;
+  for (const int op : indices(size + 2)) names.push_back(fmt::format("n{}", op));
+
+  std::mt19937 random(size);
+  CostTable table(PlanScope(names, Dag(size + 2, edges), processors));
+  for (int op = 0; op < size + 2; ++op) {
+    for (double& ms : table.ms[op]) ms = 1 + below(random, 9);
+  }
+  return table;
+}
+
 /// The table with a round trip on its first processor, and at random on the others.
 inline CostTable with_round_trips(CostTable table, unsigned seed) {
   std::mt19937 random(seed);

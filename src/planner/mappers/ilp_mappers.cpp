@@ -31,8 +31,19 @@ void solve_segments(const CostTable& table, Schedule& schedule,
   }
 }
 
+/// With many processors, even a small window has a program of millions of coefficients. Most are
+/// for transfers: one for each edge, pair of processors, and task in which the reader may be.
+bool can_afford_program(const CostTable& table, const SearchContext& context) {
+  const int joinable = std::min(table.operator_count(), context.settings().ilp.most_freely_joined);
+  const double tasks = joining_saves_time(table) ? joinable / 2.0 : 1;
+  const double pairs = 1.0 * table.processor_count() * table.processor_count();
+  return context.can_afford(context.price_ms(&WorkPrices::integer_building_per_coefficient,
+                                             tasks * pairs * isize(table.dag.edges())));
+}
+
 BudgetedSolver recording_solver(const char* formulation, std::vector<Solve>& solves) {
   return [formulation, &solves](const Window& window, const SearchContext& context) {
+    if (!can_afford_program(window.table, context)) return window.current;
     return solve_window(window, context, solves.emplace_back(Solve{formulation}));
   };
 }
