@@ -131,7 +131,8 @@ class DemandWalk {
     std::vector<Varies> outputs;
   };
 
-  static Varies variation_of_result(const onnx::NodeProto& node, const std::vector<Varies>& inputs) {
+  static Varies variation_of_result(const onnx::NodeProto& node,
+                                    const std::vector<Varies>& inputs) {
     if (inputs.empty()) return Varies::kNothing;
     for (const int input : inputs_that_set_size(node)) {
       if (input < isize(inputs) && inputs[input] != Varies::kNothing) return Varies::kSize;

@@ -41,7 +41,8 @@ Prediction LanePool::add(const Lane& lane) {
     if (a.units != b.units || !is_as_good(a.score, b.score)) return false;
     return a.lane.tasks.size() <= b.lane.tasks.size() || !is_as_good(b.score, a.score);
   };
-  if (std::ranges::none_of(entries_, [&](const ScoredLane& other) { return beats(other, entry); })) {
+  if (std::ranges::none_of(entries_,
+                           [&](const ScoredLane& other) { return beats(other, entry); })) {
     std::erase_if(entries_, [&](const ScoredLane& other) { return beats(entry, other); });
     entries_.push_back(std::move(entry));
   }
@@ -115,7 +116,8 @@ std::vector<PlanSketch> LanePool::plans(bool replicas) const {
   if (replicas) {
     fill_in_order_of([](const ScoredLane& e) { return e.score.period_ms; });
     fill_in_order_of([](const ScoredLane& e) { return e.score.period_ms * e.units.count(); });
-    fill_in_order_of([](const ScoredLane& e) { return std::pair(e.units.count(), e.score.period_ms); });
+    fill_in_order_of(
+        [](const ScoredLane& e) { return std::pair(e.units.count(), e.score.period_ms); });
   }
 
   std::vector<PlanSketch> plans;

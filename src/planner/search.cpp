@@ -361,7 +361,8 @@ class Search {
     found_.notes.push_back(fmt::format(
         "{} no hybrid, which has several stages and several processors in one of them; this is the "
         "nearest shape",
-        has_skipped_pipelines_ ? "within the time limit the search found" : "these processors allow"));
+        has_skipped_pipelines_ ? "within the time limit the search found"
+                               : "these processors allow"));
     return other_shapes_.plans(/*replicas=*/false);
   }
 

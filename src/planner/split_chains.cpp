@@ -121,7 +121,8 @@ double ChainMaker::work_of_parts_ms(int position, const SearchContext& context) 
   const double parts = isize(processors_);
   double edges = parts * isize(table_.dag.successors(op));
   for (const Arc& arc : table_.dag.predecessors(op)) {
-    const bool reads_all = divisions_[arc.node] != nullptr && aligned_reach(arc.node, op) == nullptr;
+    const bool reads_all =
+        divisions_[arc.node] != nullptr && aligned_reach(arc.node, op) == nullptr;
     edges += reads_all ? parts * parts : parts;
   }
   return context.price_ms(&WorkPrices::finishing_part, parts) +

@@ -243,9 +243,9 @@ Prediction predict(const CostTable& table, const Plan& plan, const std::vector<L
 
   // A frame alone goes to the first lane.
   const Lane& first = plan.lanes.front();
-  predicted.unloaded_latency_ms = first.frames_in_flight == 1
-                                      ? scores.front().latency_ms
-                                      : score_lane(table, {1, first.tasks, first.splits}).latency_ms;
+  predicted.unloaded_latency_ms =
+      first.frames_in_flight == 1 ? scores.front().latency_ms
+                                  : score_lane(table, {1, first.tasks, first.splits}).latency_ms;
   return predicted;
 }
 

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "formats/validate.h"
-#include "schedule/cost_model.h"
 #include "schedule/copies.h"
+#include "schedule/cost_model.h"
 #include "schedule/dispatcher.h"
 #include "tables.h"
 
