@@ -58,8 +58,18 @@ struct Measurement {
   double fps = 0;
   /// The interquartile range of the trials' frame rates, as a fraction of their median.
   double spread = 0;
-  /// The number of frames that were timed.
+  /// The numbers of frames that were timed, and of the trials that they belong to.
   int frames = 0;
+  int trials = 0;
+
+  /// With fewer frames, none lies above the 99th percentile. With fewer trials, none lies in each
+  /// quarter.
+  static constexpr int kFramesForP99 = 100;
+  static constexpr int kTrialsForSpread = 4;
+
+  /// Whether there were enough samples for `p99_ms` and `spread` to mean what they say.
+  bool has_p99() const { return frames >= kFramesForP99; }
+  bool has_spread() const { return trials >= kTrialsForSpread; }
 };
 
 /// A way to run a model. If it has several lanes, they are replicas that share no unit.

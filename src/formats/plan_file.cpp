@@ -120,12 +120,18 @@ Json prediction_json(const Prediction& predicted) {
 
 Json measurement_json(const Measurement& measured) {
   constexpr int kDigits = 5;
+  Json too_few_samples = Json::array();
+  if (!measured.has_p99()) too_few_samples.push_back("p99_ms");
+  if (!measured.has_spread()) too_few_samples.push_back("spread");
+
   return {{"p50_ms", rounded(measured.p50_ms, kDigits)},
           {"p99_ms", rounded(measured.p99_ms, kDigits)},
           {"latency_ms", rounded(measured.latency_ms, kDigits)},
           {"fps", rounded(measured.fps, kDigits)},
           {"spread", rounded(measured.spread, kDigits)},
-          {"frames", measured.frames}};
+          {"frames", measured.frames},
+          {"trials", measured.trials},
+          {"too_few_samples", std::move(too_few_samples)}};
 }
 
 Json plan_json(const Plan& plan, const CostTable& table) {

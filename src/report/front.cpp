@@ -33,8 +33,8 @@ Cells measured_cells(const ScoredPlan& scored, bool with_energy) {
 
   Cells cells;
   if (const std::optional<Measurement>& measured = scored.measured) {
-    cells = {figure(measured->p50_ms), figure(measured->p99_ms), figure(measured->fps),
-             percentage(measured->spread)};
+    cells = {figure(measured->p50_ms), measured->has_p99() ? figure(measured->p99_ms) : "-",
+             figure(measured->fps), measured->has_spread() ? percentage(measured->spread) : "-"};
     if (scored.plan) {
       cells.push_back(error_of(scored.plan->predicted.latency_ms, measured->latency_ms));
       cells.push_back(error_of(scored.plan->predicted.fps, measured->fps));
@@ -45,6 +45,29 @@ Cells measured_cells(const ScoredPlan& scored, bool with_energy) {
   if (with_energy && scored.plan)
     cells.back() = figure(scored.plan->predicted.energy_mj.value_or(0));
   return cells;
+}
+
+/// Says why some cells of the table have no figure. It is empty if all have one.
+std::string remark_on_samples(const TuneResult& result) {
+  bool lacks_p99 = false;
+  bool lacks_spread = false;
+  const auto look_at = [&](const ScoredPlan& scored) {
+    if (!scored.measured) return;
+    lacks_p99 |= !scored.measured->has_p99();
+    lacks_spread |= !scored.measured->has_spread();
+  };
+  std::ranges::for_each(result.front, look_at);
+  std::ranges::for_each(result.others, look_at);
+  if (result.nearest) look_at(*result.nearest);
+
+  std::vector<std::string> needs;
+  if (lacks_p99) needs.push_back(fmt::format("a p99 needs {} frames", Measurement::kFramesForP99));
+  if (lacks_spread) {
+    needs.push_back(fmt::format("a spread needs {} trials", Measurement::kTrialsForSpread));
+  }
+  if (needs.empty()) return "";
+  return fmt::format("A \"-\" stands for too few samples: {}. `parapipe bench` measures for longer.",
+                     fmt::join(needs, ", and "));
 }
 
 Cells predicted_heading(bool with_energy) {
@@ -237,6 +260,10 @@ std::vector<std::string> remarks_on(const TuneResult& result) {
       remarks.push_back(
           fmt::format("{}.json: {}", scored.ends.front(), scored.analysis.value().bottleneck));
     }
+  }
+
+  if (std::string remark = remark_on_samples(result); !remark.empty()) {
+    remarks.push_back(std::move(remark));
   }
 
   const std::string& energy_source = result.table.origin.energy;

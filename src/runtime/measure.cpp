@@ -183,7 +183,8 @@ Measurement summarise(const std::vector<Trial>& trials) {
                      .p99_ms = quantile(latencies_ms, 0.99),
                      .fps = median(rates),
                      .spread = (quantile(rates, 0.75) - quantile(rates, 0.25)) / median(rates),
-                     .frames = isize(latencies_ms)};
+                     .frames = isize(latencies_ms),
+                     .trials = isize(trials)};
   for (const auto& [lane, ms] : by_lane) {
     result.latency_ms = std::max(result.latency_ms, median(ms));
   }

@@ -27,17 +27,19 @@ std::vector<int> allowed_by_mode(const std::vector<ScoredPlan>& measured,
 /// more than the noise. Otherwise it is kNone.
 int replicas_within_noise(const std::vector<ScoredPlan>& measured, const std::vector<int>& kept) {
   constexpr double kLeastNoise = 0.03;
-  constexpr double kNoiseOfOneTrial = 0.15;  // which has no spread to go by
+  constexpr double kNoiseWithoutSpread = 0.15;
 
   const auto replicas =
       std::ranges::find_if(kept, [&](int i) { return measured[i].is_replicas(); });
   if (replicas == kept.end()) return kNone;
 
+  const auto noise_of = [&](const Measurement& figures) {
+    return figures.has_spread() ? figures.spread : std::max(figures.spread, kNoiseWithoutSpread);
+  };
   const Measurement& theirs = measured[*replicas].measured.value();
   const auto leads = [&](int i) {
     const Measurement& other = measured[i].measured.value();
-    const double spread = std::max(theirs.spread, other.spread);
-    const double noise = spread > 0 ? std::max(kLeastNoise, spread) : kNoiseOfOneTrial;
+    const double noise = std::max({kLeastNoise, noise_of(theirs), noise_of(other)});
     return other.fps > theirs.fps * (1 + noise);
   };
   return std::ranges::any_of(kept, leads) ? kNone : *replicas;

@@ -21,12 +21,13 @@ TEST(Correction, MovesAProcessorAsFarAsItsTasksCoverTheModel) {
 }
 
 TEST(Choice, KeepsTheReplicasForThroughputUnlessAPlanLeadsByMoreThanTheSpread) {
-  const auto chosen = [](double team_fps) {
+  const auto chosen = [](double team_fps, int trials = 5) {
     const Lane lane{1, {{0, {0}}}};
     const Lane other_lane{1, {{1, {0}}}};
-    const ScoredPlan team{"team", Plan{{lane}}, Measurement{.latency_ms = 10, .fps = team_fps}};
+    const ScoredPlan team{"team", Plan{{lane}}, 
+        Measurement{.latency_ms = 10, .fps = team_fps, .trials = trials}};
     const ScoredPlan replicas{"replicas", Plan{{lane, other_lane}},
-                              Measurement{.latency_ms = 30, .fps = 100, .spread = 0.1}, "replicas"};
+                              Measurement{.latency_ms = 30, .fps = 100, .spread = 0.1, .trials = 5}, "replicas"};
     TuneResult findings{table_from(R"("processors": [{"name": "a"}, {"name": "b"}],
         "operators": [{"name": "op", "ms": {"a": 1, "b": 1}}])")};
     choose_by_measurement({team, replicas}, {}, findings);
@@ -41,6 +42,10 @@ TEST(Choice, KeepsTheReplicasForThroughputUnlessAPlanLeadsByMoreThanTheSpread) {
   EXPECT_EQ(chosen(99.9), "replicas");
   EXPECT_EQ(chosen(108), "replicas");
   EXPECT_EQ(chosen(112), "team");
+
+  // Two trials that happen to agree do not show that a plan is steady.
+  EXPECT_EQ(chosen(112, 2), "replicas");
+  EXPECT_EQ(chosen(120, 2), "team");
 }
 
 }  // namespace

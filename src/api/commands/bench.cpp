@@ -17,6 +17,7 @@ constexpr double kIdleMs = 1000;
 constexpr int kDistinctBenchFrames = 4;
 /// The time is divided among this many trials, whose frame rates give the spread.
 constexpr int kBenchTrials = 5;
+static_assert(kBenchTrials >= Measurement::kTrialsForSpread);
 
 /// If `runs` is not null, it gets the runs of the measured frames' tasks.
 std::vector<Trial> run_trials(const Arguments& arguments, Pipeline& pipeline,
