@@ -5,6 +5,7 @@
 #include <map>
 
 #include "backends/onnxruntime/errors.h"
+#include "backends/onnxruntime/heap_trimming.h"
 #include "base/base.h"
 #include "base/environment.h"
 #include "base/fork.h"
@@ -22,6 +23,7 @@ struct PoolAllocator : OrtAllocator {
       : OrtAllocator{}, memory(described_as), pool(source) {
     version = kApiVersion;
     Alloc = [](OrtAllocator* self, size_t bytes) {
+      HeapTrimming::count_allocation(bytes);
       void* block = static_cast<PoolAllocator*>(self)->pool.allocate(bytes);
       // As ONNX Runtime's own allocator does; it turns this into an error status.
       if (block == nullptr) throw std::bad_alloc();

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "backends/onnxruntime/heap_trimming.h"
 #include "backends/onnxruntime/provider.h"
 #include "base/dtype.h"
 #include "onnx/nodes.h"
@@ -160,6 +161,7 @@ Session::Session(const Library& library, const OnnxModel& model, const SessionSe
 
   const std::vector<Owned<OrtValue>> lent = add_weights(model, settings, options.get());
   const std::string bytes = model.proto.SerializeAsString();
+  const HeapTrimming trimming;
   if (packed_weights_) {
     session_ =
         ort_.make(api.ReleaseSession, api.CreateSessionFromArrayWithPrepackedWeightsContainer,
