@@ -79,6 +79,30 @@ def test_a_size_that_inference_gets_wrong_is_not_relied_on(tmp_path, node, proce
     assert_same(run_command(model, plan, frame, tmp_path), expected)
 
 
+DIVISIONS = {
+    "by an input": "q = Div(x, d)",
+    "remainder": "wide = Unsqueeze(d, zero) q = Mod(x, wide)",
+    "by a result": "square = Mul(d, d) q = Div(x, square)",
+    "in a function": "q = local.Ratio(x, d)",
+}
+
+
+@pytest.mark.parametrize("case", DIVISIONS)
+def test_no_made_up_frame_divides_an_integer_by_zero(tmp_path, case):
+    text = f"""<ir_version: 8, opset_import: ["" : 17, "local" : 1]>
+        g (int32[64] x, int32[64] d) => (int32[] y) <int64[1] zero = {{0}}> {{
+            {DIVISIONS[case]} a = Abs(q) y = Sub(a, x)
+        }}
+        <domain: "local", opset_import: ["" : 17]> Ratio (a, b) => (c) {{ c = Div(a, b) }}"""
+    model = tmp_path / "m.onnx"
+    onnx.save(parser.parse_model(text), model)
+    plan = save_alternating_plan(tmp_path / "p.json", operators_of(model))
+    frame = {"x": np.arange(64, dtype=np.int32), "d": np.full(64, -3, np.int32)}
+    assert_same(run_command(model, plan, frame, tmp_path), uncut_outputs(model, frame))
+    if case in ["by an input", "remainder"]:
+        assert cli_json("verify", model, "--plan", plan)["equal"]
+
+
 def save_thresholded(path, width=6):
     text = f"""g (float[1, {width}] x, float[1] threshold, float[1] unread, int64[n] sizes)
             => (float[] y) {{

@@ -31,6 +31,13 @@ class Inspector {
   /// The function must not outlive the inspector.
   virtual FrameFunction load_with_defaults() = 0;
 
+  /// The same, except that the outputs are left in the engine's memory, which they keep alive. All
+  /// the functions from these two methods that exist at one time share one copy of the model.
+  virtual FrameFunction load_to_time_defaults() = 0;
+
+  /// An estimate of the most memory that loading the model takes, beyond the weights that it has.
+  virtual size_t bytes_to_load() const = 0;
+
   /// The types of these tensors, with only the sizes that follow from those of the model's inputs.
   /// A tensor has no shape here if a run of the model gave it another than the one inferred.
   virtual TypeProtos infer_types(const std::vector<std::string>& tensors) = 0;

@@ -14,6 +14,7 @@
 
 #include "base/base.h"
 #include "base/dtype.h"
+#include "base/fork.h"
 
 namespace parapipe {
 namespace {
@@ -121,7 +122,7 @@ class alignas(kCacheLine) MemoryPool::Arena {
     free_.erase(start);
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::pmr::unsynchronized_pool_resource nodes_;
   std::pmr::map<char*, size_t> free_{&nodes_};
   std::pmr::set<std::pair<size_t, char*>> free_by_size_{&nodes_};

@@ -53,12 +53,19 @@ void infer_port_types(LoweredTasks& lowered, const OptimisedModel& optimised, bo
     if (keeps_sizes) forget_stated_sizes(graph);
 
     for (int i = 0; i < isize(piece.inputs); ++i) {
-      if (piece.inputs[i].task == kNone) continue;
       onnx::TypeProto& type = *graph.mutable_input(i)->mutable_type();
-      type = types.at(piece.inputs[i]);
+      if (piece.inputs[i].task != kNone) type = types.at(piece.inputs[i]);
 
-      // An engine refuses an input that does not have its stated size.
-      if (!keeps_sizes) forget_shape(type);
+      // An engine refuses an input that does not have its stated size. It also makes buffers for a
+      // piece's outputs from the sizes that it infers, even if those come from the frame's.
+      if (!keeps_sizes && lowered.pieces.size() > 1) forget_shape(type);
+    }
+
+    // Asking takes as long as loading the piece, and no piece reads from the last.
+    const bool is_last = &piece == &lowered.pieces.back();
+    if (is_last && !keeps_sizes &&
+        std::ranges::all_of(graph.output(), &onnx::ValueInfoProto::has_type)) {
+      return;
     }
 
     const std::vector<onnx::TypeProto> inferred = optimised.infer_outputs(piece.graph);

@@ -5,6 +5,7 @@
 #include "api/commands/running.h"
 #include "base/npy.h"
 #include "onnx/frame_files.h"
+#include "onnx/sample_frames.h"
 #include "report/runs.h"
 #include "runtime/stream.h"
 
@@ -61,7 +62,7 @@ commands::Report run_frame_files(const RunRequest& request) {
     if (frames_read == isize(targets)) return std::nullopt;
     const int index = frames_read++;
     if (files) return files->read(index);
-    return random_frame(bound.model.inputs, bound.origin.profiled_shapes, /*seed=*/0);
+    return sample_frames(bound.model, {}, bound.origin.profiled_shapes, 1, 1).front();
   });
 
   FileRunResult result{.frames = isize(targets)};

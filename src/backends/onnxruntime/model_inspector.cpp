@@ -6,6 +6,10 @@
 
 #include "backends/onnxruntime/session.h"
 #include "backends/onnxruntime/session_piece.h"
+#include "backends/onnxruntime/sliced_inference.h"
+#include "base/clock.h"
+#include "onnx/divisors.h"
+#include "onnx/graph_index.h"
 #include "onnx/nodes.h"
 #include "onnx/normalise.h"
 
@@ -29,6 +33,15 @@ OnnxModel with_outputs(OnnxModel model, const std::vector<std::string>& names) {
   normalise(model);
   return model;
 }
+
+#if defined(__x86_64__)
+constexpr bool kHasBlockedLayout = true;
+#else
+constexpr bool kHasBlockedLayout = false;
+#endif
+
+/// Each set of fed defaults needs a session of its own.
+using DefaultSessions = std::map<std::vector<std::string>, FrameFunction>;
 
 using Shapes = std::map<std::string, Shape>;
 
@@ -65,14 +78,41 @@ class ModelInspector final : public Inspector {
 
   void check() override { load(with_outputs(*model_.onnx, model_.outputs), {.for_speed = false}); }
 
+  // An output lies in its session's arena, and would keep all of that alive.
   FrameFunction load_with_defaults() override {
-    // Each set of fed defaults needs a session of its own.
-    std::map<std::vector<std::string>, FrameFunction> sessions = {{{}, load_uncut(model_)}};
-    return [this, sessions = std::move(sessions)](const Frame& frame) mutable {
-      const std::vector<std::string> fed = names_fed(frame, model_.inputs_with_defaults);
-      if (!sessions.contains(fed)) sessions[fed] = load_uncut(with_defaults_fed(model_, fed));
-      return sessions.at(fed)(frame);
+    return [run = load_to_time_defaults()](const Frame& frame) {
+      Frame outputs = run(frame);
+      for (auto& [name, output] : outputs) {
+        output = copy_of(output.type(), output.shape(), output.data());
+      }
+      return outputs;
     };
+  }
+
+  FrameFunction load_to_time_defaults() override {
+    std::shared_ptr<DefaultSessions> sessions = default_sessions_.lock();
+    if (!sessions) {
+      sessions = std::make_shared<DefaultSessions>(DefaultSessions{{{}, load_uncut(model_)}});
+      default_sessions_ = sessions;
+    }
+    return [this, sessions](const Frame& frame) {
+      const std::vector<std::string> fed = names_fed(frame, model_.inputs_with_defaults);
+      if (!sessions->contains(fed)) (*sessions)[fed] = load_uncut(with_defaults_fed(model_, fed));
+      return sessions->at(fed)(frame);
+    };
+  }
+
+  // ONNX Runtime copies every weight, and packs them one at a time. Where it has a blocked layout,
+  // it holds two more copies of the convolutions' weights while it converts them.
+  size_t bytes_to_load() const override {
+    size_t total = 0;
+    size_t largest = 0;
+    for (const auto& [name, weight] : model_.onnx->weights) {
+      const bool is_kernel = weight.type() == DType::kFloat32 && weight.shape().size() == 4;
+      total += weight.byte_size() * (kHasBlockedLayout && is_kernel ? 3 : 1);
+      largest = std::max(largest, weight.byte_size());
+    }
+    return total + largest;
   }
 
   TypeProtos infer_types(const std::vector<std::string>& tensors) override {
@@ -106,7 +146,7 @@ class ModelInspector final : public Inspector {
     for (const auto& [tensor, type] : types) {
       if (type.shape.empty() || contains(type.shape, -1)) open.push_back(tensor);
     }
-    for (auto& [tensor, shape] : run_for_shapes(open, frame)) {
+    for (auto& [tensor, shape] : run_for_shapes(*model_.onnx, open, frame)) {
       types.at(tensor).shape = std::move(shape);
     }
     return types;
@@ -126,6 +166,19 @@ class ModelInspector final : public Inspector {
       declare(input, name, {frame.at(name).type(), frame.at(name).shape()});
     }
 
+    constexpr int kFewestSlices = 4;
+    if (sized.proto.graph().node_size() > kFewestSlices * kNodesInASlice) {
+      try {
+        FixedTypes all = infer_in_slices(library_, sized);
+        FixedTypes wanted;
+        for (const std::string& tensor : tensors) wanted.insert(all.extract(tensor));
+        return wanted;
+      } catch (const RunError&) {
+        // The slow way below copes with more, and says what is wrong if the model is at fault.
+        throw_if_interrupted();
+      }
+    }
+
     try {
       return load(sized, {.for_speed = false})->output_types();
     } catch (const InputError&) {
@@ -137,10 +190,10 @@ class ModelInspector final : public Inspector {
 
   /// The run returns the tensors' shapes and not the tensors, so that it need not hold them all in
   /// memory. The engine is told no sizes, or it might answer from inference.
-  Shapes run_for_shapes(const std::vector<std::string>& tensors, const Frame& frame) const {
+  Shapes run_for_shapes(OnnxModel asking, std::vector<std::string> tensors,
+                        const Frame& frame) const {
     if (tensors.empty()) return {};
 
-    OnnxModel asking = *model_.onnx;
     onnx::GraphProto& graph = *asking.proto.mutable_graph();
     forget_stated_sizes(graph);
     for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
@@ -150,6 +203,12 @@ class ModelInspector final : public Inspector {
         size.Clear();
       }
     }
+
+    // ONNX Runtime starts with what the graph's last node needs. With the earliest tensor's shape
+    // last, it takes each shape as soon as the tensor is made, and can then free the tensor.
+    const GraphIndex index(graph);
+    std::ranges::sort(tensors, std::greater(),
+                      [&](const std::string& tensor) { return index.producer(tensor); });
 
     std::vector<std::string> outputs;
     for (const std::string& tensor : tensors) {
@@ -184,9 +243,11 @@ class ModelInspector final : public Inspector {
           load(with_weights_as_inputs(to_infer), {.fold_constants = true, .for_speed = false})
               ->output_types();
 
+      OnnxModel to_run = *model_.onnx;
+      avoid_division_by_zero(to_run.proto, inferred);
       const auto numeric = std::views::keys(inferred);
       const Frame frame = random_frame(model_.inputs, {}, /*seed=*/0);
-      SizeCheck check{run_for_shapes({numeric.begin(), numeric.end()}, frame)};
+      SizeCheck check{run_for_shapes(std::move(to_run), {numeric.begin(), numeric.end()}, frame)};
       check.is_confirmed = std::ranges::none_of(check.real_shapes, [&](const auto& real) {
         return contradicts(real.second, inferred.at(real.first).shape);
       });
@@ -214,6 +275,7 @@ class ModelInspector final : public Inspector {
   const Library& library_;
   Model model_;
   std::optional<SizeCheck> size_check_;
+  std::weak_ptr<DefaultSessions> default_sessions_;
 };
 
 }  // namespace
