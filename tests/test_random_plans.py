@@ -72,7 +72,8 @@ def test_and_with_odd_windows_defaults_noise_bad_frames_and_forks(seed, tmp_path
         wanted_in_turn = iter(expected)
         for place in range(8):
             if place in bad_places:
-                pytest.raises(parapipe.InputError, next, results)
+                with pytest.raises(parapipe.InputError):
+                    next(results)
                 continue
             outputs, wanted = next(results), dict(next(wanted_in_turn))
             for name in graph.noises:

@@ -53,7 +53,7 @@ class MappedOutputs(Iterator[Outputs]):
 
 
 def _answer_requests(owner: weakref.ref[MappedOutputs], supplier: _native.Supplier) -> None:
-    """The reading thread. It holds the iterator only while it reads, and ends when that is freed."""
+    """The reading thread. It holds the iterator only while it reads, and ends with it."""
     while supplier.wait_for_request():
         outputs = owner()
         if outputs is None or not outputs.supply_next_frame(supplier):

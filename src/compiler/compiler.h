@@ -43,6 +43,9 @@ class Compiler {
   /// the plan, which decides the seeds of random nodes.
   Program compile(const Lane& lane, const std::vector<Processor>& processors, int lane_number = 0);
 
+  /// Lets go of the latest lowerings, whose weights may be all that is left of an unloaded plan.
+  void forget_lowerings() { latest_.clear(); }
+
   /// Why the processor cannot run these operators as one task; empty if it can. Throws InputError
   /// if its engine does not start.
   std::string why_not(const std::vector<int>& operators, const Processor& processor);

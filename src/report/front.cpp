@@ -66,8 +66,9 @@ std::string remark_on_samples(const TuneResult& result) {
     needs.push_back(fmt::format("a spread needs {} trials", Measurement::kTrialsForSpread));
   }
   if (needs.empty()) return "";
-  return fmt::format("A \"-\" stands for too few samples: {}. `parapipe bench` measures for longer.",
-                     fmt::join(needs, ", and "));
+  return fmt::format(
+      "A \"-\" stands for too few samples: {}. `parapipe bench` measures for longer.",
+      fmt::join(needs, ", and "));
 }
 
 Cells predicted_heading(bool with_energy) {
@@ -132,6 +133,25 @@ Json scored_plan_json(const ScoredPlan& scored) {
   return object;
 }
 
+Json conditions_json(const Conditions& conditions) {
+  constexpr int kDigits = 3;
+  const auto lost_cores_json = [](const Interference& lost) -> Json {
+    return {{"other_programs", rounded(lost.in_cores(lost.other_programs_ms), kDigits)},
+            {"stolen", rounded(lost.in_cores(lost.stolen_ms), kDigits)},
+            {"throttled", rounded(lost.in_cores(lost.throttled_ms), kDigits)}};
+  };
+  Json object = {{"busy", conditions.was_busy()},
+                 {"drifted", conditions.has_drifted()},
+                 {"lost_cores",
+                  {{"profiling", lost_cores_json(conditions.while_profiling)},
+                   {"measuring", lost_cores_json(conditions.while_measuring)}}},
+                 {"profiles", conditions.profiles},
+                 {"discarded_trials", conditions.discarded_trials},
+                 {"early_ms", rounded(conditions.early_ms, kDigits)}};
+  if (conditions.late_ms > 0) object["late_ms"] = rounded(conditions.late_ms, kDigits);
+  return object;
+}
+
 Json front_json(const TuneResult& result, const Path& folder) {
   Json document = {
       {"name", result.table.name}, {"basis", basis_of(result)}, {"plans", Json::array()}};
@@ -154,6 +174,7 @@ Json front_json(const TuneResult& result, const Path& folder) {
                         {"period_ms", tidy(result.bounds.period_ms)}};
   document["solves"] = Json::array();
   for (const Solve& solve : result.solves) document["solves"].push_back(solve_json(solve));
+  if (result.conditions) document["conditions"] = conditions_json(*result.conditions);
   document["notes"] = result.notes;
   document["cut_short"] = result.was_cut_short;
   return document;

@@ -19,7 +19,7 @@ Json failed_frames_json(const std::vector<FailedFrame>& failed) {
 
 Json bench_json(const BenchResult& result) {
   Json document = measurement_json(result.measured);
-  if (!result.has_spread) document.erase("spread");
+  if (!result.measured.has_spread()) document.erase("spread");
   if (result.rate) document.update({{"rate", result.rate->fps}, {"dropped", result.rate->dropped}});
   if (result.energy) {
     document.update({{"energy_mj", rounded(result.energy->frame_mj, kBenchDigits)},
@@ -43,11 +43,14 @@ std::string bench_text(const BenchResult& result) {
   std::string text =
       fmt::format("{}, measured over {}\n", result.plan_name, counted(measured.frames, "frame"));
 
-  text += fmt::format("latency     p50 {} ms, p99 {} ms", figure(measured.p50_ms),
-                      figure(measured.p99_ms));
+  text += fmt::format("latency     p50 {} ms", figure(measured.p50_ms));
+  if (measured.has_p99()) text += fmt::format(", p99 {} ms", figure(measured.p99_ms));
   if (result.rate) text += ", from when each frame was due";
+  if (!measured.has_p99()) {
+    text += fmt::format(" (a p99 needs {} frames)", Measurement::kFramesForP99);
+  }
   text += fmt::format("\nframe rate  {} frames/s", figure(measured.fps));
-  if (result.has_spread) text += ", spread " + percentage(measured.spread);
+  if (measured.has_spread()) text += ", spread " + percentage(measured.spread);
   text += '\n';
 
   if (result.rate) text += fmt::format("dropped     {}\n", counted(result.rate->dropped, "frame"));

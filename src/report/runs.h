@@ -71,8 +71,6 @@ struct BenchResult {
 
   std::string plan_name;
   Measurement measured;
-  /// A spread needs more than one trial.
-  bool has_spread = false;
   std::optional<FixedRate> rate;
   std::optional<Energy> energy;
   std::vector<UnitShares> units;

@@ -41,7 +41,7 @@ void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
   Pipeline::Ticket ticket;
   if (!is_backed_up()) {
     ticket = blocks ? pipeline_.submit(std::move(frame), std::move(into))
-                    : pipeline_.submit_live(std::move(frame), std::move(into), 1);
+                    : pipeline_.submit_live(std::move(frame), std::move(into));
   }
   entries_.push_back({tag, std::move(ticket)});
   changed_.notify_all();

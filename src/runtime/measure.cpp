@@ -119,6 +119,28 @@ Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vec
   return trial;
 }
 
+Trial measure_one_frame(Pipeline& pipeline, const Frame& frame) {
+  throw_if_interrupted();
+  Trial trial = empty_trial(pipeline.scope());
+  const double start_ms = now_ms();
+  std::vector<Pipeline::Ticket> tickets(pipeline.capacity());
+  for (Pipeline::Ticket& ticket : tickets) ticket = pipeline.submit(frame);
+
+  for (const Pipeline::Ticket& ticket : tickets) {
+    const Outcome outcome = pipeline.take(ticket);
+    outputs_or_throw(outcome);
+    for (const TaskRun& run : outcome.runs) {
+      add_unit_time(pipeline, run, start_ms, kInfinity, trial);
+    }
+    const double end_ms = std::ranges::max(outcome.runs, {}, &TaskRun::end_ms).end_ms;
+    trial.fps += 1000 / (end_ms - outcome.admitted_ms);
+    trial.latencies_ms.push_back(outcome.delivered_ms - outcome.admitted_ms);
+    trial.lanes.push_back(outcome.lane);
+    trial.elapsed_ms = outcome.delivered_ms - start_ms;
+  }
+  return trial;
+}
+
 Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
                       const Arrivals& arrivals, std::vector<TaskRun>* runs) {
   constexpr double kLongestWaitMs = 50;
@@ -134,8 +156,7 @@ Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
     const double until_ms = fed < arrivals.frames ? due_ms(fed) - now_ms() : kInfinity;
     if (until_ms <= 0 && (arrivals.drops || pipeline.has_room())) {
       const Frame& frame = frames[fed++ % frames.size()];
-      tickets.push_back(arrivals.drops ? pipeline.submit_live(frame, {}, 1)
-                                       : pipeline.submit(frame));
+      tickets.push_back(arrivals.drops ? pipeline.submit_live(frame) : pipeline.submit(frame));
     }
 
     const Pipeline::Ticket oldest = tickets.empty() ? nullptr : tickets.front();

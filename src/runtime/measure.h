@@ -49,6 +49,10 @@ Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialL
 Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
                     TrialLength length);
 
+/// Measures one frame in each lane, with no warm-up. This takes a quarter of the time of the
+/// shortest steady trial, and is meant for slow frames. Each lane must take one frame at a time.
+Trial measure_one_frame(Pipeline& pipeline, const Frame& frame);
+
 /// Describes a source that delivers `frames` frames at a steady rate, like a camera.
 struct Arrivals {
   double fps;

@@ -437,7 +437,7 @@ Pipeline::Ticket Pipeline::submit(Frame frame, Frame into) {
   return impl_->submit(std::move(frame), std::move(into), /*is_live=*/false);
 }
 
-Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into, int /*most_waiting*/) {
+Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into) {
   return impl_->submit(std::move(frame), std::move(into), /*is_live=*/true);
 }
 

@@ -77,7 +77,7 @@ class Pipeline {
   Ticket submit(Frame frame, Frame into = {});
   /// Never waits for room. One live frame may wait for a lane, and a newer one takes its place. The
   /// frames of submit() are never dropped, and live frames do not take up their room.
-  Ticket submit_live(Frame frame, Frame into, int most_waiting);
+  Ticket submit_live(Frame frame, Frame into = {});
   bool has_room() const;
   bool is_available(const Ticket& ticket) const;
   /// The outcome if it is available, and otherwise null. It is valid until it is taken.

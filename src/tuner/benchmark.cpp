@@ -4,8 +4,10 @@
 #include <ctime>
 #include <thread>
 
+#include "base/stats.h"
 #include "base/text.h"
 #include "platform/thermal.h"
+#include "tuner/budget.h"
 #include "tuner/correction.h"
 
 namespace parapipe {
@@ -16,6 +18,18 @@ constexpr int kMostRounds = 25;
 constexpr double kLongestTrialMs = 150;
 /// Within this fraction of the best, noise could still decide.
 constexpr double kCloseRace = 0.12;
+
+constexpr double kFirstTrialMs = 40;
+
+/// A trial in the steady state also fills and drains the lanes, which takes this many latencies.
+constexpr double kLatenciesOfATrial = 4;
+
+/// A frame that is this slow takes as long alone as it does in the steady state.
+constexpr double kSlowFrameMs = 200;
+
+bool takes_one_frame_in_each_lane(const Plan& plan) {
+  return std::ranges::all_of(plan.lanes, [](auto& lane) { return lane.frames_in_flight == 1; });
+}
 
 /// Some engines' threads spin on after a run, for a tenth of a second on a slow core. That would
 /// halve the speed of whoever has the next trial.
@@ -40,13 +54,8 @@ std::vector<Lane> canonical(std::vector<Lane> lanes) {
 
 }  // namespace
 
-Benchmark::Benchmark(Compiler& compiler, const PlanScope& scope, const std::vector<Frame>& frames,
-                     const Reference& reference, const Progress& progress)
-    : compiler_(compiler),
-      scope_(scope),
-      frames_(frames),
-      reference_(reference),
-      progress_(progress) {}
+Benchmark::Benchmark(const Workbench& bench, const PlanScope& scope, const Reference& reference)
+    : bench_(bench), scope_(scope), reference_(reference) {}
 
 int Benchmark::find(const Plan& plan) const {
   const std::vector<Lane> wanted = canonical(plan.lanes);
@@ -61,44 +70,73 @@ const Plan& Benchmark::entered_as(const Plan& plan) const {
   return candidates_.at(find(plan)).entry.plan.value();
 }
 
-void Benchmark::withdraw(const Plan& plan) { candidates_.erase(candidates_.begin() + find(plan)); }
+void Benchmark::withdraw(const Plan& plan) {
+  bench_.plans.unload(entered_as(plan));
+  candidates_.erase(candidates_.begin() + find(plan));
+}
 
 std::string Benchmark::enter(ScoredPlan entry) {
   if (const int known = entry.plan ? find(*entry.plan) : kNone; known != kNone) {
     if (!entry.baseline.empty()) candidates_[known].entry.baseline = entry.baseline;
     return "";
   }
-  progress_("preparing {}", entry.name);
-  const double began_ms = now_ms();
-  Candidate candidate{std::move(entry)};
-  if (candidate.entry.plan) {
+
+  bench_.progress("preparing {}", entry.name);
+  double latency_ms = bench_.plans.footprint().frame_ms;
+  if (entry.plan) {
+    latency_ms = entry.plan->predicted.latency_ms;
+    std::string problem;
     try {
-      candidate.pipeline = std::make_unique<Pipeline>(compiler_, scope_, *candidate.entry.plan);
+      problem = reference_.check(bench_.plans.load(scope_, *entry.plan)).problem;
     } catch (const InputError& error) {
-      // A backend may refuse a task although it takes each of its operators.
-      return error.what();
+      problem = error.what();  // a backend may refuse a task although it takes each operator
+    } catch (const OutOfMemory& error) {
+      problem = error.what();
     }
-    const Verdict verdict = reference_.check(*candidate.pipeline);
-    if (!verdict.problem.empty()) return verdict.problem;
-  } else {
-    candidate.run_uncut = compiler_.inspector().load_with_defaults();
-    candidate.run_uncut(frames_.front());
+    if (!problem.empty()) {
+      bench_.plans.unload(entry.plan);
+      return problem;
+    }
   }
-  candidates_.push_back(std::move(candidate));
-  longest_entry_ms_ = std::max(longest_entry_ms_, now_ms() - began_ms);
+  candidates_.push_back({std::move(entry), entered_count_++, latency_ms});
   return "";
+}
+
+std::string Benchmark::enter_and_try(const ScoredPlan& entry, const Deadline& deadline) {
+  const int count_before = isize(candidates_);
+  std::string problem = enter(entry);
+  if (isize(candidates_) > count_before) {
+    run_trial(candidates_.back(), std::min(kFirstTrialMs, deadline.remaining_ms()), deadline);
+  }
+  return problem;
+}
+
+double Benchmark::ms_to_enter(const Plan& plan) const {
+  if (has(plan)) return 0;
+  const Prediction& predicted = plan.predicted;
+  const double check_ms =
+      std::max(2 * predicted.latency_ms, 1000 * isize(bench_.frames) / predicted.fps);
+  return bench_.plans.ms_to_load(plan) + check_ms + kLatenciesOfATrial * predicted.latency_ms;
 }
 
 std::vector<TimedLane> Benchmark::time_tasks(const std::vector<Lane>& lanes,
                                              const Deadline& deadline) {
   constexpr double kTrialMs = 40;
   std::vector<std::vector<TaskRun>> runs(lanes.size());
-  for (int round = 0; round == 0 || (round < kMostRounds && !deadline.passed()); ++round) {
-    cool_down(deadline.share(0.1), progress_);
-    for (int i = 0; i < isize(lanes); ++i) {
+  double round_ms = 0;
+  for (int round = 0; round == 0 || (round < kMostRounds && round_ms < deadline.remaining_ms());
+       ++round) {
+    const double began_ms = now_ms();
+    cool_down(deadline.share(0.1), bench_.progress);
+
+    // Every other round goes backwards, so that it starts with a lane that is still loaded.
+    for (int turn = 0; turn < isize(lanes); ++turn) {
+      const int i = round % 2 == 0 ? isize(lanes) - 1 - turn : turn;
+      Pipeline& pipeline = bench_.plans.load(scope_, entered_as({{lanes[i]}}));
       wait_until_idle();
-      measure_trial(*candidates_.at(find({{lanes[i]}})).pipeline, frames_, {2, kTrialMs}, &runs[i]);
+      measure_trial(pipeline, bench_.frames, {2, kTrialMs}, &runs[i]);
     }
+    round_ms = now_ms() - began_ms;
   }
   std::vector<TimedLane> timed;
   timed.reserve(lanes.size());
@@ -106,60 +144,140 @@ std::vector<TimedLane> Benchmark::time_tasks(const std::vector<Lane>& lanes,
   return timed;
 }
 
-void Benchmark::run_trial(Candidate& candidate, double trial_ms, const Deadline& deadline) {
-  cool_down(deadline.share(0.1), progress_);
-  wait_until_idle();
-  if (candidate.pipeline) {
-    candidate.trials.push_back(measure_trial(*candidate.pipeline, frames_, {1, trial_ms}));
-    return;
+double Benchmark::ms_to_time(const std::vector<Lane>& lanes) const {
+  double total_ms = 0;
+  for (const Lane& lane : lanes) {
+    const Candidate& candidate = candidates_.at(find({{lane}}));
+    total_ms += bench_.plans.ms_to_load(candidate.entry.plan) +
+                (kLatenciesOfATrial + 1) * candidate.latency_ms;
   }
-  candidate.trials.push_back(measure_trial(candidate.run_uncut, frames_, {1, trial_ms}));
+  return total_ms;
 }
 
-/// The candidates that could still turn out to have the best latency or the best frame rate.
-std::vector<Benchmark::Candidate*> Benchmark::leaders() {
+void Benchmark::run_trial(Candidate& candidate, double trial_ms, const Deadline& deadline) {
+  const std::optional<Plan>& plan = candidate.entry.plan;
+  const bool is_warm = bench_.plans.is_loaded(plan);
+  Pipeline* pipeline = plan ? &bench_.plans.load(scope_, *plan) : nullptr;
+  const FrameFunction run_defaults = plan ? nullptr : bench_.plans.load_defaults();
+  cool_down(deadline.share(0.1), bench_.progress);
+  wait_until_idle();
+
+  // Lanes that each run a single frame do not compete until the end, as they would in the steady
+  // state. So that shortcut is taken for several lanes only if time is short.
+  constexpr double kTrialsLeftInAHurry = 5;
+  const bool is_hurried =
+      kTrialsLeftInAHurry * kLatenciesOfATrial * candidate.latency_ms > deadline.remaining_ms();
+  const bool is_one_frame_enough = plan && is_warm && candidate.latency_ms > kSlowFrameMs &&
+                                   takes_one_frame_in_each_lane(*plan) &&
+                                   (plan->lanes.size() == 1 || is_hurried);
+
+  Trial trial;
+  Interference lost;
+  if (plan) {
+    lost = bench_.watch.during([&] {
+      const Frame& frame = bench_.frames[log_.trial_count(candidate.number) % bench_.frames.size()];
+      trial = is_one_frame_enough ? measure_one_frame(*pipeline, frame)
+                                  : measure_trial(*pipeline, bench_.frames, {1, trial_ms});
+    });
+  } else {
+    // The defaults may use other cores than ours, and more than a cgroup allows. The counters would
+    // mislead, so this trial is judged with its neighbours.
+    trial = measure_trial(run_defaults, bench_.frames, {1, trial_ms});
+  }
+  candidate.latency_ms = median(trial.latencies_ms);
+  log_.add(candidate.number, std::move(trial), lost);
+}
+
+// A candidate that had to be loaded takes several trials, or loading would use up all the time.
+void Benchmark::take_turn(Candidate& candidate, double trial_ms, const Deadline& deadline) {
+  const double load_ms = bench_.plans.ms_to_load(candidate.entry.plan);
+  const Deadline turn = deadline.within_ms(3 * load_ms);
+  trial_ms = std::max(trial_ms, std::min(kLongestTrialMs, load_ms / Measurement::kTrialsForSpread));
+  try {
+    run_trial(candidate, trial_ms, deadline);
+    for (int trials = 1; trials < Measurement::kTrialsForSpread; ++trials) {
+      if (ms_for_turn(candidate, trial_ms) > turn.remaining_ms()) break;
+      run_trial(candidate, trial_ms, deadline);
+    }
+  } catch (const OutOfMemory& error) {
+    // Another program has taken the memory since it was entered. Its trials so far still count.
+    bench_.progress("warning: {} misses a trial: {}", candidate.entry.name, error.what());
+  }
+}
+
+double Benchmark::ms_for_turn(const Candidate& candidate, double trial_ms) const {
+  const std::optional<Plan>& plan = candidate.entry.plan;
+  const bool is_one_slow_lane = plan && bench_.plans.is_loaded(plan) && plan->lanes.size() == 1 &&
+                                takes_one_frame_in_each_lane(*plan) &&
+                                candidate.latency_ms > kSlowFrameMs;
+  if (is_one_slow_lane) return candidate.latency_ms;
+  return bench_.plans.ms_to_load(plan) + trial_ms + kLatenciesOfATrial * candidate.latency_ms;
+}
+
+/// The candidates that could still turn out to have the best latency or the best frame rate. Once
+/// the machine is quiet, those whose trials were disturbed join them.
+std::vector<Benchmark::Candidate*> Benchmark::still_racing() {
   const std::vector<Prediction> figures = figures_of(results());
   const FrontEnds best = front_ends(figures);
-  std::vector<Candidate*> close;
-  for (int i = 0; i < isize(candidates_); ++i) {
-    if (figures[i].latency_ms <= figures[best.latency].latency_ms * (1 + kCloseRace) ||
-        figures[i].fps * (1 + kCloseRace) >= figures[best.throughput].fps) {
-      close.push_back(&candidates_[i]);
-    }
+
+  std::vector<Candidate*> racing;
+  for (int i = 0; Candidate& candidate : candidates_) {
+    const int trials = log_.trial_count(candidate.number);
+    if (trials == 0) continue;
+    const Prediction& own = figures[i++];
+    const bool is_close = own.latency_ms <= figures[best.latency].latency_ms * (1 + kCloseRace) ||
+                          own.fps * (1 + kCloseRace) >= figures[best.throughput].fps;
+    const bool is_owed_a_trial =
+        !log_.is_disturbed_now() &&
+        log_.undisturbed_count(candidate.number) < std::min(trials, kRoundsOfAll);
+    if (is_close || is_owed_a_trial) racing.push_back(&candidate);
   }
-  return close;
+  return racing;
 }
 
 // Each round starts with another candidate, so that none always follows the same one. A round that
 // would not end by the deadline is not begun, since that would favour those who come first in it.
 void Benchmark::measure(const Deadline& deadline) {
   if (candidates_.empty()) return;
-  std::vector<Candidate*> racing;
-  racing.reserve(candidates_.size());
-  for (Candidate& candidate : candidates_) racing.push_back(&candidate);
   const double trial_ms =
-      std::min(kLongestTrialMs, deadline.remaining_ms() / (kMostRounds * isize(racing)));
-  progress_("measuring {} in turn", counted(isize(racing), "candidate"));
-  const Deadline for_all = deadline.share(0.3);
-  for (int round = 0; round < kMostRounds; ++round) {
-    if (round >= kRoundsOfAll || (round > 0 && for_all.passed())) racing = leaders();
+      std::min(kLongestTrialMs, deadline.remaining_ms() / (kMostRounds * isize(candidates_)));
+  bench_.progress("measuring {} in turn", counted(isize(candidates_), "candidate"));
+
+  std::vector<Candidate*> racing;
+  for (Candidate& candidate : candidates_) {
+    racing.push_back(&candidate);
+    if (log_.trial_count(candidate.number) > 0) continue;
+    if (can_afford(ms_for_turn(candidate, trial_ms), deadline)) {
+      take_turn(candidate, trial_ms, deadline);
+    }
+  }
+
+  const auto fits_in_time = [&] {
     double round_ms = 0;
-    for (const Candidate* candidate : racing) round_ms += candidate->trial_ms;
-    if (round_ms > deadline.remaining_ms()) break;
+    for (const Candidate* candidate : racing) round_ms += ms_for_turn(*candidate, trial_ms);
+    return round_ms < deadline.remaining_ms();
+  };
+  const Deadline for_all = deadline.share(0.3);
+  for (int round = 1, undisturbed = 1; undisturbed < kMostRounds && round < 2 * kMostRounds;
+       ++round) {
+    if (round >= kRoundsOfAll || for_all.passed() || !fits_in_time()) racing = still_racing();
+    if (!fits_in_time()) break;
+
+    // Loading one candidate may unload another, so a round can take longer than was foreseen.
     for (int i = 0; i < isize(racing); ++i) {
       Candidate& candidate = *racing[(i + round) % racing.size()];
-      const double began_ms = now_ms();
-      run_trial(candidate, trial_ms, deadline);
-      candidate.trial_ms = now_ms() - began_ms;
+      if (ms_for_turn(candidate, trial_ms) > deadline.remaining_ms()) continue;
+      take_turn(candidate, trial_ms, deadline);
     }
+    if (!log_.is_disturbed_now()) ++undisturbed;
   }
 }
 
 std::vector<ScoredPlan> Benchmark::results() const {
   std::vector<ScoredPlan> entries;
   for (const Candidate& candidate : candidates_) {
-    if (!candidate.trials.empty())
-      entries.emplace_back(candidate.entry).measured = summarise(candidate.trials);
+    const std::vector<Trial> trials = log_.counted(candidate.number);
+    if (!trials.empty()) entries.emplace_back(candidate.entry).measured = summarise(trials);
   }
   return entries;
 }

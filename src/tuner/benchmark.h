@@ -2,23 +2,22 @@
 // in the machine's speed touches them all alike.
 #pragma once
 
-#include <memory>
 #include <vector>
 
-#include "base/progress.h"
 #include "planner/timed_lane.h"
-#include "runtime/measure.h"
 #include "runtime/verify.h"
 #include "tuner/result.h"
+#include "tuner/trial_log.h"
+#include "tuner/workbench.h"
 
 namespace parapipe {
 
 /// A plan or baseline that has been entered is called a candidate.
 class Benchmark {
  public:
-  /// All arguments must outlive the benchmark.
-  Benchmark(Compiler& compiler, const PlanScope& scope, const std::vector<Frame>& frames,
-            const Reference& reference, const Progress& progress);
+  /// All arguments must outlive the benchmark. The scope need not be filled in until a plan is
+  /// entered.
+  Benchmark(const Workbench& bench, const PlanScope& scope, const Reference& reference);
 
   /// Compiles the entry's plan and checks its outputs, which also warms it up. An entry with no
   /// plan stands for the reference engine at its default settings. If something is wrong, the entry
@@ -28,8 +27,15 @@ class Benchmark {
   /// this one's `baseline` name.
   std::string enter(ScoredPlan entry);
 
-  /// The longest that entering a plan has taken.
-  double longest_entry_ms() const { return longest_entry_ms_; }
+  /// Enters it and gives it a first trial at once, so that it has figures however little time is
+  /// left later. The trial is as short as can be if `deadline` is near.
+  std::string enter_and_try(const ScoredPlan& entry, const Deadline& deadline);
+
+  /// How long entering a plan and giving it one trial are expected to take.
+  double ms_to_enter(const Plan& plan) const;
+
+  /// Whether the plan is expected to fit in the memory that tuning may use.
+  bool fits(const Plan& plan) const { return bench_.plans.fits(plan); }
 
   bool has(const Plan& plan) const { return find(plan) != kNone; }
 
@@ -37,44 +43,48 @@ class Benchmark {
   /// another order.
   const Plan& entered_as(const Plan& plan) const;
 
+  /// The plan must not have had a trial.
   void withdraw(const Plan& plan);
 
   /// Runs some candidates in turn, to see when their tasks start and end. Each must be a plan of
   /// one lane with one frame in flight.
   std::vector<TimedLane> time_tasks(const std::vector<Lane>& lanes, const Deadline& deadline);
 
-  /// Gives every candidate a trial, round after round, until the deadline. There is at least one
-  /// round. After a few, only the candidates near the best latency or frame rate go on.
+  /// How long that takes at the least.
+  double ms_to_time(const std::vector<Lane>& lanes) const;
+
+  /// Gives every candidate a trial, round after round, until the deadline. After a few rounds, only
+  /// the candidates near the best latency or frame rate go on. Disturbed rounds are made up for.
   void measure(const Deadline& deadline);
 
   /// The entries that have had a trial, with their measurements.
   std::vector<ScoredPlan> results() const;
 
+  const TrialLog& log() const { return log_; }
+
  private:
   struct Candidate {
     ScoredPlan entry;
 
-    /// It has a pipeline if it has a plan, and otherwise the function.
-    std::unique_ptr<Pipeline> pipeline;
-    FrameFunction run_uncut;
+    /// What the log knows it by.
+    int number;
 
-    std::vector<Trial> trials;
-
-    /// How long its last trial took, with the waiting before it.
-    double trial_ms = 0;
+    /// Its latency, as predicted or as last measured.
+    double latency_ms;
   };
 
   int find(const Plan& plan) const;
   void run_trial(Candidate& candidate, double trial_ms, const Deadline& deadline);
-  std::vector<Candidate*> leaders();
+  void take_turn(Candidate& candidate, double trial_ms, const Deadline& deadline);
+  double ms_for_turn(const Candidate& candidate, double trial_ms) const;
+  std::vector<Candidate*> still_racing();
 
-  Compiler& compiler_;
+  Workbench bench_;
   const PlanScope& scope_;
-  const std::vector<Frame>& frames_;
   const Reference& reference_;
-  const Progress& progress_;
   std::vector<Candidate> candidates_;
-  double longest_entry_ms_ = 0;
+  int entered_count_ = 0;
+  TrialLog log_;
 };
 
 }  // namespace parapipe

@@ -88,12 +88,14 @@ void choose_by_measurement(std::vector<ScoredPlan> measured, const SearchOptions
     result.misses = options.limits.misses(result.nearest->figures());
   }
 
-  // The finalists that lost come before the baselines.
+  // The finalists that lost come before the baselines, and the engine's defaults come last.
   result.others.clear();
   for (int i = 0; i < isize(measured); ++i) {
     if (!contains(shown, i)) result.others.push_back(std::move(measured[i]));
   }
-  std::ranges::stable_partition(result.others, [](auto& other) { return other.baseline.empty(); });
+  std::ranges::stable_sort(result.others, {}, [](const ScoredPlan& other) {
+    return std::pair(!other.baseline.empty(), !other.plan);
+  });
 }
 
 }  // namespace parapipe

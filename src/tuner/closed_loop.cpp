@@ -23,20 +23,21 @@ double measured_latency_ms(const TimedLane& timed) { return std::ranges::max(tim
 
 class ClosedLoop {
  public:
-  ClosedLoop(Benchmark& benchmark, CostTable& table, const SearchOptions& options)
-      : benchmark_(benchmark), table_(table), options_(options) {}
+  ClosedLoop(Benchmark& benchmark, CostTable& table, const SearchOptions& options,
+             const Deadline& deadline)
+      : benchmark_(benchmark), table_(table), options_(options), deadline_(deadline) {}
 
-  std::vector<std::string> run(const Lane& first, const Deadline& deadline) {
+  std::vector<std::string> run(const Lane& first) {
     add(first);
     if (const std::optional<Lane> uncut = quickest_uncut_lane()) add(*uncut);
 
-    // A round is begun only if it is likely to end in time. The first enters two lanes and times
-    // them, and each later one takes about as long as the one before.
-    double round_ms = 3 * benchmark_.longest_entry_ms();
+    // A round is begun only if it is likely to end in time. The first times the lanes twice, and
+    // each later one takes about as long as the one before.
+    double round_ms = 2 * benchmark_.ms_to_time(in_play_);
     for (int round = 0; round < kMostFeedbackRounds; ++round) {
-      if (0.8 * round_ms >= deadline.remaining_ms()) break;
+      if (0.8 * round_ms >= deadline_.remaining_ms()) break;
       const double began_ms = now_ms();
-      const Deadline share = deadline.share(1.0 / std::min(3, kMostFeedbackRounds - round));
+      const Deadline share = deadline_.share(1.0 / std::min(3, kMostFeedbackRounds - round));
 
       propose_lanes(round, share.share(0.5));
       options_.progress("timing {} lanes segment by segment", in_play_.size());
@@ -60,10 +61,15 @@ class ClosedLoop {
     return best;
   }
 
-  /// Enters the lane in the benchmark if it is not there, and has the next round time it.
+  /// Enters the lane in the benchmark if it is not there, and has the next round time it. It does
+  /// neither if the lane would take too much time or memory.
   void add(const Lane& lane) {
     const ScoredPlan entry = scored_plan({{lane}}, table_);
     const bool is_new = !benchmark_.has(*entry.plan);
+    if (is_new && (!benchmark_.fits(*entry.plan) ||
+                   benchmark_.ms_to_enter(*entry.plan) > deadline_.remaining_ms())) {
+      return;
+    }
     if (const std::string problem = benchmark_.enter(entry); !problem.empty()) {
       notes_.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
       return;
@@ -98,7 +104,7 @@ class ClosedLoop {
 
   /// Times the lanes in play, corrects the table, keeps the best lanes, and adds their splice.
   void learn_from_runs(const Deadline& deadline) {
-    if (in_play_.empty()) return;
+    if (in_play_.empty() || benchmark_.ms_to_time(in_play_) > deadline_.remaining_ms()) return;
     std::vector<TimedLane> timed = benchmark_.time_tasks(in_play_, deadline);
     correct_by_runs(table_, timed);
     const Lane spliced = splice(table_, timed, options_.settings.splits);
@@ -120,6 +126,7 @@ class ClosedLoop {
   Benchmark& benchmark_;
   CostTable& table_;
   const SearchOptions& options_;
+  Deadline deadline_;
   std::vector<Lane> in_play_;
 
   /// Only these may be withdrawn. The others are finalists in their own right.
@@ -137,7 +144,7 @@ std::vector<std::string> improve_latency(Benchmark& benchmark, CostTable& table,
   if (table.unit_count() == 1 || predicted_best.lanes.size() > 1 || first.frames_in_flight > 1) {
     return {};
   }
-  return ClosedLoop(benchmark, table, options).run(first, deadline);
+  return ClosedLoop(benchmark, table, options, deadline).run(first);
 }
 
 }  // namespace parapipe

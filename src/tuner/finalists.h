@@ -7,8 +7,13 @@
 
 namespace parapipe {
 
-/// Enters the finalists of `result` in the benchmark, the most important first, for as long as the
-/// deadline allows. It adds a note to `result` for any that is dropped or left out.
+/// Enters the baseline that needs no cost table, which is the reference engine at its defaults, and
+/// gives it a trial.
+void enter_defaults(Benchmark& benchmark, const Deadline& deadline);
+
+/// Enters the other baselines of `result` whatever the time, and then its finalists, the most
+/// important first, as far as the deadline and the memory allow. Each gets one trial. It adds a
+/// note to `result` for any that is dropped or left out.
 void enter_finalists(Benchmark& benchmark, Mode mode, const Deadline& deadline, TuneResult& result);
 
 }  // namespace parapipe

@@ -10,6 +10,7 @@
 #include "planner/front.h"
 #include "planner/search.h"
 #include "schedule/simulate.h"
+#include "tuner/conditions.h"
 
 namespace parapipe {
 
@@ -68,6 +69,9 @@ struct TuneResult {
   std::vector<std::string> notes;
   /// Whether the time limit ended the search early, so that another run may give other plans.
   bool was_cut_short = false;
+
+  /// How quiet and steady the machine was. Only `tune` has this.
+  std::optional<Conditions> conditions;
 
   /// The model's file, and the flags without which its plans do not run.
   std::string model_file;

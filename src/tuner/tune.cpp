@@ -1,68 +1,63 @@
 #include "tuner/tune.h"
 
-#include "base/dtype.h"
-#include "base/text.h"
 #include "onnx/sample_frames.h"
-#include "platform/clocks.h"
 #include "schedule/simulate.h"
+#include "tuner/budget.h"
 #include "tuner/choice.h"
 #include "tuner/closed_loop.h"
 #include "tuner/finalists.h"
 #include "tuner/planning.h"
+#include "tuner/preparation.h"
 #include "tuner/profile/energy.h"
 #include "tuner/profile/measured.h"
 #include "tuner/profile/modelled.h"
+#include "tuner/profile/uncut_timing.h"
 
 namespace parapipe {
 namespace {
 
-/// How many of the user's frames are used for checking and timing, or else how many random ones.
+/// How many of the user's frames are used for checking and timing.
 constexpr int kMostFrames = 8;
-constexpr int kRandomFrames = 3;
 
 /// The search gets little of the time, because measuring its plans matters more than polishing
 /// them.
 constexpr double kLongestSearchMs = 8000;
 
-/// A compiler for profiling and tuning. Throws InputError if the model cannot be loaded.
-Compiler checked_compiler(const Model& model, const Platform& platform) {
-  Compiler compiler = platform.compiler_for(model);
-  compiler.expect_many_plans();
-  compiler.inspector().check();
-  return compiler;
+/// The end of the time that is left for measuring, once that for writing the results is set aside.
+Deadline end_of_measuring(const Deadline& deadline, const Footprint& footprint) {
+  return Deadline::in_ms(0.96 * deadline.remaining_ms() - writing_ms(footprint));
 }
 
-void report_setting(const Model& model, const Machine& machine, const Frame& frame,
-                    bool is_random_frame, const Progress& progress) {
-  progress("{}: {} on {}", model.name, counted(isize(model.operators), "operator"),
-           quoted_list(names_of(machine.processors)));
-  for (const std::string& warning : clock_warnings("/", cpus_in_use(machine))) {
-    progress("warning: {}", warning);
-  }
-
-  for (const Port& port : model.inputs) {
-    const std::string profiled = shape_text(frame.at(port.name).shape());
-    if (port.axes_text() == profiled) continue;
-    progress("input '{}' is {}; profiling it at {}{}", port.name, port.axes_text(), profiled,
-             is_random_frame ? " (see --shape and --input)" : "");
-  }
+/// Says so if the steps that cannot be left out will overrun the limit. Otherwise it is empty.
+std::string lack_of_time(const Footprint& footprint, double least_ms, const Deadline& deadline) {
+  const double left_ms = deadline.remaining_ms();
+  if (least_ms + writing_ms(footprint) <= left_ms) return "";
+  return fmt::format(
+      "the time limit is too short for this model, which takes {:.2g} s to load and {:.2g} s for a "
+      "frame: the least that can be done needs about {:.0f} s more, and {:.1f} s are left",
+      footprint.load_ms / 1000, footprint.frame_ms / 1000,
+      std::ceil((least_ms + writing_ms(footprint)) / 1000), left_ms / 1000);
 }
 
-CostTable profile_with(Compiler& compiler, const Platform& platform, const Frame& frame,
-                       bool is_random_frame, const Deadline& deadline, const Progress& progress) {
-  const Machine machine = platform.discover();
-  report_setting(compiler.model(), machine, frame, is_random_frame, progress);
-
-  try {
-    const std::unique_ptr<EnergyMeter> meter = platform.open_meter();
-    CostTable table = measure_costs(compiler, machine, frame, meter.get(), deadline, progress);
-    if (const std::optional<Soc> soc = platform.read_soc(); soc && !meter)
-      model_energy(*soc, table);
-    return table;
-  } catch (const RunError& error) {
-    if (!is_random_frame) throw;
-    fail("{}; the frame was random, so a real one given with --input may help", error.what());
+MeasuredCosts profile_with(const Workbench& bench, const Platform& platform,
+                           const ProfilingTime& time) {
+  const std::unique_ptr<EnergyMeter> meter = platform.open_meter();
+  MeasuredCosts costs = measure_costs(bench, meter.get(), time);
+  if (const std::optional<Soc> soc = platform.read_soc(); soc && !meter) {
+    model_energy(*soc, costs.table);
   }
+  return costs;
+}
+
+/// Of the time beyond what must be done, profiling aims for a fifth. It may take most, since a
+/// processor that it leaves out is lost to every plan.
+ProfilingTime time_for_profiling(const Workbench& bench, const Deadline& deadline) {
+  const Footprint& footprint = bench.plans.footprint();
+  const double least_ms = least_profiling_ms(footprint, bench.machine);
+  const double spare_ms =
+      deadline.remaining_ms() - least_ms - least_benchmark_ms(footprint, bench.machine);
+  return {.target = deadline.within_ms(least_ms + std::min(spare_ms, 0.2 * spare_ms)),
+          .latest = deadline.within_ms(least_ms + std::min(spare_ms, 0.7 * spare_ms))};
 }
 
 /// Refuses a limit on power now, rather than after profiling, if there will be no energies.
@@ -83,35 +78,47 @@ std::vector<std::string> flags_to_run(const CostTable& table, const Platform& pl
   return flags;
 }
 
-/// Enters the finalists, looks for quicker lanes, and measures them all until the deadline.
-void run_benchmark(Benchmark& benchmark, const SearchOptions& search, const Deadline& deadline,
-                   TuneResult& result) {
-  enter_finalists(benchmark, search.mode, deadline.share(0.5), result);
+void look_for_quicker_lanes(Benchmark& benchmark, const SearchOptions& search,
+                            const Deadline& deadline, TuneResult& result) {
+  if (search.mode != Mode::kAuto || result.front.empty()) return;
 
-  if (search.mode == Mode::kAuto && !result.front.empty()) {
-    // With fewer frames than this left to measure, the choice would follow the noise.
-    constexpr int kFramesToChoose = 100;
-    const ScoredPlan& quickest = result.front.front();
-    const double spare_ms =
-        deadline.remaining_ms() - kFramesToChoose * quickest.figures().latency_ms;
-    const Deadline for_loop =
-        deadline.share(0.6).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
+  // With fewer frames than this left to measure, the choice would follow the noise.
+  constexpr int kFramesToChoose = 100;
+  const ScoredPlan& quickest = result.front.front();
+  const double spare_ms = deadline.remaining_ms() - kFramesToChoose * quickest.figures().latency_ms;
+  const Deadline for_loop =
+      deadline.share(0.6).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
 
-    std::ranges::move(improve_latency(benchmark, result.table, *quickest.plan, search, for_loop),
-                      std::back_inserter(result.notes));
-  }
+  std::ranges::move(improve_latency(benchmark, result.table, *quickest.plan, search, for_loop),
+                    std::back_inserter(result.notes));
+}
 
-  benchmark.measure(deadline);
-  throw_if_interrupted();
+/// Adds what the benchmark has seen of the machine to what profiling saw, and the warnings.
+void record_conditions(Conditions conditions, const Benchmark& benchmark, TuneResult& result) {
+  conditions.while_measuring = benchmark.log().total_lost();
+  conditions.discarded_trials = benchmark.log().discarded_count();
+  std::ranges::move(conditions.warnings(), std::back_inserter(result.notes));
+  result.conditions = conditions;
 }
 
 }  // namespace
 
 CostTable profile(const Model& model, const Platform& platform, const Path& input,
                   const Deadline& deadline, const Progress& progress) {
-  Compiler compiler = checked_compiler(model, platform);
-  return profile_with(compiler, platform, sample_frames(model, input, {}, 1, 1).front(),
-                      input.empty(), deadline, progress);
+  Preparation preparation(model, platform, input, 1, deadline, progress);
+  const Workbench bench = preparation.workbench();
+  bench.plans.unload(std::nullopt);
+
+  const Footprint& footprint = bench.plans.footprint();
+  const std::string lack =
+      lack_of_time(footprint, least_profiling_ms(footprint, bench.machine), deadline);
+  if (!lack.empty()) progress("warning: {}", lack);
+
+  const Deadline latest = end_of_measuring(deadline, footprint);
+  MeasuredCosts costs = profile_with(bench, platform, {latest.share(0.9), latest});
+  for (const std::string& note : costs.notes) progress("warning: {}", note);
+  for (const std::string& warning : costs.conditions.warnings()) progress("warning: {}", warning);
+  return std::move(costs.table);
 }
 
 CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input) {
@@ -120,35 +127,59 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
   return model_costs(compiler, soc, sample_frames(model, input, {}, 1, 1).front());
 }
 
-// Profiling gets a quarter of the time, and the search a tenth of what is then left. The benchmark
-// has the rest, apart from a twentieth of the whole that is kept for writing the results.
+// The search gets a tenth of the time that profiling leaves, and the benchmark has the rest.
 TuneResult tune(const Model& model, const Tuning& options) {
   const Progress& progress = options.search.progress;
-  const Deadline deadline = options.search.deadline.share(0.95);
   require_energies_if_limited(options);
 
-  Compiler compiler = checked_compiler(model, options.platform);
-  const std::vector<Frame> frames =
-      sample_frames(model, options.input, {}, kMostFrames, kRandomFrames);
-  CostTable table = profile_with(compiler, options.platform, frames.front(), options.input.empty(),
-                                 deadline.share(0.25), progress);
+  Preparation preparation(model, options.platform, options.input, kMostFrames,
+                          options.search.deadline, progress);
+  const Workbench bench = preparation.workbench();
+  const Footprint& footprint = bench.plans.footprint();
+  const double least_benchmark = least_benchmark_ms(footprint, bench.machine);
+  const std::string lack =
+      lack_of_time(footprint, least_profiling_ms(footprint, bench.machine) + least_benchmark,
+                   options.search.deadline);
+  if (!lack.empty()) progress("warning: {}", lack);
+  const Deadline deadline = end_of_measuring(options.search.deadline, footprint);
+
+  // The defaults are loaded now, and may have to make room later.
+  TuneResult result;
+  const Reference reference(bench.compiler, bench.frames, options.tolerance);
+  Benchmark benchmark(bench, result.table, reference);
+  enter_defaults(benchmark, deadline);
+
+  MeasuredCosts costs = profile_with(bench, options.platform, time_for_profiling(bench, deadline));
 
   // The search's budget of work comes from the nominal limit, of which it has about 7%.
   SearchOptions search = options.search;
   search.deadline = deadline.share(0.1).within_ms(kLongestSearchMs);
   search.time_limit_s = std::min(0.07 * options.search.time_limit_s, kLongestSearchMs / 1000);
-  TuneResult result = find_plans(std::move(table), search);
+  result = find_plans(std::move(costs.table), search);
   result.model_file = model.name;
   result.flags = flags_to_run(result.table, options.platform);
+  if (!lack.empty()) result.notes.push_back(lack);
+  if (const std::string unseen = reference.blind_spots().text(); !unseen.empty()) {
+    result.notes.push_back("in checking the plans' outputs, " + unseen);
+  }
+  std::ranges::move(costs.notes, std::back_inserter(result.notes));
 
-  std::optional<Reference> reference;
-  std::optional<Benchmark> benchmark;
+  bool has_finalists = false;
   try {
-    reference.emplace(compiler, frames, options.tolerance);
-    benchmark.emplace(compiler, result.table, frames, *reference, progress);
-    run_benchmark(*benchmark, search, deadline, result);
+    throw_if_interrupted();
+    enter_finalists(benchmark, search.mode, deadline, result);
+    has_finalists = true;
+    look_for_quicker_lanes(benchmark, search, deadline, result);
+
+    // A little time is kept to see whether the machine is still as fast as it was at the start.
+    Conditions& conditions = costs.conditions;
+    benchmark.measure(deadline.share(0.94));
+    const double late_ms =
+        time_uncut_again(bench, result.table, costs.fastest_core, conditions.early_ms, deadline);
+    if (late_ms > 0 && !conditions.has_drifted()) conditions.late_ms = late_ms;
+    throw_if_interrupted();
   } catch (const Interrupted&) {
-    if (!benchmark || benchmark->results().size() < 2) {
+    if (!has_finalists) {
       result.notes.emplace_back(
           "interrupted: these plans are not measured; check one with `parapipe verify`");
       return analyse(std::move(result));
@@ -157,7 +188,8 @@ TuneResult tune(const Model& model, const Tuning& options) {
   }
 
   // The closed loop has corrected the table since these were predicted.
-  std::vector<ScoredPlan> measured = benchmark->results();
+  std::vector<ScoredPlan> measured = benchmark.results();
+  const int candidate_count = isize(measured);
   for (ScoredPlan& entry : measured) {
     if (entry.plan) entry.plan->predicted = predict(result.table, *entry.plan);
   }
@@ -166,6 +198,12 @@ TuneResult tune(const Model& model, const Tuning& options) {
         lower_bounds(result.table, options.search.deadline.share(0.2), /*with_splits=*/true);
   }
   choose_by_measurement(std::move(measured), options.search, result);
+  if (bench.plans.evictions() > 2 * candidate_count) {
+    result.notes.emplace_back(
+        "the plans had to take turns in memory, which left less time to measure them; "
+        "PARAPIPE_TUNE_MB can give tune more, up to what is available");
+  }
+  record_conditions(costs.conditions, benchmark, result);
   return analyse(std::move(result));
 }
 

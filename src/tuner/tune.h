@@ -26,7 +26,8 @@ struct Tuning {
   SearchOptions search;
 };
 
-/// Measures the model on this machine.
+/// Measures the model on this machine. Whatever makes the table less trustworthy, such as a busy
+/// machine or too little time, is reported to `progress` as a warning.
 CostTable profile(const Model& model, const Platform& platform, const Path& input,
                   const Deadline& deadline, const Progress& progress);
 

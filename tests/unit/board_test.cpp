@@ -57,12 +57,15 @@ TEST_F(MadeUpBoard, ADiscoveredGpuGetsWorkInThePlansThatTheSearchFinds) {
 }
 
 /// Measures this machine's first core and the stand-in.
-CostTable overheads_with(GpuHabits habits) {
+CostTable overheads_with(const GpuHabits& habits, const Deadline& deadline = {}) {
   GpuRig rig(habits);
   Topology one_core = read_topology("/", {allowed_cpus().front()});
   const Machine machine = discover(std::move(one_core), {}, equal_speeds, rig.backends.catalogue());
   CostTable table(PlanScope({}, {}, machine.processors));
-  measure_overheads(rig.compiler_for(convolution_chain(1, 1000)), machine, Deadline(), {}, table);
+  const Compiler compiler = rig.compiler_for(convolution_chain(1, 1000));
+  for (const auto& [p, problem] : measure_overheads(compiler, machine, deadline, {}, table)) {
+    ADD_FAILURE() << problem;
+  }
   return table;
 }
 
@@ -91,6 +94,31 @@ TEST(Overheads, CopiesThroughTheHostAreChargedWithinAGpuAndOnItsLinks) {
   // A round trip is two copies, down and up again.
   EXPECT_GT(table.processors[GpuRig::kGpu].round_trip_ms_per_mb, copy_ms_per_mb);
   EXPECT_GT(table.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, copy_ms_per_mb / 2);
+}
+
+TEST(Overheads, ADeviceWithoutConvolutionsIsMeasuredWithWhatItTakes) {
+  std::vector<GpuHabits> devices = {{.only_integers = true}};
+  for (const char* type : {"MatMul", "Gemm", "Add", "Mul", "Relu", "Sigmoid"}) {
+    devices.push_back({.only_types = {type}});
+  }
+  for (GpuHabits& habits : devices) {
+    habits.keeps_tensors = true;
+    habits.task_ms = 2;
+    const CostTable table = overheads_with(habits, Deadline::in_ms(0));
+    EXPECT_GT(table.processors[GpuRig::kGpu].task_ms, 1);
+    EXPECT_GT(table.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, 0);
+  }
+}
+
+TEST(Overheads, ATransferGrowsWithItsSizeThoughTheLargeSizeIsTooSlowOrTooLarge) {
+  // A frame of the small size sleeps for a quarter of a second, so the large size is left out.
+  const double copy_ms_per_mb = std::max(100.0, 10 * sleep_above_the_noise_ms());
+  const CostTable hurried = overheads_with({.copy_ms_per_mb = copy_ms_per_mb}, Deadline::in_ms(0));
+  EXPECT_GT(hurried.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, copy_ms_per_mb / 2);
+
+  const CostTable small = overheads_with(
+      {.keeps_tensors = true, .copy_ms_per_mb = copy_ms_per_mb, .most_tensor_bytes = 200'000});
+  EXPECT_GT(small.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, copy_ms_per_mb / 2);
 }
 
 TEST(Overheads, TwoSizesGiveTheFixedPartAndThePartThatGrows) {

@@ -8,6 +8,7 @@
 #include "backends/registry.h"
 #include "compiler/compiler.h"
 #include "onnx/builtin.h"
+#include "onnx/nodes.h"
 #include "platform/cpus.h"
 #include "runtime/context.h"
 #include "runtime/verify.h"
@@ -24,6 +25,15 @@ struct GpuHabits {
 
   /// Whether it spoils the first element of each output.
   bool is_faulty = false;
+
+  /// If there are any, it takes only nodes of these types.
+  std::vector<std::string> only_types;
+
+  /// Whether it takes only pieces whose inputs are 8-bit integers.
+  bool only_integers = false;
+
+  /// It refuses a piece with a larger input.
+  size_t most_tensor_bytes = SIZE_MAX;
 };
 
 /// Like most accelerators, it takes neither Slice nor Concat.
@@ -47,6 +57,17 @@ class StandInGpu final : public Backend {
       for (const onnx::NodeProto& node : piece.graph.proto.graph().node()) {
         if (is_standard(node, "Slice") || is_standard(node, "Concat"))
           fail("no {}", node.op_type());
+        if (!habits_.only_types.empty() && !contains(habits_.only_types, node.op_type())) {
+          fail("no {}", node.op_type());
+        }
+      }
+      for (const onnx::ValueInfoProto& input : piece.graph.proto.graph().input()) {
+        const TensorType type = tensor_type_of(input.type()).value();
+        if (habits_.only_integers && type.type != DType::kUint8) fail("only integers");
+        const bool is_sized = !contains(type.shape, -1);
+        if (is_sized && byte_size(type.type, type.shape) > habits_.most_tensor_bytes) {
+          fail("'{}' is too large", input.name());
+        }
       }
       CompileRequest on_a_core{{piece}};
       on_a_core.pieces[0].processor = cpu_processor({allowed_cpus().front()});

@@ -24,10 +24,11 @@ TEST(Choice, KeepsTheReplicasForThroughputUnlessAPlanLeadsByMoreThanTheSpread) {
   const auto chosen = [](double team_fps, int trials = 5) {
     const Lane lane{1, {{0, {0}}}};
     const Lane other_lane{1, {{1, {0}}}};
-    const ScoredPlan team{"team", Plan{{lane}}, 
-        Measurement{.latency_ms = 10, .fps = team_fps, .trials = trials}};
+    const ScoredPlan team{"team", Plan{{lane}},
+                          Measurement{.latency_ms = 10, .fps = team_fps, .trials = trials}};
     const ScoredPlan replicas{"replicas", Plan{{lane, other_lane}},
-                              Measurement{.latency_ms = 30, .fps = 100, .spread = 0.1, .trials = 5}, "replicas"};
+                              Measurement{.latency_ms = 30, .fps = 100, .spread = 0.1, .trials = 5},
+                              "replicas"};
     TuneResult findings{table_from(R"("processors": [{"name": "a"}, {"name": "b"}],
         "operators": [{"name": "op", "ms": {"a": 1, "b": 1}}])")};
     choose_by_measurement({team, replicas}, {}, findings);

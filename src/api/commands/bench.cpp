@@ -81,7 +81,6 @@ BenchResult summarise_bench(const BoundPlan& bound, const Arguments& arguments,
                             std::optional<BenchResult::Energy> energy) {
   BenchResult result{.plan_name = describe(bound.plan, bound.scope),
                      .measured = summarise(trials),
-                     .has_spread = trials.size() > 1,
                      .energy = std::move(energy)};
   if (arguments.rate) result.rate = {*arguments.rate, trials.front().dropped};
   if (result.energy) result.energy->frame_mj = 1000 * result.energy->power_w / result.measured.fps;

@@ -31,6 +31,9 @@ commands::Report commands::profile(const Path& model, const Path& costs, const O
   if (arguments.modelled && arguments.platform.soc.empty()) {
     refuse("--modelled needs --soc, to say for which chip");
   }
+  if (arguments.modelled && !arguments.platform.power_command.empty()) {
+    refuse("--power-command cannot apply with --modelled, which measures nothing");
+  }
   require_writable_file(costs);
   require_distinct(costs, model);
 

@@ -62,7 +62,9 @@ std::vector<double> time_operators(const Library& library, const Model& model,
                                    const Deadline& deadline) {
   constexpr int kFewestRuns = 2;
   constexpr int kMostRuns = 60;
-  constexpr int kMostEvents = 200'000;
+
+  // The profiler holds its events in memory, at about 2 kB each.
+  constexpr int kMostEvents = 12'000;
 
   const OperatorTags tags(model);
   OnnxModel graph = uncut.is_optimised ? uncut.graph : *model.onnx;
@@ -74,6 +76,7 @@ std::vector<double> time_operators(const Library& library, const Model& model,
                                 SessionSettings{.optimise = !uncut.is_optimised,
                                                 .cpus = cpus_of(uncut.processor),
                                                 .chunks = chunks_of(uncut.processor),
+                                                .shares_packed_weights = true,
                                                 .profile_prefix = scratch.path() / "profile"});
 
   const FrameFunction run = as_function(session);

@@ -17,18 +17,18 @@ void set_energies(const std::vector<double>& watts, CostTable& table) {
 
 }  // namespace
 
-void measure_energy(Compiler& compiler, const Machine& machine, const std::map<int, Lane>& lanes,
-                    const Frame& frame, EnergyMeter& meter, const Deadline& deadline,
-                    CostTable& table) {
+void measure_energy(const Workbench& bench, const std::map<int, Lane>& lanes, EnergyMeter& meter,
+                    const Deadline& deadline, CostTable& table) {
   constexpr double kLongestMs = 3000;
   const double each_ms = std::min(kLongestMs, deadline.remaining_ms() / (isize(lanes) + 1));
   table.idle_w = rounded(meter.idle_watts(each_ms), 4);
 
   // A lane may leave some operators to the first core. That core's lane comes first, so its power
   // is known by then, and can be taken off.
+  const Frame& frame = bench.frames.front();
   std::vector<double> watts(table.processor_count(), 0);
   for (const auto& [processor, lane] : lanes) {
-    Pipeline pipeline(compiler, table, {{lane}});
+    Pipeline& pipeline = bench.plans.load(table, {{lane}});
     measure_trial(pipeline, {frame}, {1, each_ms / 3});
 
     std::vector<TaskRun> runs;
@@ -49,7 +49,7 @@ void measure_energy(Compiler& compiler, const Machine& machine, const std::map<i
     }
 
     for (int p = 0; p < isize(watts) && busy_share > 0; ++p) {
-      if (machine.twin[p] == processor) watts[p] = std::max(0.0, own_w / busy_share);
+      if (bench.machine.twin[p] == processor) watts[p] = std::max(0.0, own_w / busy_share);
     }
   }
 

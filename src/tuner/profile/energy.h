@@ -4,18 +4,16 @@
 
 #include <map>
 
-#include "base/progress.h"
-#include "compiler/compiler.h"
-#include "platform/machine.h"
+#include "formats/cost_table.h"
 #include "platform/power.h"
+#include "tuner/workbench.h"
 
 namespace parapipe {
 
 /// Measures the idle power, and then each processor's power above that. `lanes` has a lane that
 /// keeps each profiled processor busy.
-void measure_energy(Compiler& compiler, const Machine& machine, const std::map<int, Lane>& lanes,
-                    const Frame& frame, EnergyMeter& meter, const Deadline& deadline,
-                    CostTable& table);
+void measure_energy(const Workbench& bench, const std::map<int, Lane>& lanes, EnergyMeter& meter,
+                    const Deadline& deadline, CostTable& table);
 
 /// The power above idle that a SoC file gives a processor. For one that is only some of the units
 /// of a listed processor, such as one core of a cluster, it is their share of that one's power.

@@ -3,127 +3,245 @@
 #include <set>
 
 #include "base/stats.h"
+#include "base/text.h"
 #include "onnx/divide.h"
-#include "platform/cpus.h"
-#include "runtime/measure.h"
+#include "tuner/budget.h"
 #include "tuner/profile/empty_table.h"
 #include "tuner/profile/energy.h"
 #include "tuner/profile/overheads.h"
 #include "tuner/profile/task_timing.h"
+#include "tuner/profile/uncut_timing.h"
 
 namespace parapipe {
 namespace {
 
 constexpr int kMeasuredDigits = 5;
+constexpr double kLongestProfileMs = 2000;
+constexpr int kFirstCore = 0;
 
-/// The uncut model's time on each of these processors, without the profiler. They are timed in
-/// turn, so that a change in the machine's speed touches all alike.
-std::vector<double> time_uncut(Compiler& compiler, const PlanScope& scope,
-                               const std::vector<int>& processors, const Frame& frame,
-                               const Deadline& deadline) {
-  constexpr int kUncutRounds = 6;
-  constexpr double kLongestUncutTrialMs = 200;
+/// The table with all that is known before anything is timed.
+MeasuredCosts describe_model(const Workbench& bench, const Deadline& latest) {
+  const Model& model = bench.compiler.model();
+  const Frame& frame = bench.frames.front();
+  const Footprint& footprint = bench.plans.footprint();
+  bench.plans.make_room(footprint.loaded_mb + footprint.running_mb);
 
-  std::vector<std::unique_ptr<Pipeline>> pipelines;
-  pipelines.reserve(processors.size());
-  for (const int p : processors) {
-    pipelines.push_back(
-        std::make_unique<Pipeline>(compiler, scope, Plan{{uncut_lane(scope.dag, p)}}));
+  std::set<std::string> tensors;
+  for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
+  const auto types = bench.compiler.inspector().probe({tensors.begin(), tensors.end()}, frame);
+
+  CostTable table = empty_table(model, types, bench.machine.processors, frame);
+  table.origin.source = "measured";
+  table.origin.cpu = bench.machine.topology.name;
+  table.name = fmt::format("{} on {}", table.origin.model_name, bench.machine.topology.name);
+
+  // Splits need the size of every tensor, which takes three loads that each ask for all tensors,
+  // and a run of the model with no optimisation.
+  constexpr double kOperatorsThatDoubleALoad = 3000;
+  const int count = table.operator_count();
+  const double load_ms = footprint.load_ms * (1 + count / kOperatorsThatDoubleALoad);
+  const double spare_ms = latest.remaining_ms() - least_profiling_ms(footprint, bench.machine);
+  const bool has_time =
+      can_afford(3 * load_ms + 2 * footprint.core_frame_ms, Deadline::in_ms(spare_ms));
+  if (!has_time && count <= kMostInspectedNodes) {
+    return {std::move(table), {"the time limit was too short to see which operators can be split"}};
+  }
+  table.divides = find_divisions(model, *bench.compiler.fixed_types());
+  return {std::move(table)};
+}
+
+/// One try at filling in a table's costs.
+class CostMeter {
+ public:
+  CostMeter(const Workbench& bench, MeasuredCosts described, const Deadline& latest)
+      : bench_(bench),
+        footprint_(bench.plans.footprint()),
+        latest_(latest),
+        costs_(std::move(described)),
+        table_(costs_.table) {}
+
+  MeasuredCosts measure(EnergyMeter* meter, const Deadline& deadline) && {
+    costs_.conditions.while_profiling = bench_.watch.during([&] {
+      measure_times(deadline.share(meter == nullptr ? 1 : 0.7));
+      if (meter == nullptr) return;
+      bench_.progress("measuring power with {}", meter->name());
+      measure_energy(bench_, busy_lanes_, *meter, deadline, table_);
+    });
+
+    Conditions& conditions = costs_.conditions;
+    conditions.late_ms = time_uncut_again(bench_, table_, costs_.fastest_core, conditions.early_ms,
+                                          latest_.share(0.25));
+    note_shortcuts();
+    return std::move(costs_);
   }
 
-  const double trial_ms = std::min(
-      kLongestUncutTrialMs, deadline.remaining_ms() / (2 * kUncutRounds * isize(processors)));
-  std::vector<std::vector<Trial>> trials(processors.size());
-  for (int round = 0; round < kUncutRounds && (round == 0 || !deadline.passed()); ++round) {
-    for (int i = 0; i < isize(processors); ++i) {
-      trials[i].push_back(measure_trial(*pipelines[i], {frame}, {1, trial_ms}));
+ private:
+  // Only one of each set of twins is timed. A processor that runs everything can run the uncut
+  // model under its engine's profiler. The others are timed task by task, which takes longer.
+  void measure_times(const Deadline& deadline) {
+    const Machine& machine = bench_.machine;
+    std::vector<int> uncut;
+    for (const int twin : machine.twin) {
+      intern(machine.abilities[twin].runs_everything ? uncut : task_by_task_, twin);
+    }
+    const Deadline for_uncut =
+        deadline.share(isize(uncut) / (isize(uncut) + 1.5 * isize(task_by_task_)));
+
+    for (const auto& [processor, problem] :
+         measure_overheads(bench_.compiler, machine, for_uncut.share(0.15), bench_.progress, table_,
+                           latest_.share(0.3))) {
+      std::erase(uncut, processor);
+      std::erase(task_by_task_, processor);
+      costs_.notes.push_back(
+          fmt::format("no plan uses {}, because the cost of its tasks and transfers cannot be "
+                      "measured: {}",
+                      table_.processors[processor].name, problem));
+    }
+
+    time_with_profilers(uncut, for_uncut);
+    for (int k = 0; k < isize(task_by_task_); ++k) {
+      time_task_by_task(task_by_task_[k], deadline.share(1.0 / (isize(task_by_task_) - k)));
     }
   }
 
-  std::vector<double> times_ms;
-  times_ms.reserve(trials.size());
-  for (const auto& of_processor : trials) times_ms.push_back(summarise(of_processor).p50_ms);
-  return times_ms;
-}
+  // The first core is profiled before any plan is loaded, since the profiler may need all the room.
+  // Its proportions serve for the processors for which there is no time.
+  void time_with_profilers(const std::vector<int>& processors, const Deadline& deadline) {
+    const std::optional<std::vector<double>> on_first_core =
+        proportions_on_first_core(deadline.share(0.5 / isize(processors)));
+    ensure(on_first_core.has_value(), "the reference backend has a profiler");
 
-/// The table with all that is known before anything is timed.
-CostTable describe_model(Compiler& compiler, const Machine& machine, const Frame& frame) {
-  const Model& model = compiler.model();
-  std::set<std::string> tensors;
-  for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
-  const auto types = compiler.inspector().probe({tensors.begin(), tensors.end()}, frame);
+    bench_.progress("timing the uncut model");
+    const std::map<int, double> uncut_ms =
+        time_uncut(bench_, table_, processors, deadline.share(0.55), latest_);
+    for (const int p : processors) {
+      if (!uncut_ms.contains(p)) left_out_.push_back(table_.processors[p].name);
+    }
 
-  CostTable table = empty_table(model, types, machine.processors, frame);
-  table.divides = find_divisions(model, *compiler.fixed_types());
-  table.origin.source = "measured";
-  table.origin.cpu = machine.topology.name;
-  table.name = fmt::format("{} on {}", table.origin.model_name, machine.topology.name);
-  return table;
+    int& fastest = costs_.fastest_core;
+    for (int left = isize(uncut_ms); const auto& [p, ms] : uncut_ms) {
+      if (table_.units[p].size() == 1 && ms < uncut_ms.at(fastest)) fastest = p;
+
+      std::optional<std::vector<double>> times_ms = on_first_core;
+      const Deadline share = deadline.share(1.0 / left--);
+      if (p != kFirstCore && can_afford(1.5 * footprint_.load_ms + 2 * ms, latest_.share(0.4))) {
+        times_ms = profile_operators(p, share);
+      } else if (p != kFirstCore) {
+        scaled_.push_back(table_.processors[p].name);
+      }
+
+      if (!times_ms) {
+        task_by_task_.push_back(p);
+        continue;
+      }
+      fit_to_total(*times_ms, std::max(ms - table_.processors[p].task_ms, 0.1 * ms));
+      record(p, {std::move(*times_ms), uncut_lane(table_.dag, p)});
+    }
+    costs_.conditions.early_ms = uncut_ms.at(fastest);
+  }
+
+  // A profiler counts whole microseconds, and adds a few of its own to each operator. It says so
+  // little about quicker operators that it is not worth breaking the time limit for.
+  std::optional<std::vector<double>> proportions_on_first_core(const Deadline& deadline) {
+    constexpr double kTinyOperatorMs = 0.005;
+    const int count = table_.operator_count();
+    if (footprint_.frame_ms > kTinyOperatorMs * count || can_afford(footprint_.load_ms, latest_)) {
+      return profile_operators(kFirstCore, deadline);
+    }
+    costs_.notes.emplace_back(
+        "the time limit let only the whole model be timed, whose many small operators are taken to "
+        "share that time equally");
+    return std::vector<double>(count, 1);
+  }
+
+  std::optional<std::vector<double>> profile_operators(int p, const Deadline& deadline) {
+    const Processor& processor = table_.processors[p];
+    bench_.progress("timing each operator on {}", processor.name);
+    return bench_.plans.time_operators(processor, bench_.frames.front(),
+                                       deadline.within_ms(kLongestProfileMs));
+  }
+
+  void time_task_by_task(int p, const Deadline& deadline) {
+    // It is compiled for at least three times, and runs two lanes.
+    const std::string& name = table_.processors[p].name;
+    if (!can_afford(3 * footprint_.load_ms + 4 * footprint_.frame_ms, latest_)) {
+      left_out_.push_back(name);
+      return;
+    }
+    bench_.progress("timing the operators on {}", name);
+    bench_.plans.make_room(footprint_.loading_mb + footprint_.loaded_mb + footprint_.running_mb);
+    const TaskTimingJob job{bench_.compiler, table_, bench_.frames.front(), p, kFirstCore};
+    record(p, time_as_tasks(job, deadline, bench_.progress));
+    bench_.plans.forget_lowering();
+  }
+
+  void record(int timed, OperatorTimes times) {
+    busy_lanes_[timed] = std::move(times.busy_lane);
+    for (int op = 0; op < table_.operator_count(); ++op) {
+      const double ms = rounded(times.ms[op], kMeasuredDigits);
+      for (int p = 0; p < table_.processor_count(); ++p) {
+        if (bench_.machine.twin[p] == timed) table_.ms[op][p] = ms;
+      }
+    }
+  }
+
+  void note_shortcuts() {
+    if (!left_out_.empty()) {
+      costs_.notes.push_back(fmt::format("no plan uses {}, which the time limit left unmeasured",
+                                         quoted_list(left_out_)));
+    }
+    if (!scaled_.empty()) {
+      costs_.notes.push_back(fmt::format(
+          "the time limit let {} be timed only on the whole model, whose operators are taken to "
+          "share that time as they do on {}",
+          quoted_list(scaled_), table_.processors[kFirstCore].name));
+    }
+  }
+
+  const Workbench& bench_;
+  const Footprint& footprint_;
+  Deadline latest_;
+  MeasuredCosts costs_;
+  CostTable& table_;
+  std::vector<int> task_by_task_;
+  std::map<int, Lane> busy_lanes_;
+
+  /// The names of the processors for which time was too short.
+  std::vector<std::string> left_out_;
+  std::vector<std::string> scaled_;
+};
+
+bool is_spoilt(const Conditions& conditions) {
+  return conditions.was_busy() || conditions.has_drifted();
 }
 
 }  // namespace
 
-CostTable measure_costs(Compiler& compiler, const Machine& machine, const Frame& frame,
-                        EnergyMeter* meter, const Deadline& deadline, const Progress& progress) {
-  constexpr double kLongestProfileMs = 2000;
-  CostTable table = describe_model(compiler, machine, frame);
+MeasuredCosts measure_costs(const Workbench& bench, EnergyMeter* meter, const ProfilingTime& time) {
+  constexpr double kLongestWaitMs = 2000;
+  const MeasuredCosts described = describe_model(bench, time.latest);
 
-  // Only one of each set of twins is timed. A processor that runs everything can run the uncut
-  // model under its engine's profiler. The others are timed task by task, which takes longer.
-  std::vector<int> uncut;
-  std::vector<int> task_by_task;
-  for (const int twin : machine.twin) {
-    intern(machine.abilities[twin].runs_everything ? uncut : task_by_task, twin);
-  }
-  const Deadline for_times = deadline.share(meter == nullptr ? 1 : 0.7);
-  const Deadline for_uncut =
-      for_times.share(isize(uncut) / (isize(uncut) + 1.5 * isize(task_by_task)));
+  const double began_ms = now_ms();
+  MeasuredCosts first = CostMeter(bench, described, time.latest).measure(meter, time.target);
+  const double took_ms = now_ms() - began_ms;
 
-  std::map<int, Lane> busy_lanes;
-  const auto record = [&](int timed, OperatorTimes times) {
-    busy_lanes[timed] = std::move(times.busy_lane);
-    for (int op = 0; op < table.operator_count(); ++op) {
-      const double ms = rounded(times.ms[op], kMeasuredDigits);
-      for (int p = 0; p < table.processor_count(); ++p) {
-        if (machine.twin[p] == timed) table.ms[op][p] = ms;
-      }
-    }
-  };
+  // A second try can be shorter, since all that it runs has been compiled before.
+  const double spare_ms = time.latest.remaining_ms() - 0.6 * took_ms;
+  if (!is_spoilt(first.conditions) || spare_ms <= 0) return first;
+  if (!bench.watch.wait_for_quiet(Deadline::in_ms(std::min(spare_ms, kLongestWaitMs))))
+    return first;
 
-  progress("measuring the cost of tasks and transfers");
-  measure_overheads(compiler, machine, for_uncut.share(0.15), progress, table);
+  bench.progress("the machine was busy or changed its speed, so profiling starts again");
+  const Deadline again = time.latest.share(0.8).within_ms(took_ms);
+  MeasuredCosts second = CostMeter(bench, described, time.latest).measure(meter, again);
 
-  progress("timing the uncut model");
-  const std::vector<double> uncut_ms =
-      time_uncut(compiler, table, uncut, frame, for_uncut.share(0.5));
-  for (int k = 0; k < isize(uncut); ++k) {
-    const Processor& processor = table.processors[uncut[k]];
-    progress("timing each operator on {} ({:.3g} ms uncut)", processor.name, uncut_ms[k]);
-    const Deadline share = for_uncut.share(1.0 / (isize(uncut) - k)).within_ms(kLongestProfileMs);
-
-    std::optional<std::vector<double>> times_ms = compiler.time_operators(processor, frame, share);
-    if (!times_ms) {
-      ensure(k > 0, "the reference backend has a profiler");
-      task_by_task.push_back(uncut[k]);
-      continue;
-    }
-    fit_to_total(*times_ms, std::max(uncut_ms[k] - processor.task_ms, 0.1 * uncut_ms[k]));
-    record(uncut[k], {std::move(*times_ms), uncut_lane(table.dag, uncut[k])});
-  }
-
-  for (int k = 0; k < isize(task_by_task); ++k) {
-    const int processor = task_by_task[k];
-    progress("timing the operators on {}", table.processors[processor].name);
-    const Deadline share = for_times.share(1.0 / (isize(task_by_task) - k));
-    record(processor,
-           time_as_tasks({compiler, table, frame, processor, uncut.front()}, share, progress));
-  }
-
-  if (meter != nullptr) {
-    progress("measuring power with {}", meter->name());
-    measure_energy(compiler, machine, busy_lanes, frame, *meter, deadline, table);
-  }
-  return table;
+  const bool is_worse =
+      second.notes.size() > first.notes.size() ||
+      (second.conditions.was_busy() && second.conditions.while_profiling.lost_cores() >
+                                           first.conditions.while_profiling.lost_cores());
+  MeasuredCosts& kept = is_worse ? first : second;
+  kept.conditions.profiles = 2;
+  return std::move(kept);
 }
 
 }  // namespace parapipe

@@ -1,18 +1,35 @@
 // A cost table from measurements on this machine.
 #pragma once
 
-#include "base/progress.h"
-#include "compiler/compiler.h"
 #include "formats/cost_table.h"
-#include "platform/machine.h"
 #include "platform/power.h"
+#include "tuner/workbench.h"
 
 namespace parapipe {
 
-/// Times the compiler's model on one processor of each kind, and measures the cost of tasks and
-/// transfers. With a `meter` it measures energies too. It takes about as long as the deadline
-/// allows, but it always runs a few frames on each processor.
-CostTable measure_costs(Compiler& compiler, const Machine& machine, const Frame& frame,
-                        EnergyMeter* meter, const Deadline& deadline, const Progress& progress);
+struct MeasuredCosts {
+  CostTable table;
+
+  /// What the user should know of processors that were left out or not fully timed.
+  std::vector<std::string> notes;
+
+  Conditions conditions;
+
+  /// The core that runs the uncut model fastest, which is the one that `conditions` has times of.
+  int fastest_core = 0;
+};
+
+struct ProfilingTime {
+  /// When it should end, which sets how long each thing is timed for.
+  Deadline target;
+
+  /// A step that would not end by then is left out, unless there can be no table without it.
+  Deadline latest;
+};
+
+/// Times the model on one processor of each kind, and measures the cost of tasks and transfers.
+/// With a `meter` it measures energies too. If the machine was busy or changed its speed meanwhile,
+/// and is quiet in time for another try, it measures all that again.
+MeasuredCosts measure_costs(const Workbench& bench, EnergyMeter* meter, const ProfilingTime& time);
 
 }  // namespace parapipe

@@ -1,4 +1,4 @@
-// A chain of equal convolutions goes through the real runtime in three ways: as one task, as a task
+// A chain of equal operators goes through the real runtime in three ways: as one task, as a task
 // for each operator, and changing processor at every operator. The first difference is the cost of
 // a task, and the second is that of a transfer. Repeating this with larger tensors shows how much
 // of each cost grows with their size.
@@ -7,24 +7,26 @@
 #include <tuple>
 
 #include "base/stats.h"
-#include "onnx/builtin.h"
 #include "platform/cpus.h"
 #include "runtime/measure.h"
 #include "runtime/stream.h"
+#include "tuner/profile/probe_chain.h"
 
 namespace parapipe {
 namespace {
 
 constexpr int kChainLength = 13;
 constexpr int kCuts = kChainLength - 1;
+constexpr size_t kTinyBytes = 12'500;
 constexpr size_t kSmallBytes = 100'000;
 constexpr size_t kLargeBytes = 800'000;
 constexpr int kRounds = 5;
+constexpr int kRoundsInAHurry = 3;
 constexpr double kLongestTrialMs = 15;
 constexpr int kOverheadDigits = 3;
 
 /// On a machine so slow that one figure takes longer, it rests on fewer rounds. If time is short
-/// as well, it rests on one size.
+/// as well, its second size is the tiny one.
 constexpr double kPatienceMs = 400;
 
 /// The share of the chain's operators that the first of two alternating processors runs.
@@ -41,14 +43,20 @@ Lane alternating(ProcessorPair processors) {
   return lane;
 }
 
-/// The chain of convolutions, with tensors of one size.
+/// The chain of one type of operator, with tensors of one size.
 class Chain {
  public:
-  Chain(size_t tensor_bytes, const Compiler& any_compiler, const Machine& machine, double trial_ms)
-      : compiler_(any_compiler.for_model(convolution_chain(kChainLength, tensor_bytes))),
+  Chain(Compiler compiler, const Machine& machine, double trial_ms, const Deadline& deadline)
+      : compiler_(std::move(compiler)),
         scope_(compiler_.model().operator_names(), compiler_.model().dag, machine.processors),
         frames_{random_frame(compiler_.model().inputs, {}, 0)},
-        trial_ms_(trial_ms) {}
+        trial_ms_(trial_ms),
+        deadline_(deadline) {}
+
+  /// Why the processor does not take the chain's operators; empty if it does.
+  std::string why_not(int processor) {
+    return compiler_.why_not({0}, scope_.processors[processor]);
+  }
 
   /// Whether the compiler has a tensor leave its working form between two tasks on this processor.
   bool makes_round_trips(int processor) {
@@ -90,9 +98,13 @@ class Chain {
       outputs_or_throw(pipeline.take(pipeline.submit(frames_[0])));
     }
 
-    const Deadline patience = Deadline::in_ms(kPatienceMs);
+    const Deadline patience = Deadline::in_ms(deadline_.passed() ? kPatienceMs / 4 : kPatienceMs);
     std::vector<double> sums_ms;
-    while (sums_ms.empty() || (isize(sums_ms) < kRounds && !patience.passed())) {
+    const auto wants_another_round = [&] {
+      return isize(sums_ms) < (deadline_.passed() ? kRoundsInAHurry : kRounds) &&
+             !patience.passed();
+    };
+    while (sums_ms.empty() || wants_another_round()) {
       double& sum_ms = sums_ms.emplace_back();
       for (int i = 0; i < isize(lanes); ++i) {
         const Trial trial = measure_trial(*pipelines[i], frames_, {2, trial_ms_});
@@ -106,6 +118,7 @@ class Chain {
   PlanScope scope_;
   std::vector<Frame> frames_;
   double trial_ms_;
+  Deadline deadline_;
 };
 
 /// Copies between buffers that do not all fit in a core's own cache, as a model's tensors do not.
@@ -131,32 +144,44 @@ double at_least_a_clock_read(double ms) {
   return rounded(std::max(ms, now_ms() - before_ms), kOverheadDigits);
 }
 
+/// Why a processor refused the work or failed in it. It is empty if the work succeeded.
+std::string problem_of(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const InputError& error) {
+    return error.what();
+  } catch (const RunError& error) {
+    return error.what();
+  }
+  return "";
+}
+
 class OverheadMeter {
  public:
   OverheadMeter(const Compiler& compiler, const Machine& machine, double trial_ms,
-                const Deadline& deadline, const Progress& progress)
-      : small_(kSmallBytes, compiler, machine, trial_ms),
-        large_(kLargeBytes, compiler, machine, trial_ms),
-        deadline_(deadline),
-        progress_(progress) {}
+                const Deadline& deadline)
+      : compiler_(compiler), machine_(machine), trial_ms_(trial_ms), deadline_(deadline) {}
 
-  void measure_processor(int index, Processor& processor) {
+  /// Tries one type of operator after another. Returns why the first failed if all do, and
+  /// otherwise nothing. Throws InputError if the processor's engine does not start.
+  std::string measure_processor(int index, Processor& processor) {
     processor.copy_ms_per_mb = copy_ms_per_mb(leading_cpu(processor));
-    try {
-      Link cut;
-      if (small_.makes_round_trips(index)) {
-        cut = at_both_sizes([&](Chain& chain) { return chain.cut_within(index); });
-      } else {
-        cut.fixed_ms = small_.cut_within(index).ms;
+
+    std::string first_problem;
+    for (const ProbeOperator type : kProbeOperators) {
+      std::string problem = chain(type, kSmallBytes).why_not(index);
+      if (problem.empty()) problem = problem_of([&] { measure_with(type, index, processor); });
+      if (problem.empty()) {
+        type_taken_[index] = type;
+        return "";
       }
-      processor.task_ms = at_least_a_clock_read(cut.fixed_ms);
-      processor.round_trip_ms_per_mb = rounded(cut.ms_per_mb, kOverheadDigits);
-    } catch (const InputError& error) {
-      progress_("a task counts as free, since it cannot be measured: {}", error.what());
+      if (first_problem.empty()) first_problem = std::move(problem);
     }
+    return first_problem;
   }
 
-  /// Both processors must have been measured.
+  /// Both processors must have been measured, and the first must run everything. Throws InputError
+  /// or RunError if the chain does not run between them.
   Link measure_link(ProcessorPair ends, const std::vector<Processor>& processors) {
     // The lanes that stay on one processor, which are subtracted, pay a round trip at each cut. The
     // cost model charges none across a link, so the link has to include those copies.
@@ -164,34 +189,64 @@ class OverheadMeter {
         kShareOfFirst * processors[ends.first].round_trip_ms_per_mb +
         (1 - kShareOfFirst) * processors[ends.second].round_trip_ms_per_mb;
 
-    try {
-      const Link link = at_both_sizes([&](Chain& chain) {
-        CutSample sample = chain.cut_between(ends);
-        sample.ms += round_trip_ms_per_mb * sample.megabytes;
-        return sample;
-      });
-      return {at_least_a_clock_read(link.fixed_ms), rounded(link.ms_per_mb, kOverheadDigits)};
-    } catch (const InputError& error) {
-      progress_("a transfer counts as free, since it cannot be measured: {}", error.what());
-      return {};
+    Link link = at_two_sizes(type_taken_.at(machine_.twin[ends.second]), [&](Chain& sized) {
+      CutSample sample = sized.cut_between(ends);
+      sample.ms += round_trip_ms_per_mb * sample.megabytes;
+      return sample;
+    });
+
+    // Where the noise has hidden the copy to a device, it still costs what a copy on the host does.
+    if (machine_.abilities[ends.second].working_form.memory != Memory::kHost) {
+      link.ms_per_mb = std::max(link.ms_per_mb, processors[ends.first].copy_ms_per_mb);
     }
+    return {at_least_a_clock_read(link.fixed_ms), rounded(link.ms_per_mb, kOverheadDigits)};
   }
 
  private:
-  Link at_both_sizes(const std::function<CutSample(Chain&)>& measure) {
+  Chain& chain(ProbeOperator type, size_t tensor_bytes) {
+    std::optional<Chain>& known = chains_[{type, tensor_bytes}];
+    if (known) return *known;
+    return known.emplace(compiler_.for_model(probe_chain(type, kChainLength, tensor_bytes)),
+                         machine_, trial_ms_, deadline_);
+  }
+
+  void measure_with(ProbeOperator type, int index, Processor& processor) {
+    Chain& small = chain(type, kSmallBytes);
+    Link cut;
+    if (small.makes_round_trips(index)) {
+      cut = at_two_sizes(type, [&](Chain& sized) { return sized.cut_within(index); });
+      cut.ms_per_mb = std::max(cut.ms_per_mb, processor.copy_ms_per_mb);
+    } else {
+      cut.fixed_ms = small.cut_within(index).ms;
+    }
+    processor.task_ms = at_least_a_clock_read(cut.fixed_ms);
+    processor.round_trip_ms_per_mb = rounded(cut.ms_per_mb, kOverheadDigits);
+  }
+
+  /// The large size shows the growth best. The tiny one serves where the large one would take too
+  /// long, or is more than the device can hold.
+  Link at_two_sizes(ProbeOperator type, const std::function<CutSample(Chain&)>& measure) {
     const double began_ms = now_ms();
-    const CutSample small = measure(small_);
+    const CutSample small = measure(chain(type, kSmallBytes));
     const double small_ms = now_ms() - began_ms;
 
     const double large_ms = small_ms * kLargeBytes / kSmallBytes;
     const bool is_too_slow = small_ms > 2 * kPatienceMs && large_ms > deadline_.remaining_ms() / 2;
-    return is_too_slow ? Link{small.ms} : line_through(small, measure(large_));
+    CutSample large{};
+    if (!is_too_slow && problem_of([&] { large = measure(chain(type, kLargeBytes)); }).empty()) {
+      return line_through(small, large);
+    }
+    return line_through(measure(chain(type, kTinyBytes)), small);
   }
 
-  Chain small_;
-  Chain large_;
+  const Compiler& compiler_;
+  const Machine& machine_;
+  double trial_ms_;
   Deadline deadline_;
-  const Progress& progress_;
+  std::map<std::pair<ProbeOperator, size_t>, std::optional<Chain>> chains_;
+
+  /// By processor, the type of operator that it was measured with.
+  std::map<int, ProbeOperator> type_taken_;
 };
 
 /// Measuring every pair of processors would take too long, so one pair stands for all that have the
@@ -224,8 +279,11 @@ Link line_through(CutSample small, CutSample large) {
   return {std::max(0.0, small.ms - ms_per_mb * small.megabytes), ms_per_mb};
 }
 
-void measure_overheads(const Compiler& compiler, const Machine& machine, const Deadline& deadline,
-                       const Progress& progress, CostTable& table) {
+std::map<int, std::string> measure_overheads(const Compiler& compiler, const Machine& machine,
+                                             const Deadline& deadline, const Progress& progress,
+                                             CostTable& table, const Deadline& latest) {
+  progress("measuring the cost of tasks and transfers");
+
   // The first processor is a core, so each border is first met in a pair with that core.
   const int count = table.processor_count();
   std::map<LinkKey, ProcessorPair> examples;
@@ -240,12 +298,17 @@ void measure_overheads(const Compiler& compiler, const Machine& machine, const D
   // left for compiling them.
   const int trials = kRounds * (6 * isize(examples) + 2 * count);
   OverheadMeter meter(compiler, machine,
-                      std::min(kLongestTrialMs, deadline.remaining_ms() / (2 * trials)), deadline,
-                      progress);
+                      std::min(kLongestTrialMs, deadline.remaining_ms() / (2 * trials)), deadline);
+  std::map<int, std::string> problems;
+  const auto keep_problem = [&](int processor, const std::string& problem) {
+    if (problem.empty()) return;
+    if (processor == 0) fail("a chain of small operators does not run on a core: {}", problem);
+    problems.emplace(machine.twin[processor], problem);
+  };
 
   for (int p = 0; p < count; ++p) {
     Processor& processor = table.processors[p];
-    if (machine.twin[p] == p) meter.measure_processor(p, processor);
+    if (machine.twin[p] == p) keep_problem(p, meter.measure_processor(p, processor));
 
     const Processor& twin = table.processors[machine.twin[p]];
     processor.task_ms = twin.task_ms;
@@ -254,8 +317,28 @@ void measure_overheads(const Compiler& compiler, const Machine& machine, const D
   }
 
   std::map<LinkKey, Link> measured;
-  for (const auto& [key, ends] : examples)
-    measured[key] = meter.measure_link(ends, table.processors);
+  std::optional<Link> dearest_between_cores;
+  for (const auto& example : examples) {
+    const ProcessorPair ends = example.second;
+    Link& link = measured[example.first];
+    if (problems.contains(machine.twin[ends.first])) continue;
+    if (problems.contains(machine.twin[ends.second])) continue;
+
+    const bool is_between_cores = machine.abilities[ends.second].runs_everything;
+    if (is_between_cores && dearest_between_cores && latest.passed()) {
+      link = *dearest_between_cores;
+      continue;
+    }
+
+    const std::string problem =
+        problem_of([&] { link = meter.measure_link(ends, table.processors); });
+    keep_problem(ends.second, problem);
+    if (is_between_cores && problem.empty()) {
+      const Link so_far = dearest_between_cores.value_or(Link{});
+      dearest_between_cores = {std::max(so_far.fixed_ms, link.fixed_ms),
+                               std::max(so_far.ms_per_mb, link.ms_per_mb)};
+    }
+  }
 
   for (int a = 0; a < count; ++a) {
     for (int b = 0; b < count; ++b) {
@@ -269,6 +352,7 @@ void measure_overheads(const Compiler& compiler, const Machine& machine, const D
                            rounded(total.ms_per_mb, kOverheadDigits)};
     }
   }
+  return problems;
 }
 
 }  // namespace parapipe

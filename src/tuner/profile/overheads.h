@@ -1,6 +1,9 @@
 // Measures what it costs to cut a model: dispatching a task, and moving a tensor between two.
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "base/progress.h"
 #include "compiler/compiler.h"
 #include "formats/cost_table.h"
@@ -11,8 +14,15 @@ namespace parapipe {
 /// Fills in every link of `table`, and each processor's task_ms, round_trip_ms_per_mb and
 /// copy_ms_per_mb. The table's processors are the machine's. The costs do not depend on the model,
 /// so only the compiler's backends are used.
-void measure_overheads(const Compiler& compiler, const Machine& machine, const Deadline& deadline,
-                       const Progress& progress, CostTable& table);
+///
+/// It aims to end by `deadline`. Many cores and teams have many links, so once `latest` has passed,
+/// the links between those that remain get the highest costs of any that were measured.
+///
+/// Returns the processors whose costs could not be measured, each with the reason. One stands for
+/// all of its twins. Their tasks and links look free, so they must be given no operator.
+std::map<int, std::string> measure_overheads(const Compiler& compiler, const Machine& machine,
+                                             const Deadline& deadline, const Progress& progress,
+                                             CostTable& table, const Deadline& latest = {});
 
 /// What one cut added to a frame's time, with a tensor of some size across it.
 struct CutSample {

@@ -1,0 +1,104 @@
+"""The time and memory that `tune` takes, beside its limit and ONNX Runtime's peak memory.
+
+Run it as `./dev exec python bench/tune_limits.py [MODEL...]`, with nothing else going. Besides any
+models that are named, it makes some that are each extreme in one way.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from common import markdown
+from onnx import helper, numpy_helper
+
+PLAIN = """
+import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1])
+session.run(None, {i.name: numpy.ones(i.shape, "f4") for i in session.get_inputs()})
+"""
+
+# A child inherits its parent's peak memory, so each command is started from a small process.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - began, peak_kib * 1024 / 1e6)
+"""
+
+# The operators in a row, the shape of the tensors between them, and that of each one's weights.
+CHAINS = {
+    "MatMul weights, 537 MB": (["MatMul"] * 8, [16, 4096], [4096, 4096]),
+    "Conv weights, 201 MB": (["Conv"] * 48, [1, 1024, 7, 7], [1024, 1024, 1, 1]),
+    "Activations of 67 MB": (["Conv"] * 4, [1, 16, 1024, 1024], [16, 16, 1, 1]),
+    "4,000 operators": (["Sin", "Cos"] * 2_000, [1, 64], None),
+    "40,000 operators": (["Sin", "Cos"] * 20_000, [1, 64], None),
+}
+
+
+def save_chain(path: Path, types: list[str], shape: list[int], each: list[int] | None) -> Path:
+    random = np.random.default_rng(0)
+    nodes, weights = [], []
+    for i, kind in enumerate(types):
+        nodes.append(helper.make_node(kind, [f"t{i}"], [f"t{i + 1}"]))
+        if each:
+            values = random.standard_normal(each, np.float32) / np.float32(each[1] ** 0.5)
+            weights.append(numpy_helper.from_array(values, f"w{i}"))
+            nodes[-1].input.append(f"w{i}")
+
+    first, last = (
+        helper.make_tensor_value_info(f"t{i}", onnx.TensorProto.FLOAT, shape)
+        for i in (0, len(types))
+    )
+    graph = helper.make_graph(nodes, "chain", [first], [last], weights)
+    opsets = [helper.make_opsetid("", 17)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
+    return path
+
+
+def measure(*command: object, cache: Path = Path()) -> tuple[float, float, str]:
+    """The command's seconds, its peak megabytes, and its lines of progress."""
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", MEASURE, *map(str, command)],
+        env=os.environ | {"PARAPIPE_CACHE_DIR": str(cache)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    seconds, megabytes = map(float, done.stdout.split())
+    return seconds, megabytes, done.stderr
+
+
+def row_for(name: str, model: Path, limit_s: float) -> list[str]:
+    their_mb = measure(sys.executable, "-c", PLAIN, model)[1]
+    their_mb -= measure(sys.executable, "-c", "pass")[1]
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["parapipe", "tune", model, "-o", folder, "--time-limit", limit_s]
+        seconds, our_mb, progress = measure(*command, cache=Path(folder) / "cache")
+
+    warned = ", with a warning" if "needs about" in progress else ""
+    ours = f"{our_mb:.0f} ({our_mb / their_mb:.1f}x)"
+    return [name, f"{seconds:.1f}{warned}", f"{their_mb:.0f}", ours]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", type=Path, nargs="*", help="with fixed-size float32 inputs")
+    parser.add_argument("--time-limit", type=float, default=20)
+    args = parser.parse_args()
+
+    rows = [row_for(model.stem, model, args.time_limit) for model in args.models]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, chain in CHAINS.items():
+            model = save_chain(Path(folder) / "chain.onnx", *chain)
+            rows.append(row_for(name, model, args.time_limit))
+    print(markdown(["Model", "Seconds", "ONNX Runtime's peak, MB", "Peak of `tune`, MB"], rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+#include "tuner/footprint.h"
+
+#include <set>
+
+#include "formats/cost_table.h"
+#include "onnx/onnx_model.h"
+
+namespace parapipe {
+namespace {
+
+/// The code and the threads of a program that has loaded the engine and no model.
+constexpr double kBareEngineMb = 35;
+
+/// The engine loads the whole model once to optimise it. Saving, reading and cutting the result and
+/// inferring the pieces' types take about twice as long again.
+constexpr double kLoadsToLower = 3;
+constexpr double kMsForEachTask = 2;
+
+/// The weights that the operators of a lane's splits read. A part may get a slice of its own.
+double split_weights_mb(const Model& model, const Lane& lane) {
+  std::set<std::string> read;
+  for (const Split& split : lane.splits) {
+    for (const int node : model.operators[split.op].nodes) {
+      const auto& inputs = model.onnx->proto.graph().node(node).input();
+      read.insert(inputs.begin(), inputs.end());
+    }
+  }
+
+  double total_mb = 0;
+  for (const auto& [name, weight] : model.onnx->weights) {
+    if (read.contains(name)) total_mb += weight.byte_size() / kBytesPerMb;
+  }
+  return total_mb;
+}
+
+}  // namespace
+
+double Footprint::plain_peak_mb() const {
+  return kBareEngineMb + std::max(loading_mb, loaded_mb + inputs_mb + running_mb);
+}
+
+double weights_mb(const Model& model) { return frame_mb(model.onnx->weights); }
+
+double frame_mb(const Frame& frame) {
+  double total_mb = 0;
+  for (const auto& [name, tensor] : frame) total_mb += tensor.byte_size() / kBytesPerMb;
+  return total_mb;
+}
+
+bool is_uncut(const Plan& plan) {
+  return std::ranges::all_of(
+      plan.lanes, [](const Lane& lane) { return lane.tasks.size() == 1 && lane.splits.empty(); });
+}
+
+// A lane with several tasks also holds the tensors between them, which one task would have freed.
+double memory_to_run_mb(const Footprint& footprint, const Plan& plan) {
+  double frames = 0;
+  for (const Lane& lane : plan.lanes) frames += lane.frames_in_flight + (lane.tasks.size() > 1);
+  return frames * footprint.running_mb + isize(plan.lanes) * footprint.outputs_mb;
+}
+
+// Lanes are compiled one after another. Those that run the uncut model share its weights.
+double memory_to_load_mb(const Footprint& footprint, const Model& model, const Plan& plan,
+                         bool is_lowered) {
+  double slices_mb = 0;
+  for (const Lane& lane : plan.lanes) slices_mb += split_weights_mb(model, lane);
+
+  const double running_mb = footprint.loaded_mb + memory_to_run_mb(footprint, plan);
+  return slices_mb + std::max(running_mb, is_lowered ? 0 : footprint.loading_mb);
+}
+
+double time_to_load_ms(const Footprint& footprint, const Plan& plan, bool is_lowered) {
+  const double each_ms = footprint.load_ms * (1 + (is_lowered ? 0 : kLoadsToLower));
+  if (is_uncut(plan)) return each_ms;
+
+  double total_ms = 0;
+  for (const Lane& lane : plan.lanes) total_ms += each_ms + kMsForEachTask * isize(lane.tasks);
+  return total_ms;
+}
+
+}  // namespace parapipe

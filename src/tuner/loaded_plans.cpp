@@ -1,0 +1,194 @@
+#include "tuner/loaded_plans.h"
+
+#include <malloc.h>
+
+#include "runtime/context.h"
+
+namespace parapipe {
+namespace {
+
+/// The estimates are rough, and a process that takes too much is killed. So it asks for no more
+/// than this share of what the system has available.
+constexpr double kUsableShare = 0.9;
+
+/// What the engine keeps for each task, and for each part of a split operator.
+constexpr double kMbForEachTask = 0.1;
+
+double tasks_and_parts_mb(const Plan& plan) {
+  int count = 0;
+  for (const Lane& lane : plan.lanes) {
+    count += isize(lane.tasks);
+    for (const Split& split : lane.splits) count += isize(split.parts);
+  }
+  return kMbForEachTask * count;
+}
+
+}  // namespace
+
+MemoryReading read_memory_in_use() {
+  Context::instance().resources().memory.trim();
+  ::malloc_trim(0);
+  return read_memory("/");
+}
+
+LoadedPlans::LoadedPlans(Compiler& compiler, const Footprint& footprint, double most_mb,
+                         FrameFunction defaults, MemoryMeter meter)
+    : compiler_(compiler),
+      footprint_(footprint),
+      most_mb_(most_mb),
+      meter_(std::move(meter)),
+      when_empty_(meter_.in_use()),
+      shared_mb_(std::min(footprint.loaded_mb, weights_mb(compiler.model()))) {
+  if (!defaults) return;
+  entries_.push_back({.run_defaults = std::move(defaults), .load_ms = footprint.load_ms});
+
+  // The expected outputs will take the place of those that the engine has room for.
+  const double held_mb = footprint.loaded_mb + footprint.running_mb - footprint.outputs_mb;
+  when_empty_.resident_mb -= held_mb;
+  when_empty_.available_mb += held_mb;
+}
+
+bool LoadedPlans::has_uncut_plan() const {
+  return std::ranges::any_of(
+      entries_, [](const Entry& entry) { return entry.pipeline && is_uncut(*entry.plan); });
+}
+
+bool LoadedPlans::has_room(const MemoryReading& memory, Need need) const {
+  const double expected_mb = need.mb - (has_uncut_plan() ? need.shared_mb : 0);
+  return memory.resident_mb + expected_mb <= most_mb_ &&
+         need.mb <= kUsableShare * memory.available_mb;
+}
+
+const LoadedPlans::Entry* LoadedPlans::find(const std::optional<Plan>& plan) const {
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return plan && entry.plan ? plan->lanes == entry.plan->lanes : !plan && !entry.plan;
+  });
+  return found == entries_.end() ? nullptr : &*found;
+}
+
+/// Moves the plan's entry to the front, or makes one there.
+LoadedPlans::Entry& LoadedPlans::touch(const std::optional<Plan>& plan) {
+  const Entry* known = find(plan);
+  if (known == nullptr) return entries_.emplace_front(Entry{plan});
+
+  const auto place = std::ranges::find(entries_, known, [](const Entry& entry) { return &entry; });
+  entries_.splice(entries_.begin(), entries_, place);
+  return entries_.front();
+}
+
+Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
+  Entry& entry = touch(plan);
+  if (entry.pipeline) {
+    make_room_beside(&entry, {memory_to_run_mb(footprint_, plan)});
+    return *entry.pipeline;
+  }
+
+  const double needed_mb = memory_to_load_mb(footprint_, compiler_.model(), plan, is_lowered(plan));
+  const double shared_mb = is_lowered(plan) ? shared_mb_ : 0;
+  make_room_beside(nullptr, {needed_mb + tasks_and_parts_mb(plan), shared_mb});
+  require_room({needed_mb, shared_mb});
+
+  const bool should_share = is_lowered(plan) && has_uncut_plan();
+  const double before_mb = should_share ? meter_.in_use().resident_mb : 0;
+
+  const double expected_ms = time_to_load_ms(footprint_, plan, is_lowered(plan));
+  const double began_ms = now_ms();
+  has_uncut_lowering_ = false;
+  entry.pipeline = std::make_unique<Pipeline>(compiler_, scope, plan);
+  has_uncut_lowering_ = is_uncut(plan);
+  if (!has_uncut_lowering_) forget_lowering();
+  entry.load_ms = now_ms() - began_ms;
+  if (!is_uncut(plan)) slowness_ = std::max(slowness_, entry.load_ms / expected_ms);
+
+  if (should_share) {
+    const double added_mb = meter_.in_use().resident_mb - before_mb;
+    shared_mb_ = std::clamp(footprint_.loaded_mb - added_mb, 0.0, shared_mb_);
+  }
+  return *entry.pipeline;
+}
+
+const FrameFunction& LoadedPlans::load_defaults() {
+  Entry& entry = touch(std::nullopt);
+  if (entry.run_defaults) return entry.run_defaults;
+
+  // From its second frame on, the engine lays its tensors out anew, beside those of the first.
+  require_room({std::max(footprint_.loading_mb, footprint_.loaded_mb + 2 * footprint_.running_mb)});
+  entry.run_defaults = compiler_.inspector().load_to_time_defaults();
+  return entry.run_defaults;
+}
+
+std::optional<std::vector<double>> LoadedPlans::time_operators(const Processor& processor,
+                                                               const Frame& frame,
+                                                               const Deadline& deadline) {
+  // The profiler keeps a record of each operator in each run.
+  constexpr double kProfilerMb = 25;
+  constexpr double kProfilerMbForEachOperator = 0.003;
+  const Model& model = compiler_.model();
+  const Plan uncut{{uncut_lane(model.dag, 0)}};
+  const double records_mb = kProfilerMb + kProfilerMbForEachOperator * isize(model.operators);
+  make_room_beside(nullptr,
+                   {memory_to_load_mb(footprint_, model, uncut, is_lowered(uncut)) + records_mb,
+                    is_lowered(uncut) ? shared_mb_ : 0});
+
+  std::optional<std::vector<double>> times_ms =
+      compiler_.time_operators(processor, frame, deadline);
+  has_uncut_lowering_ = true;
+  return times_ms;
+}
+
+void LoadedPlans::forget_lowering() {
+  compiler_.forget_lowerings();
+  has_uncut_lowering_ = false;
+}
+
+bool LoadedPlans::is_loaded(const std::optional<Plan>& plan) const {
+  const Entry* entry = find(plan);
+  return entry != nullptr && entry->is_loaded();
+}
+
+void LoadedPlans::unload(const std::optional<Plan>& plan) {
+  touch(plan);
+  entries_.pop_front();
+}
+
+double LoadedPlans::ms_to_load(const std::optional<Plan>& plan) const {
+  if (is_loaded(plan)) return 0;
+  if (!plan) return footprint_.load_ms;
+
+  const Entry* known = find(plan);
+  const double estimate_ms = time_to_load_ms(footprint_, *plan, is_lowered(*plan));
+  if (known == nullptr) return is_uncut(*plan) ? estimate_ms : slowness_ * estimate_ms;
+  return std::min(known->load_ms, slowness_ * estimate_ms);
+}
+
+bool LoadedPlans::fits(const Plan& plan) const {
+  return has_room(when_empty_,
+                  {memory_to_load_mb(footprint_, compiler_.model(), plan, is_uncut(plan))});
+}
+
+// Plans take their trials in turn, so the one that was used last is the one that will be wanted
+// last. Plans share weights, and what unloading one frees is known only by looking afterwards.
+MemoryReading LoadedPlans::make_room_beside(const Entry* kept, Need need) {
+  MemoryReading memory = meter_.glance();
+  if (!has_room(memory, need)) memory = meter_.in_use();
+
+  for (Entry& entry : entries_) {
+    if (has_room(memory, need)) return memory;
+    if (&entry == kept || !entry.is_loaded()) continue;
+    entry.pipeline.reset();
+    entry.run_defaults = nullptr;
+    ++evictions_;
+    memory = meter_.in_use();
+  }
+  return memory;
+}
+
+void LoadedPlans::require_room(Need need) {
+  const MemoryReading memory = make_room_beside(nullptr, need);
+  if (need.mb <= memory.available_mb) return;
+  throw OutOfMemory(fmt::format(
+      "loading the plan needs about {:.0f} MB more memory, and only {:.0f} MB is available",
+      need.mb, memory.available_mb));
+}
+
+}  // namespace parapipe
