@@ -39,7 +39,8 @@ struct GpuHabits {
 /// Like most accelerators, it takes neither Slice nor Concat.
 class StandInGpu final : public Backend {
  public:
-  StandInGpu(GpuHabits habits, std::atomic<int>& copies) : habits_(habits), copies_(copies) {}
+  StandInGpu(const GpuHabits& habits, std::atomic<int>& copies)
+      : habits_(habits), copies_(copies) {}
 
   std::string name() const override { return "stand-in"; }
   Abilities abilities(const EngineChoice&) const override {
@@ -145,7 +146,7 @@ struct GpuRig {
   static constexpr int kCore = 0;
   static constexpr int kGpu = 1;
 
-  explicit GpuRig(GpuHabits habits = {}) : backends(with_stand_in(habits)) {}
+  explicit GpuRig(const GpuHabits& habits = {}) : backends(with_stand_in(habits)) {}
 
   Compiler compiler_for(Model model) {
     return {std::move(model), backends, Context::instance().resources()};
@@ -172,7 +173,7 @@ struct GpuRig {
   Backends backends;
 
  private:
-  std::vector<std::unique_ptr<Backend>> with_stand_in(GpuHabits habits) {
+  std::vector<std::unique_ptr<Backend>> with_stand_in(const GpuHabits& habits) {
     auto all = built_in_backends(Context::instance().resources(), "");
     all.resize(1);
     all.push_back(std::make_unique<StandInGpu>(habits, copies));

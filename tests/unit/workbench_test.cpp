@@ -19,7 +19,7 @@ class MadeUpWorkbench : public testing::Test {
   static constexpr int kOperators = 4;
   static constexpr double kPlanMb = 100;
 
-  void set_up(GpuHabits habits = {}, double most_mb = kInfinity) {
+  void set_up(const GpuHabits& habits = {}, double most_mb = kInfinity) {
     rig_.emplace(habits);
     compiler_.emplace(rig_->compiler_for(convolution_chain(kOperators, 10'000)));
     machine_ = discover(

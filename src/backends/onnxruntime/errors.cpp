@@ -90,7 +90,7 @@ std::string explain_error(std::string_view message) {
   static const std::regex our_tag(R"( #op\d+\.\d+)");  // see operator_tags.h
   static const std::regex failed_while_running(kFailedWhileRunning);
 
-  const std::string plain = std::regex_replace(plain_engine_message(message), our_tag, "");
+  std::string plain = std::regex_replace(plain_engine_message(message), our_tag, "");
   const std::optional<std::string> node = node_at_fault(plain);
   const std::string cause = std::regex_replace(plain, failed_while_running, "");
 
