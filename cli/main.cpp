@@ -26,6 +26,15 @@ void handle_signals() {
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
 
+  // An engine's kernel cannot be resumed after this, but the user can be told what happened.
+  std::signal(SIGFPE, [](int) {
+    constexpr std::string_view kMessage =
+        "parapipe: a frame made the model divide an integer by zero, which ends the engine; if the "
+        "frames were random, give real ones with --input\n";
+    [[maybe_unused]] const auto written = ::write(STDERR_FILENO, kMessage.data(), kMessage.size());
+    ::_exit(kFailed);
+  });
+
   // With these ignored, a write to a closed pipe or past a size limit fails, and is reported.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);

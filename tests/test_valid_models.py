@@ -1,5 +1,7 @@
 """Valid models that shape inference, constant folding or replicas could get wrong."""
 
+import platform
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -101,6 +103,55 @@ def test_no_made_up_frame_divides_an_integer_by_zero(tmp_path, case):
     assert_same(run_command(model, plan, frame, tmp_path), uncut_outputs(model, frame))
     if case in ["by an input", "remainder"]:
         assert cli_json("verify", model, "--plan", plan)["equal"]
+    elif platform.machine() == "x86_64":
+        assert "--input" in cli("verify", model, "--plan", plan, status=1).stderr
+
+
+ONLY_FOR_REAL_FRAMES = {
+    "unchecked index": """g (float[1, 1, 8, 8] x) => (float[] y) <float many = {1000}> {
+        scaled = Mul(x, many) places = Cast <to = 7> (scaled)
+        spread = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (x, places) y = Sin(spread)
+    }""",
+    "function that loops": """
+    g (float[1, 1, 8, 8] x) => (float[] y) <bool go = {1}, float end = {9}> {
+        start = Sin(x) grown = local.Grow(start, go, end) y = Cos(grown)
+    }
+    <domain: "local", opset_import: ["" : 17]> Grow (a, go, end) => (b) {
+        b = Loop("", go, a) <body = twice (int64 i, bool c, float[] v) => (bool more, float[] w) {
+            w = Add(v, v) least = ReduceMin <keepdims = 0> (w) more = Less(least, end)
+        }>
+    }""",
+    "branch of a misstated size": """g (float[1, 1, 8, 8] x) => (float[] y) <float zero = {0}> {
+        most = ReduceMax <keepdims = 0> (x) is_lit = Greater(most, zero)
+        chosen = If (is_lit) <
+            then_branch = twice () => (float[1, 1, 8, 8] p) { p = Concat <axis = 0> (x, x) },
+            else_branch = once () => (float[1, 1, 8, 8] q) { q = Neg(x) }>
+        y = Sin(chosen)
+    }""",
+}
+
+
+@pytest.mark.parametrize("case", ONLY_FOR_REAL_FRAMES)
+def test_a_model_that_runs_on_the_users_frames_runs_cut_too(tmp_path, case):
+    model = tmp_path / "m.onnx"
+    heading = '<ir_version: 8, opset_import: ["" : 17, "local" : 1]>'
+    onnx.save(parser.parse_model(heading + ONLY_FOR_REAL_FRAMES[case]), model)
+    plan = save_alternating_plan(tmp_path / "p.json", operators_of(model))
+    frame = {"x": np.linspace(0.01, 0.2, 64, dtype=np.float32).reshape(1, 1, 8, 8)}
+    assert_same(run_command(model, plan, frame, tmp_path), uncut_outputs(model, frame))
+    cli("tune", model, "--input", tmp_path / "in.npz", "-o", tmp_path, "--time-limit", 1)
+
+
+@pytest.mark.in_process
+def test_frames_that_feed_a_default_do_not_repeat_the_others_seeded_noise(tmp_path):
+    text = """g (float[8] x, float[1] bias) => (float[8] y) {
+        noise = RandomNormalLike <seed = 1.0> (x) y = Add(noise, bias)
+    }"""
+    model = save_model(tmp_path / "m.onnx", text, bias=np.float32([0]))
+    plan = save_alternating_plan(tmp_path / "p.json", operators_of(model))
+    frames = [{"x": normal(8)}, {"x": normal(8), "bias": np.float32([0])}] * 2
+    with parapipe.Runner(model, plan) as runner:
+        assert len({runner.run(frame)["y"].tobytes() for frame in frames}) == 4
 
 
 def save_thresholded(path, width=6):

@@ -50,7 +50,7 @@ void infer_port_types(LoweredTasks& lowered, const OptimisedModel& optimised, bo
   for (LoweredPiece& piece : lowered.pieces) {
     throw_if_interrupted();
     onnx::GraphProto& graph = *piece.graph.proto.mutable_graph();
-    if (keeps_sizes) forget_stated_sizes(graph);
+    if (keeps_sizes || lowered.pieces.size() > 1) forget_stated_sizes(graph);
 
     for (int i = 0; i < isize(piece.inputs); ++i) {
       onnx::TypeProto& type = *graph.mutable_input(i)->mutable_type();

@@ -1,7 +1,7 @@
 #include "onnx/sample_frames.h"
 
-#include "onnx/divisors.h"
 #include "onnx/frame_files.h"
+#include "onnx/made_up_frames.h"
 
 namespace parapipe {
 namespace {

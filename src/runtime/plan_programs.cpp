@@ -59,13 +59,21 @@ Programs compile_plan(Compiler& compiler, const PlanScope& scope, const Plan& pl
 Programs compile_for_fed_defaults(const Compiler& compiler, const PlanScope& scope,
                                   const Plan& plan, const std::vector<std::string>& fed) {
   Compiler with_fed = compiler.for_model(with_defaults_fed(compiler.model(), fed));
+
+  // These programs take turns with the plan's others, so their lanes need seeds of their own.
+  DigestBuilder names;
+  for (const std::string& name : fed) names.add(name);
+  constexpr int kLaneNumbers = 1 << 29;
+  int lane_number = kLaneNumbers + static_cast<int>(names.result().low % kLaneNumbers);
+
   Programs programs;
   for (const Lane& lane : plan.lanes) {
+    ++lane_number;
     try {
       require_same_divisions(with_fed, scope, lane);
-      programs.push_back(with_fed.compile(lane, scope.processors, isize(programs)));
+      programs.push_back(with_fed.compile(lane, scope.processors, lane_number));
     } catch (const InputError& error) {
-      programs.push_back(compile_uncut(with_fed, scope, lane, isize(programs)));
+      programs.push_back(compile_uncut(with_fed, scope, lane, lane_number));
       warn_once("fed defaults", fmt::format("frames that feed {} run uncut on the CPU: {}",
                                             quoted_list(fed), error.what()));
     }

@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/text.h"
 #include "formats/cost_table.h"
+#include "onnx/made_up_frames.h"
 #include "onnx/sample_frames.h"
 #include "platform/clocks.h"
 #include "tuner/budget.h"
@@ -116,6 +117,10 @@ void Preparation::report_setting(bool is_random_frame) const {
             quoted_list(names_of(machine_.processors)));
   for (const std::string& warning : clock_warnings("/", cpus_in_use(machine_))) {
     progress_("warning: {}", warning);
+  }
+
+  if (is_random_frame && has_a_loop(model)) {
+    progress_("warning: the model has a Loop; if it does not end on random frames, give --input");
   }
 
   for (const Port& port : model.inputs) {

@@ -1,6 +1,5 @@
 #include "backends/onnxruntime/model_inspector.h"
 
-#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -8,8 +7,8 @@
 #include "backends/onnxruntime/session_piece.h"
 #include "backends/onnxruntime/sliced_inference.h"
 #include "base/clock.h"
-#include "onnx/divisors.h"
 #include "onnx/graph_index.h"
+#include "onnx/made_up_frames.h"
 #include "onnx/nodes.h"
 #include "onnx/normalise.h"
 
@@ -245,12 +244,19 @@ class ModelInspector final : public Inspector {
 
       OnnxModel to_run = *model_.onnx;
       avoid_division_by_zero(to_run.proto, inferred);
-      const auto numeric = std::views::keys(inferred);
+
+      const std::unordered_set<std::string> unsafe = tensors_unsafe_to_compute(model_, inferred);
+      std::vector<std::string> safe;
+      for (const auto& [tensor, type] : inferred) {
+        if (!unsafe.contains(tensor)) safe.push_back(tensor);
+      }
+
       const Frame frame = random_frame(model_.inputs, {}, /*seed=*/0);
-      SizeCheck check{run_for_shapes(std::move(to_run), {numeric.begin(), numeric.end()}, frame)};
-      check.is_confirmed = std::ranges::none_of(check.real_shapes, [&](const auto& real) {
+      SizeCheck check{run_for_shapes(std::move(to_run), std::move(safe), frame)};
+      const auto is_misjudged = [&](const auto& real) {
         return contradicts(real.second, inferred.at(real.first).shape);
-      });
+      };
+      check.is_confirmed = unsafe.empty() && std::ranges::none_of(check.real_shapes, is_misjudged);
       return check;
     } catch (const InputError&) {
       return {};  // an input has no stated shape, or the model loads only with its own outputs
