@@ -29,6 +29,23 @@ def test_comparing_nothing_does_not_pass(tmp_path, reason):
     assert not document["equal"] and len(document["not_compared"]) == 1
 
 
+@pytest.mark.parametrize(
+    ("outputs", "nodes"),
+    [
+        ("int64[1, 1] label", f"{ALL_NAN} label = ArgMax <axis = 1> (y)"),
+        ("int64[2, n] y, int64 label", "none = Sub(x, x) y = NonZero(none) label = Size(y)"),
+    ],
+)
+def test_nor_do_labels_chosen_among_nans_or_the_count_of_nothing(tmp_path, outputs, nodes):
+    done, _ = verify(tmp_path, outputs, nodes, status=1)
+    assert "output 'label' is 0 throughout" in done.stderr
+
+
+def test_a_label_that_is_rightly_zero_does(tmp_path):
+    nodes = "level = Sub(x, x) label = ArgMax <axis = 1> (level)"
+    assert verify(tmp_path, "int64[1, 1] label", nodes, status=0)[1]["not_compared"] == []
+
+
 def test_frames_that_give_numbers_do(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((1, 80), np.float32))
     _, document = verify(

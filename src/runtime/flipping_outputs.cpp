@@ -36,9 +36,7 @@ bool is_a_choice(const onnx::NodeProto& node, int output) {
   return type && !is_floating_type(*type);
 }
 
-}  // namespace
-
-std::set<std::string> find_flipping_outputs(const Model& model) {
+std::unordered_map<std::string, Sensitivity> find_sensitivities(const Model& model) {
   const onnx::GraphProto& graph = model.onnx->proto.graph();
   const GraphIndex index(graph);
 
@@ -64,6 +62,30 @@ std::set<std::string> find_flipping_outputs(const Model& model) {
       found[node.output(output)] = flips ? Sensitivity::kFlips : of_inputs;
     }
   }
+  return found;
+}
+
+}  // namespace
+
+std::set<std::string> find_scores(const Model& model) {
+  const onnx::GraphProto& graph = model.onnx->proto.graph();
+  const GraphIndex index(graph);
+  std::unordered_map<std::string, Sensitivity> found = find_sensitivities(model);
+
+  std::set<std::string> scores;
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (!is_a_choice(node, node.output_size() - 1)) continue;
+    for (const std::string& tensor : node.input()) {
+      if (found[tensor] == Sensitivity::kRounded && index.producer(tensor) != kNone)
+        scores.insert(tensor);
+    }
+  }
+  return scores;
+}
+
+std::set<std::string> find_flipping_outputs(const Model& model) {
+  const onnx::GraphProto& graph = model.onnx->proto.graph();
+  std::unordered_map<std::string, Sensitivity> found = find_sensitivities(model);
 
   // An integer that comes from floating-point values was chosen somewhere, perhaps in a function,
   // in a body or by quantising.

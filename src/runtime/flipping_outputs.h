@@ -13,4 +13,8 @@ namespace parapipe {
 /// differently at a near tie. The results of integer arithmetic alone are never among them.
 std::set<std::string> find_flipping_outputs(const Model& model);
 
+/// Returns the tensors among whose values those choices are made, as far as the main graph's nodes
+/// compute them.
+std::set<std::string> find_scores(const Model& model);
+
 }  // namespace parapipe

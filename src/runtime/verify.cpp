@@ -38,14 +38,30 @@ Reference::Reference(Compiler& compiler, std::vector<Frame> frames, std::optiona
   } catch (const RunError& error) {
     fail("the uncut model fails on frame {}: {}", expected_.size(), error.what());
   }
-  blind_spots_ = find_blind_spots();
+  blind_spots_ = find_blind_spots(compiler);
 }
 
-BlindSpots Reference::find_blind_spots() const {
+/// This loads the model once more, with the scores as its outputs.
+bool Reference::has_scores_but_no_numbers(const Compiler& compiler) const {
+  const std::set<std::string> scores = find_scores(compiler.model());
+  if (scores.empty()) return false;
+
+  Model scoring = compiler.model();
+  scoring.outputs.assign(scores.begin(), scores.end());
+  Compiler of_scores = compiler.for_model(std::move(scoring));
+  const FrameFunction run = of_scores.inspector().load_with_defaults();
+  return std::ranges::none_of(frames_, [&](const Frame& frame) {
+    const Frame outputs = run(frame);
+    return std::ranges::any_of(std::views::values(outputs), has_a_number);
+  });
+}
+
+BlindSpots Reference::find_blind_spots(const Compiler& compiler) const {
   BlindSpots spots;
   bool has_lost_scores = false;
   bool compares_values = false;
-  bool compares_labels = false;
+  bool has_empty_output = false;
+  std::vector<std::string> compared;
 
   for (const std::string& name : outputs_) {
     const auto has_numbers = [&](const Frame& frame) { return has_a_number(frame.at(name)); };
@@ -56,17 +72,35 @@ BlindSpots Reference::find_blind_spots() const {
       reason = "is random";
     } else if (std::ranges::all_of(expected_, is_empty)) {
       reason = "is empty in every frame";
+      has_empty_output = true;
     } else if (std::ranges::none_of(expected_, has_numbers)) {
       reason = "is NaN or infinite throughout, in the uncut model too";
       has_lost_scores = true;
     } else {
-      (flipping_.contains(name) ? compares_labels : compares_values) = true;
+      compared.push_back(name);
+      if (!flipping_.contains(name)) compares_values = true;
     }
     if (reason != nullptr) spots.reasons.push_back(fmt::format("output '{}' {}", name, reason));
   }
 
   // Labels that were chosen among NaNs are the same whatever the plan computes.
-  spots.is_total = !compares_values && (has_lost_scores || !compares_labels);
+  spots.is_total = !compares_values && (has_lost_scores || compared.empty());
+  if (spots.is_total) return spots;
+
+  // Such labels are all 0, and so is the count of an empty output.
+  const auto is_always_zero = [&](const std::string& name) {
+    return std::ranges::all_of(expected_, [&](const Frame& frame) {
+      return bytes_of(frame.at(name)).find_first_not_of('\0') == std::string_view::npos;
+    });
+  };
+  if (!std::ranges::all_of(compared, is_always_zero)) return spots;
+  spots.is_total = has_empty_output || (!compares_values && has_scores_but_no_numbers(compiler));
+  for (const std::string& name : compared) {
+    if (!spots.is_total) break;
+    spots.reasons.push_back(
+        fmt::format("output '{}' is 0 throughout{}", name,
+                    has_empty_output ? "" : ", chosen among NaNs or infinities"));
+  }
   return spots;
 }
 

@@ -51,7 +51,8 @@ class Reference {
   const BlindSpots& blind_spots() const { return blind_spots_; }
 
  private:
-  BlindSpots find_blind_spots() const;
+  BlindSpots find_blind_spots(const Compiler& compiler) const;
+  bool has_scores_but_no_numbers(const Compiler& compiler) const;
   Difference compare_output(const std::string& name, const Tensor& actual, int frame) const;
 
   std::vector<std::string> outputs_;
