@@ -159,3 +159,19 @@ sys.exit(7)
         command = [sys.executable, "-c", program, model, team_plan, tmp_path / "out"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=600)
         assert (done.returncode, done.stdout, done.stderr) == (7, "y\n", "")
+
+
+@pytest.mark.in_process
+def test_and_after_leaving_a_map_whose_source_waits_for_standard_input(model, plan):
+    program = """
+import sys, time, numpy, parapipe
+def camera():
+    yield {"x": numpy.ones((1, 3, 16, 16), "f")}
+    sys.stdin.buffer.read(16)
+with parapipe.Runner(*sys.argv[1:]) as runner:
+    next(runner.map(camera()))
+time.sleep(0.1)
+"""
+    command = [sys.executable, "-c", program, model, plan]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
+        assert child.wait(timeout=600) == 0

@@ -1,6 +1,7 @@
 """The iterator of `Runner.map`."""
 
 import contextvars
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -54,6 +55,10 @@ class MappedOutputs(Iterator[Outputs]):
 
 def _answer_requests(owner: weakref.ref[MappedOutputs], supplier: _native.Supplier) -> None:
     """The reading thread. It holds the iterator only while it reads, and ends with it."""
+    # An exiting Python aborts if it closes standard input while a daemon thread is reading that. It
+    # closes no file that such a thread still refers to.
+    _standard_input = sys.stdin
+
     while supplier.wait_for_request():
         outputs = owner()
         if outputs is None or not outputs.supply_next_frame(supplier):
