@@ -1,10 +1,13 @@
 """What `run` makes of pipes, flags that cannot apply, bad frames and folders that are in use."""
 
+import gzip
 import io
 import json
+import lzma
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from helpers import (
     CORES,
@@ -64,12 +67,51 @@ def test_arrays_may_follow_each_other_and_a_bad_one_fails_alone(model, plan, tmp
     assert "cut short" in piped(model, plan, FILES["npy"][:-1], status=2)[1]
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "PPM", "GIF"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "PPM", "GIF", "BMP", "TIFF"])
 def test_an_encoded_picture_is_not_run_as_pixels(model, plan, kind):
     pixels = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
     data = saved(Image.fromarray(pixels).save, kind)
     output, said = piped(model, plan, data, "--raw", "rgb24", "-o", "-", status=2)
     assert output == b"" and f"it is a {kind} picture" in said
+
+
+def test_nor_is_compressed_data_or_one_of_several_archives(model, plan):
+    assert "gzip" in piped(model, plan, gzip.compress(image().tobytes()), status=2)[1]
+    assert "xz" in piped(model, plan, lzma.compress(image().tobytes()), status=2)[1]
+    assert "several .npz" in piped(model, plan, 2 * saved(np.savez, x=image()), status=2)[1]
+
+
+def test_a_bad_frame_is_reported_even_if_the_stream_then_breaks(model, plan):
+    data = saved(np.save, image()[0]) + saved(np.save, image())[:-1]
+    said = piped(model, plan, data, status=2)[1]
+    assert "frame 0" in said and "cut short" in said
+
+
+def test_no_output_overwrites_a_file_that_is_read(model, plan, tmp_path):
+    copy, weights, frames = tmp_path / "m.onnx", tmp_path / "m.data", tmp_path / "frames"
+    onnx.save(onnx.load(model), copy, save_as_external_data=True, location=weights.name)
+    frames.mkdir()
+    np.save(frames / "a.npy", image())
+    run = ["run", copy, "--plan", plan]
+    for *command, victim in [
+        [*run, "-o", weights],
+        [*run, "--trace", weights],
+        ["bench", copy, "--plan", plan, "--trace", weights],
+        ["profile", copy, "-o", weights],
+        [*run, "--input", frames, "--trace", frames / "a.npy"],
+        ["profile", copy, "--input", frames, "-o", frames / "a.npy"],
+    ]:
+        before = victim.read_bytes()
+        assert "would be overwritten" in refusal(*command, victim)
+        assert victim.read_bytes() == before
+    assert "same file" in refusal(*run, "-o", tmp_path / "t.npz", "--trace", tmp_path / "t.npz")
+
+
+def test_the_old_result_of_a_single_frame_that_is_refused_is_named(model, plan, tmp_path):
+    np.save(tmp_path / "bad.npy", image()[0])
+    run = ["run", model, "--plan", plan, "-o", tmp_path / "y.npz"]
+    cli(*run)
+    assert "stale" in cli(*run, "--input", tmp_path / "bad.npy", status=2).stderr
 
 
 def test_a_live_source_of_tiny_frames_is_not_held_up(tmp_path):
@@ -99,6 +141,9 @@ def test_a_flag_that_cannot_apply_is_an_error(model, plan, tmp_path):
 
     modelled = ["profile", model, "-o", tmp_path / "c.json", "--soc", "a311d", "--modelled"]
     assert "--power-command" in refusal(*modelled, "--power-command", "echo 1")
+    assert "give one" in refusal("bench", model, "--plan", plan, "--seconds", 1, "--frames", 5)
+    assert "nope" in refusal("export", model, "--plan", plan, "-o", tmp_path, "--soc", "nope")
+    assert "is for a model" in refusal("inspect", plan, "--ort-library", "other.so")
 
 
 def test_raw_output_whose_size_varies_is_refused_before_it_loses_its_boundaries(tmp_path):
@@ -148,11 +193,14 @@ def test_plan_removes_its_own_stale_plans_but_no_file_of_the_users(tmp_path):
     table = {"format": "parapipe-costs", "version": 1, "processors": [{"name": "a"}]}
     costs = write_json(tmp_path / "c.json", table | {"operators": [{"name": "o", "ms": {"a": 1}}]})
     first = cli_json("plan", costs, "-o", tmp_path)["latency"]["file"]
-    ours = tmp_path / "plans/plan-07.json"
-    ours.write_bytes((tmp_path / first).read_bytes())
+    ours, copied = tmp_path / "plans/plan-02.json", tmp_path / "plans/plan-42.json"
+    for path in [ours, copied]:
+        path.write_bytes((tmp_path / first).read_bytes())
     theirs = [
+        copied,
         write_json(tmp_path / "energy.json", {"watts": [1, 2]}),
-        save_plan(tmp_path / "plans/plan-08.json", lane([[("a", ["o"])]])),
+        save_plan(tmp_path / "plans/plan-03.json", lane([[("a", ["o"])]])),
     ]
-    cli("plan", costs, "-o", tmp_path)
+    assert "'plan-42.json'" in cli("plan", costs, "-o", tmp_path).stderr
     assert not ours.exists() and all(path.exists() for path in theirs)
+    assert "are stale" in cli("plan", costs, "-o", tmp_path, "--min-fps", 5000, status=1).stderr

@@ -1,6 +1,8 @@
 // The .npz half of npy.h. libzip reads and writes the archive in memory.
 #include <zip.h>
 
+#include <array>
+#include <cstring>
 #include <deque>
 #include <memory>
 
@@ -57,9 +59,28 @@ std::string unpack(zip_t* archive, const zip_stat_t& entry) {
   return content;
 }
 
+/// Whether it is several archives, as `cat` makes of them. libzip would read only one. The record
+/// at an archive's end says where that archive's directory ends, counted from its own start.
+bool is_several_archives(std::string_view content) {
+  constexpr size_t kEndRecord = 22;
+  constexpr size_t kZip64Records = 76;
+  if (content.size() < kEndRecord) return false;
+  const std::string_view record = content.substr(content.size() - kEndRecord);
+  if (!record.starts_with("PK\x05\x06")) return false;
+
+  std::array<uint32_t, 2> size_and_offset{};
+  std::memcpy(size_and_offset.data(), &record[12], sizeof size_and_offset);
+  const size_t directory_end = size_t{size_and_offset[0]} + size_and_offset[1];
+  return directory_end + kZip64Records + kEndRecord < content.size();
+}
+
 }  // namespace
 
 Frame parse_npz(std::string_view content) {
+  if (is_several_archives(content)) {
+    refuse("it is several .npz files one after another; put them in a folder, or send .npy arrays");
+  }
+
   const ZipSource source = source_of(content);
   const ZipArchive archive = open_archive(source, ZIP_RDONLY);
   if (!archive) refuse("the .npz file is cut short or damaged");

@@ -73,6 +73,13 @@ class ExternalData {
     proto.clear_data_location();
   }
 
+  std::vector<Path> paths() const {
+    std::vector<Path> paths;
+    paths.reserve(files_.size());
+    for (const auto& [location, file] : files_) paths.push_back(folder_ / location);
+    return paths;
+  }
+
  private:
   /// Parses an offset or a length. An absent one is empty text, and counts as 0.
   static size_t parse_byte_count(const std::string& text, const std::string& tensor) {
@@ -245,6 +252,7 @@ OnnxModel separate_weights(onnx::ModelProto proto, const Path& folder) {
       embed_external_data(attribute, external);
     }
   }
+  model.data_files = external.paths();
   return model;
 }
 

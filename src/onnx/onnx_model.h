@@ -22,6 +22,8 @@ struct OnnxModel {
   /// The values of the main graph's large initializers, by name. In `proto`, each of them is only a
   /// placeholder that is marked as external.
   std::map<std::string, Tensor> weights;
+  /// The files of external data that it was read from.
+  std::vector<Path> data_files;
 };
 
 /// Reads a model and its external data, which is mapped into memory instead of copied where

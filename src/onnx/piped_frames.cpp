@@ -28,6 +28,8 @@ constexpr auto kEncodedFormats = std::to_array<EncodedFormat>({
     {"\xFF\xD8\xFF\xFE\x00"sv, "a JPEG picture"},
     {"GIF87a"sv, "a GIF picture"},
     {"GIF89a"sv, "a GIF picture"},
+    {"II*\0"sv, "a TIFF picture"},
+    {"MM\0*"sv, "a TIFF picture"},
     {"YUV4MPEG2"sv, "a Y4M video"},
     {"RIFF"sv, "an AVI, WebP or WAV file"},
     {"\x1A\x45\xDF\xA3"sv, "a Matroska video"},
@@ -44,6 +46,23 @@ constexpr auto kEncodedFormats = std::to_array<EncodedFormat>({
      "ftyp"sv,
      "an MP4 video"},
 });
+
+constexpr auto kCompressedFormats = std::to_array<EncodedFormat>({
+    {"\x1F\x8B\x08\x00"sv, "gzip"},
+    {"\x1F\x8B\x08\x08"sv, "gzip"},
+    {"\x28\xB5\x2F\xFD"sv, "zstd"},
+    {"\xFD\x37zXZ"sv, "xz"},
+    {"BZh91AY"sv, "bzip2"},
+});
+
+/// A BMP picture has its size after "BM", then four zeros, and then the offset of its pixels.
+bool starts_as_bmp(ByteStream& stream) {
+  constexpr size_t kLookedAt = 14;
+  if (!stream.continues_with("BM")) return false;
+  const std::string_view start = stream.peek(kLookedAt);
+  return start.size() == kLookedAt && start.substr(6, 4) == "\0\0\0\0"sv && start[10] != 0 &&
+         start.ends_with("\0\0"sv);
+}
 
 /// A PPM picture is raw RGB after a line such as "P6\n224 224\n255\n".
 bool starts_as_ppm(ByteStream& stream) {
@@ -91,6 +110,11 @@ PipedFrames::Format PipedFrames::find_format() {
     if (stream_->continues_with(signature)) refuse_encoded(name);
   }
   if (starts_as_ppm(*stream_)) refuse_encoded("a PPM picture");
+  if (starts_as_bmp(*stream_)) refuse_encoded("a BMP picture");
+  for (const auto& [signature, name] : kCompressedFormats) {
+    if (stream_->continues_with(signature))
+      refuse("it is compressed with {}; unpack it first", name);
+  }
 
   Format format = Format::kRaw;
   if (stream_->continues_with(kNpyMagic)) {

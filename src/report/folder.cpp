@@ -15,23 +15,23 @@ std::string plan_file_text(const ScoredPlan& scored, const CostTable& table) {
 }
 
 /// A file of the user's may have the name of one of ours, as a log called energy.json would. Only
-/// plans that a search has written have predicted figures.
-void remove_if_ours(const Path& file) {
+/// plans that a search has written have predicted figures. Returns whether it removed the file.
+bool remove_if_ours(const Path& file) {
   try {
     const JsonValue document = JsonValue::read(file);
-    if (document.text_or("format", "") != "parapipe-plan" || !document.find("predicted")) return;
+    if (document.text_or("format", "") != "parapipe-plan" || !document.find("predicted"))
+      return false;
   } catch (const InputError&) {
-    return;
+    return false;
   }
   std::error_code ignored;
-  std::filesystem::remove(file, ignored);
+  return std::filesystem::remove(file, ignored);
 }
 
 void remove_stale_plans(const TuneResult& result, const Path& folder) {
-  constexpr int kMostNumberedPlans = 99;
-  for (int i = isize(result.front); i < kMostNumberedPlans; ++i) {
-    remove_if_ours(folder / plan_file_name(i));
-  }
+  // A search numbers its plans without a gap, so one beyond a gap is the user's copy.
+  int next = isize(result.front);
+  while (remove_if_ours(folder / plan_file_name(next))) ++next;
 
   const auto is_energy_end = [](const ScoredPlan& scored) {
     return contains(scored.ends, "energy");

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/text.h"
+#include "onnx/onnx_model.h"
 
 namespace parapipe {
 namespace {
@@ -26,6 +27,21 @@ SearchOptions search_options_from(const Arguments& arguments, double default_tim
 
 Model load_sized_model(const Path& file, const Arguments& arguments) {
   return arguments.platform.sized_model(load_model(file), arguments.shapes);
+}
+
+void require_no_input_at(const Path& output, const Model& model, const Arguments& arguments) {
+  for (const Path& read : {Path(model.name), arguments.input, Path(arguments.platform.soc)}) {
+    require_distinct(output, read);
+  }
+  for (const Path& read : model.onnx->data_files) require_distinct(output, read);
+
+  // A folder of frames may have a folder for each frame.
+  const Path extension = output.extension();
+  if (extension != ".npy" && extension != ".npz" && extension != ".pb") return;
+  const Path folder = output.parent_path().filename();
+  for (const Path& frame : {output.filename(), folder / output.filename()}) {
+    if (!arguments.input.empty()) require_distinct(output, arguments.input / frame);
+  }
 }
 
 commands::Report to_report(const Rendering& rendering, std::string failure) {

@@ -34,7 +34,7 @@ struct commands::Options::Values {
   std::optional<double> max_power_w;
   std::optional<double> tolerance;
 
-  double seconds = 5;
+  std::optional<double> seconds;
   std::optional<int> frames;
   std::optional<double> rate;
   bool drop = false;
@@ -54,6 +54,10 @@ SearchOptions search_options_from(const Arguments& arguments, double default_tim
 
 /// Loads a model, with the input sizes that the arguments fix.
 Model load_sized_model(const Path& file, const Arguments& arguments);
+
+/// Throws InputError if writing `output` would overwrite the model's file, its external data, the
+/// SoC file or a frame of --input. An empty path passes.
+void require_no_input_at(const Path& output, const Model& model, const Arguments& arguments);
 
 commands::Report to_report(const Rendering& rendering, std::string failure = "");
 

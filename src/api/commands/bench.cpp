@@ -14,6 +14,7 @@ namespace {
 constexpr double kWarmUpMs = 200;
 /// How long the idle power is measured for.
 constexpr double kIdleMs = 1000;
+constexpr double kBenchSeconds = 5;
 constexpr int kDistinctBenchFrames = 4;
 /// The time is divided among this many trials, whose frame rates give the spread.
 constexpr int kBenchTrials = 5;
@@ -22,9 +23,10 @@ static_assert(kBenchTrials >= Measurement::kTrialsForSpread);
 /// If `runs` is not null, it gets the runs of the measured frames' tasks.
 std::vector<Trial> run_trials(const Arguments& arguments, Pipeline& pipeline,
                               const std::vector<Frame>& frames, std::vector<TaskRun>* runs) {
+  const double seconds = arguments.seconds.value_or(kBenchSeconds);
   if (arguments.rate) {
     constexpr double kMostFrames = 1e9;
-    const double frames_due = std::min(std::ceil(arguments.seconds * *arguments.rate), kMostFrames);
+    const double frames_due = std::min(std::ceil(seconds * *arguments.rate), kMostFrames);
     const Arrivals arrivals{.fps = *arguments.rate,
                             .frames = arguments.frames.value_or(static_cast<int>(frames_due)),
                             .drops = arguments.drop};
@@ -36,7 +38,7 @@ std::vector<Trial> run_trials(const Arguments& arguments, Pipeline& pipeline,
 
   // A trace is of one trial, so that its frames follow each other without a gap.
   std::vector<Trial> trials(runs == nullptr ? kBenchTrials : 1);
-  const TrialLength length{.ms = 1000 * arguments.seconds / isize(trials)};
+  const TrialLength length{.ms = 1000 * seconds / isize(trials)};
   for (Trial& trial : trials) trial = measure_trial(pipeline, frames, length, runs);
   return trials;
 }
@@ -96,6 +98,9 @@ commands::Report commands::bench(const Path& model, const Path& plan_file, const
   const Arguments& arguments = options.values();
   const Platform& platform = arguments.platform;
   if (arguments.drop && !arguments.rate) refuse("--drop needs --rate, at which frames come");
+  if (arguments.seconds && arguments.frames) {
+    refuse("--seconds and --frames both say how long to measure; give one");
+  }
 
   const RunRequest request{model, plan_file, arguments};
   TraceRecorder trace(request);

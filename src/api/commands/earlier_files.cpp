@@ -1,6 +1,7 @@
 #include "api/commands/earlier_files.h"
 
 #include "base/text.h"
+#include "report/front.h"
 
 namespace parapipe {
 
@@ -24,6 +25,18 @@ std::vector<std::string> EarlierFiles::report(const Progress& warn) const {
          counted(isize(names), "stale file"), quoted_list(names));
   }
   return names;
+}
+
+void warn_of_stale_plans(const TuneResult& result, const Path& folder, const Progress& warn) {
+  if (result.front.empty()) {
+    if (!exists(folder / "latency.json")) return;
+    warn("warning: nothing was written, so the plans in {} are stale", folder.string());
+    return;
+  }
+
+  EarlierFiles earlier((folder / plan_file_name(0)).parent_path(), ".json");
+  for (int i = 0; i < isize(result.front); ++i) earlier.replace(plan_file_name(i));
+  earlier.report(warn);
 }
 
 }  // namespace parapipe

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/progress.h"
+#include "tuner/result.h"
 
 namespace parapipe {
 
@@ -30,5 +31,8 @@ class EarlierFiles {
   Path output_;
   std::set<std::string> names_;
 };
+
+/// Names the plans in the folder of a search that are not that search's own.
+void warn_of_stale_plans(const TuneResult& result, const Path& folder, const Progress& warn);
 
 }  // namespace parapipe

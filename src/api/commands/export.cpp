@@ -69,6 +69,7 @@ commands::Report commands::export_pieces(const Path& model, const Path& plan_fil
                                          const Path& folder, const Options& options) {
   const Platform& platform = options.values().platform;
   require_writable_folder(folder);
+  (void)platform.read_soc();  // the pieces do not depend on it, but a wrong name is a mistake
   const BoundPlan bound = bind_plan(model, plan_file, platform, /*to_run=*/false);
 
   EarlierFiles earlier(folder, ".onnx");

@@ -51,8 +51,9 @@ commands::Report commands::inspect(const Path& model_or_costs, const Options& op
   const Arguments& arguments = options.values();
 
   if (is_json_file(model_or_costs)) {
-    if (!arguments.shapes.empty()) {
-      refuse("--shape is for a model, and {} is a cost table", model_or_costs.string());
+    if (!arguments.shapes.empty() || !arguments.platform.ort_library.empty()) {
+      refuse("{} is for a model, and {} is a cost table",
+             arguments.shapes.empty() ? "--ort-library" : "--shape", model_or_costs.string());
     }
     const CostTable table = read_cost_table(JsonValue::read(model_or_costs));
     return to_report(render_structure(table, inspect_subgraphs(table.dag)));

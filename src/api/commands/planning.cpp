@@ -2,6 +2,7 @@
 #include "tuner/planning.h"
 
 #include "api/commands/arguments.h"
+#include "api/commands/earlier_files.h"
 #include "formats/cost_table_file.h"
 #include "report/costs.h"
 #include "report/folder.h"
@@ -35,9 +36,9 @@ commands::Report commands::profile(const Path& model, const Path& costs, const O
     refuse("--power-command cannot apply with --modelled, which measures nothing");
   }
   require_writable_file(costs);
-  require_distinct(costs, model);
 
   const Model loaded = load_sized_model(model, arguments);
+  require_no_input_at(costs, loaded, arguments);
   const Platform& platform = arguments.platform;
   const CostTable table = arguments.modelled ? profile_modelled(loaded, platform, arguments.input)
                                              : parapipe::profile(loaded, platform, arguments.input,
@@ -55,6 +56,7 @@ commands::Report commands::plan(const Path& costs, const Path& folder, const Opt
 
   const TuneResult result = plan_from_file(costs, search);
   write_folder(result, folder, /*with_costs=*/false);
+  warn_of_stale_plans(result, folder, options.values().warn);
   return to_report(render_plan(result, folder), failure_of(result));
 }
 

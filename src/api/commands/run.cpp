@@ -74,7 +74,10 @@ commands::Report run_frame_files(const RunRequest& request) {
     try {
       outcome = stream.next().value();
     } catch (const InputError& error) {
-      if (!files || !files->is_folder()) throw;
+      if (!files || !files->is_folder()) {
+        earlier.report(arguments.warn);
+        throw;
+      }
       arguments.warn("{}", error.what());
       ++bad_files;
       continue;

@@ -25,7 +25,7 @@ class FrameReader {
         source_(arguments.input, bound.model, bound.origin.profiled_shapes,
                 arguments.raw == "rgb24" ? std::optional(arguments.pixels) : std::nullopt,
                 [this] { return must_stop_ || interrupt_requested(); }),
-        reading_(std::async(std::launch::async, [this] { return read(); })) {}
+        reading_(std::async(std::launch::async, [this] { read(); })) {}
   FrameReader(const FrameReader&) = delete;
   FrameReader& operator=(const FrameReader&) = delete;
 
@@ -37,19 +37,23 @@ class FrameReader {
     reading_.wait();
   }
 
-  /// Waits for the thread, and throws the error that ended it, if any. Returns the frames that did
-  /// not fit the model, and were left out.
-  std::vector<FailedFrame> join() { return reading_.get(); }
+  /// Waits for the thread, warns of the frames that did not fit the model, and returns how many
+  /// there were. Throws the error that ended the thread, if any.
+  int join(const Progress& warn) {
+    reading_.wait();
+    for (const FailedFrame& frame : bad_) warn("frame {}: {}", frame.number, frame.error);
+    reading_.get();
+    return isize(bad_);
+  }
 
  private:
-  std::vector<FailedFrame> read() {
-    std::vector<FailedFrame> bad;
+  void read() {
     try {
       for (uint64_t number = 0; std::optional<Frame> frame = source_.read(); ++number) {
         try {
           feed_.submit(std::move(*frame), number);
         } catch (const InputError& error) {
-          bad.push_back({number, error.what()});
+          bad_.push_back({number, error.what()});
         }
       }
     } catch (...) {
@@ -57,14 +61,14 @@ class FrameReader {
       throw;
     }
     feed_.finish();
-    return bad;
   }
 
   Feed& feed_;
   std::atomic<bool> must_stop_ = false;
   PipedFrames source_;
+  std::vector<FailedFrame> bad_;
   /// It is declared last because its thread uses the other fields as soon as it is made.
-  std::future<std::vector<FailedFrame>> reading_;
+  std::future<void> reading_;
 };
 
 void write_to_standard_output(std::string_view bytes) {
@@ -153,9 +157,8 @@ commands::Report run_raw_frames(const RunRequest& request) {
 
   // The trace is written first, so that a source that ends in mid-frame does not lose it.
   trace.write(*pipeline);
-  const std::vector<FailedFrame> bad = reader.join();
-  for (const FailedFrame& frame : bad) arguments.warn("frame {}: {}", frame.number, frame.error);
-  refuse_if_any_bad(isize(bad), result.frames + isize(bad));
+  const int bad_frames = reader.join(arguments.warn);
+  refuse_if_any_bad(bad_frames, result.frames + bad_frames);
   return to_report(render_run(result), failure_of(result.failed));
 }
 

@@ -11,6 +11,19 @@ constexpr size_t kMostTracedRuns = 200'000;
 
 }  // namespace
 
+BoundPlan RunRequest::bind() const {
+  const auto place = [](const Path& file) { return weakly_canonical(absolute(file)); };
+  if (!arguments.trace.empty() && !arguments.output.empty() &&
+      place(arguments.trace) == place(arguments.output)) {
+    refuse("{}: --trace and --output name the same file", arguments.trace.string());
+  }
+
+  BoundPlan bound = bind_plan(model, plan, arguments.platform);
+  require_no_input_at(arguments.output, bound.model, arguments);
+  require_no_input_at(arguments.trace, bound.model, arguments);
+  return bound;
+}
+
 void RunRequest::require_safe_output(const Path& file) const {
   if (file.empty()) return;
   require_writable_file(file);

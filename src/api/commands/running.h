@@ -17,7 +17,8 @@ struct RunRequest {
   Path plan;
   const Arguments& arguments;
 
-  BoundPlan bind() const { return bind_plan(model, plan, arguments.platform); }
+  /// Throws InputError too if the output or the trace would overwrite a file that is read.
+  BoundPlan bind() const;
 
   /// Throws InputError if writing to `file` is bound to fail, or would overwrite the model, the
   /// plan or the input. An empty path passes.

@@ -4,6 +4,7 @@
 #include <parapipe/tune.h>
 
 #include "api/commands/arguments.h"
+#include "api/commands/earlier_files.h"
 #include "onnx/builtin.h"
 #include "onnx/sample_frames.h"
 #include "report/folder.h"
@@ -26,6 +27,7 @@ TuneResult tune_into_folder(const Path& model, const Path& folder, const Argumen
 
   TuneResult result = tune(load_sized_model(model, arguments), tuning);
   write_folder(result, folder, /*with_costs=*/true);
+  warn_of_stale_plans(result, folder, arguments.warn);
   return result;
 }
 

@@ -77,7 +77,8 @@ std::optional<std::string> node_at_fault(const std::string& message) {
     for (std::sregex_iterator at(message.begin(), message.end(), named.pattern), end; at != end;
          ++at) {
       node = fmt::format("the {} node", at->str(named.type));
-      if (named.name != 0) *node += fmt::format(" '{}'", at->str(named.name));
+      if (named.name != 0 && at->length(named.name) > 0)
+        *node += fmt::format(" '{}'", at->str(named.name));
     }
     if (node) return node;
   }
