@@ -282,6 +282,11 @@ def test_another_format_is_named(tmp_path, plan, name):
     assert words in refusal("run", tmp_path / name, "--plan", plan)
 
 
+def test_so_is_onnx_saved_as_json(model, plan, tmp_path):
+    onnx.save(onnx.load(model), tmp_path / "model.json")
+    assert "ONNX written as JSON" in refusal("run", tmp_path / "model.json", "--plan", plan)
+
+
 def test_so_is_onnx_runtimes_own_whatever_the_file_is_called(model, tmp_path):
     options = ort.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "model.ort")

@@ -43,8 +43,7 @@ constexpr auto kOtherFormats = std::to_array<OtherFormat>({
     {0, "<!doctype", "a web page", kFetchAgain},
     {0, "<html", "a web page", kFetchAgain},
     {0, "ir_version", "ONNX written as text", kSaveAsBinary},
-    {0, "{", "JSON",
-     "if it is an ONNX model, read it with onnx.load, and save it as an .onnx file"},
+    {0, "{\n  \"ir_version\"", "ONNX written as JSON", kSaveAsBinary},
     {0, "<\n   ir_version", "ONNX written as text", kSaveAsBinary},
 });
 
