@@ -169,6 +169,17 @@ def test_a_plugin_comes_only_from_the_soc_file(tmp_path, with_plugins):
     cli("verify", model, "--plan", tmp_path / "p.json", "--soc", soc)
 
 
+def test_openvinos_cached_pieces_read_no_freed_memory(tmp_path):
+    model = save_inception(tmp_path / "m.onnx")
+    soc = save_soc(tmp_path / "soc.json", OPENVINO)
+    plan = save_plan(tmp_path / "p.json", lane([[("it", OPERATORS)]]))
+    # The C library then overwrites whatever is freed.
+    spoiling = {"MALLOC_PERTURB_": "85", "PARAPIPE_CACHE_DIR": str(tmp_path / "cache")}
+    for _ in ["compiled", "cached"]:
+        done = cli("verify", model, "--plan", plan, "--soc", soc, env=os.environ | spoiling)
+        assert "match the uncut model" in done.stdout
+
+
 def test_tune_finds_openvino_by_itself(tmp_path):
     model = save_inception(tmp_path / "m.onnx")
     found = cli_json("tune", model, "-o", tmp_path, "--time-limit", 15)

@@ -20,15 +20,22 @@ using openvino::Api;
 using openvino::Dims;
 using openvino::Object;
 
+struct CompiledModel {
+  /// What it was imported from, if anything. OpenVINO goes on reading weights where they lie there.
+  std::unique_ptr<const std::string> exported;
+  Object handle;
+};
+
 /// A piece is one inference request of a compiled model, which reads and writes our memory.
 class Request final : public Piece {
  public:
-  Request(const Api& api, Object compiled, const onnx::GraphProto& graph, MemoryPool& pool,
+  Request(const Api& api, CompiledModel compiled, const onnx::GraphProto& graph, MemoryPool& pool,
           bool is_on_cpu)
       : api_(api),
         pool_(pool),
         compiled_(std::move(compiled)),
-        request_(api.make("infer_request", "compiled_model_create_infer_request", compiled_.get())),
+        request_(api.make("infer_request", "compiled_model_create_infer_request",
+                          compiled_.handle.get())),
         is_on_cpu_(is_on_cpu) {
     for (const auto& input : graph.input()) inputs_.push_back(describe("input", input));
     for (const auto& output : graph.output()) outputs_.push_back(describe("output", output));
@@ -62,7 +69,8 @@ class Request final : public Piece {
 
   Port describe(const std::string& side, const onnx::ValueInfoProto& value) const {
     const std::string getter = fmt::format("compiled_model_{}_by_name", side);
-    Port port{api_.make("output_const_port", getter.c_str(), compiled_.get(), value.name().c_str()),
+    Port port{api_.make("output_const_port", getter.c_str(), compiled_.handle.get(),
+                        value.name().c_str()),
               0, tensor_type_of(value.type()).value(), false};
     api_.call("port_get_element_type", port.handle.get(), &port.element_type);
     Dims dims{};
@@ -102,7 +110,7 @@ class Request final : public Piece {
 
   const Api& api_;
   MemoryPool& pool_;
-  Object compiled_;
+  CompiledModel compiled_;
   Object request_;
   bool is_on_cpu_;
   std::vector<Port> inputs_;
@@ -191,17 +199,19 @@ class OpenVino final : public Backend {
 
  private:
   /// Takes the piece from the cache if it is there, and otherwise compiles and stores it.
-  Object compiled_model(const PieceRequest& piece) {
+  CompiledModel compiled_model(const PieceRequest& piece) {
     const std::string device = device_of(piece.processor.engine);
     void* core = open_core(device, options_for(piece.processor));
 
     // The number of threads is part of what OpenVINO stores.
     const Digest key =
         DigestBuilder().add(piece.content).add(isize(piece.processor.units)).result();
-    if (const std::optional<std::string> stored = resources_.cache.read(key)) {
+    if (std::optional<std::string> stored = resources_.cache.read(key)) {
       try {
-        return api_->make("compiled_model", "core_import_model", core, stored->data(),
-                          stored->size(), device.c_str());
+        auto exported = std::make_unique<const std::string>(std::move(*stored));
+        Object imported = api_->make("compiled_model", "core_import_model", core, exported->data(),
+                                     exported->size(), device.c_str());
+        return {std::move(exported), std::move(imported)};
       } catch (const RunError& error) {
         // A new driver may refuse what the old one compiled.
         warn_once("openvino cache",
@@ -218,7 +228,7 @@ class OpenVino final : public Backend {
     Object compiled = api_->own("compiled_model", handle);
 
     if (piece.is_worth_caching) store(key, compiled);
-    return compiled;
+    return {nullptr, std::move(compiled)};
   }
 
   /// OpenVINO's C interface exports a compiled model only to a file, and does not notice a full
