@@ -103,6 +103,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
     return float(subprocess.check_output([sys.executable, "-S", "-c", program, *map(str, command)]))
 
 
+@pytest.mark.measures_memory
 @pytest.mark.parametrize(
     "chain",
     [
@@ -123,6 +124,7 @@ onnxruntime.InferenceSession({str(model)!r}).run(None, {{"t0": numpy.ones({chain
     assert peak_mb("parapipe", "tune", model, "-o", tmp_path, "--time-limit", 8) <= 3 * theirs
 
 
+@pytest.mark.measures_memory
 def test_loading_holds_the_weights_at_most_twice_even_when_the_heap_keeps_large_blocks(tmp_path):
     model = save_chain(tmp_path / "m.onnx", "MatMul", [16, 1024], [1024, 1024], 48)
     plan = save_plan(tmp_path / "p.json", lane([[(CORES[0], operators_of(model))]]))
