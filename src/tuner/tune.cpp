@@ -115,7 +115,8 @@ CostTable profile(const Model& model, const Platform& platform, const Path& inpu
   if (!lack.empty()) progress("warning: {}", lack);
 
   const Deadline latest = end_of_measuring(deadline, footprint);
-  MeasuredCosts costs = profile_with(bench, platform, {latest.share(0.9), latest});
+  MeasuredCosts costs =
+      profile_with(bench, platform, {latest.share(0.9), latest, /*needs_all_engines=*/true});
   for (const std::string& note : costs.notes) progress("warning: {}", note);
   for (const std::string& warning : costs.conditions.warnings()) progress("warning: {}", warning);
   return std::move(costs.table);

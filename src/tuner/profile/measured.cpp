@@ -53,10 +53,11 @@ MeasuredCosts describe_model(const Workbench& bench, const Deadline& latest) {
 /// One try at filling in a table's costs.
 class CostMeter {
  public:
-  CostMeter(const Workbench& bench, MeasuredCosts described, const Deadline& latest)
+  CostMeter(const Workbench& bench, MeasuredCosts described, const ProfilingTime& time)
       : bench_(bench),
         footprint_(bench.plans.footprint()),
-        latest_(latest),
+        latest_(time.latest),
+        needs_all_engines_(time.needs_all_engines),
         costs_(std::move(described)),
         table_(costs_.table) {}
 
@@ -164,7 +165,8 @@ class CostMeter {
   void time_task_by_task(int p, const Deadline& deadline) {
     // It is compiled for at least three times, and runs two lanes.
     const std::string& name = table_.processors[p].name;
-    if (!can_afford(3 * footprint_.load_ms + 4 * footprint_.frame_ms, latest_)) {
+    if (!needs_all_engines_ &&
+        !can_afford(3 * footprint_.load_ms + 4 * footprint_.frame_ms, latest_)) {
       left_out_.push_back(name);
       return;
     }
@@ -201,6 +203,7 @@ class CostMeter {
   const Workbench& bench_;
   const Footprint& footprint_;
   Deadline latest_;
+  bool needs_all_engines_;
   MeasuredCosts costs_;
   CostTable& table_;
   std::vector<int> task_by_task_;
@@ -222,7 +225,7 @@ MeasuredCosts measure_costs(const Workbench& bench, EnergyMeter* meter, const Pr
   const MeasuredCosts described = describe_model(bench, time.latest);
 
   const double began_ms = now_ms();
-  MeasuredCosts first = CostMeter(bench, described, time.latest).measure(meter, time.target);
+  MeasuredCosts first = CostMeter(bench, described, time).measure(meter, time.target);
   const double took_ms = now_ms() - began_ms;
 
   // A second try can be shorter, since all that it runs has been compiled before.
@@ -233,7 +236,7 @@ MeasuredCosts measure_costs(const Workbench& bench, EnergyMeter* meter, const Pr
 
   bench.progress("the machine was busy or changed its speed, so profiling starts again");
   const Deadline again = time.latest.share(0.8).within_ms(took_ms);
-  MeasuredCosts second = CostMeter(bench, described, time.latest).measure(meter, again);
+  MeasuredCosts second = CostMeter(bench, described, time).measure(meter, again);
 
   const bool is_worse =
       second.notes.size() > first.notes.size() ||

@@ -25,6 +25,9 @@ struct ProfilingTime {
 
   /// A step that would not end by then is left out, unless there can be no table without it.
   Deadline latest;
+
+  /// Whether every accelerator and other engine is timed even so.
+  bool needs_all_engines = false;
 };
 
 /// Times the model on one processor of each kind, and measures the cost of tasks and transfers.
