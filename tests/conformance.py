@@ -139,7 +139,8 @@ class Conformance:
             w=np.random.default_rng(0).standard_normal((4, 4, 3, 3), np.float32) / 6,
         )
         soc, costs = ["--soc", save_soc(tmp_path / "soc.json", processor)], tmp_path / "costs.json"
-        cli("profile", model, "-o", costs, "--time-limit", 2, *soc)
+        # The processor must be in the table even when there is no time to measure it.
+        cli("profile", model, "-o", costs, "--time-limit", 0.001, *soc)
         table = json.loads(costs.read_text())
         assert ["it" in operator["ms"] for operator in table["operators"]] == [True, False]
         assert table["operators"][0]["ms"]["it"] > 0
