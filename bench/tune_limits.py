@@ -37,6 +37,7 @@ CHAINS = {
     "Conv weights, 201 MB": (["Conv"] * 48, [1, 1024, 7, 7], [1024, 1024, 1, 1]),
     "Activations of 67 MB": (["Conv"] * 4, [1, 16, 1024, 1024], [16, 16, 1, 1]),
     "4,000 operators": (["Sin", "Cos"] * 2_000, [1, 64], None),
+    "10,000 operators": (["Sin", "Cos"] * 5_000, [1, 64], None),
     "40,000 operators": (["Sin", "Cos"] * 20_000, [1, 64], None),
 }
 

@@ -214,8 +214,9 @@ class ModelInspector final : public Inspector {
       outputs.push_back("parapipe: shape of " + tensor);
       add_node(graph, "Shape", {tensor}, outputs.back());
     }
+    const SessionSettings settings{.for_speed = false, .looks_for_buffers = false};
     const Frame answers =
-        as_function(load(with_outputs(std::move(asking), outputs), {.for_speed = false}))(frame);
+        as_function(load(with_outputs(std::move(asking), outputs), settings))(frame);
 
     Shapes shapes;
     for (int i = 0; i < isize(tensors); ++i) {

@@ -41,6 +41,12 @@ void apply(const SessionSettings& settings, const Library& ort, OrtSessionOption
     set("session.disable_prepacking", "1");
     ort.check(api.DisableCpuMemArena(options));
   }
+  if (!settings.looks_for_buffers) {
+    // Only the parallel mode does not look, and it is switched off if there is just one thread.
+    ort.check(api.SetSessionExecutionMode(options, ORT_PARALLEL));
+    ort.check(api.SetInterOpNumThreads(options, 2));
+    set("session.inter_op.allow_spinning", "0");
+  }
   if (settings.provider != nullptr && !settings.may_fall_back) {
     set("session.disable_cpu_ep_fallback", "1");
   }

@@ -44,6 +44,10 @@ struct SessionSettings {
   /// False for a session that is made only to see what ONNX Runtime makes of the graph.
   bool for_speed = true;
 
+  /// ONNX Runtime looks for an earlier buffer for each tensor. Where sizes are unknown it finds
+  /// none, in a time that grows with the square of the number of nodes. Not looking costs a thread.
+  bool looks_for_buffers = true;
+
   /// If set, the locations of external data are relative to this folder.
   Path external_data_folder;
 
