@@ -103,6 +103,14 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
     return float(subprocess.check_output([sys.executable, "-S", "-c", program, *map(str, command)]))
 
 
+def engines_peak_mb(model, shape):
+    plain = f"""
+import numpy, onnxruntime
+onnxruntime.InferenceSession({str(model)!r}).run(None, {{"t0": numpy.ones({shape}, "f")}})
+"""
+    return peak_mb(sys.executable, "-c", plain) - peak_mb(sys.executable, "-c", "pass")
+
+
 @pytest.mark.measures_memory
 @pytest.mark.parametrize(
     "chain",
@@ -115,13 +123,19 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
 )
 def test_tune_stays_within_three_times_the_engines_memory(chain, tmp_path):
     model = save_chain(tmp_path / "m.onnx", *chain)
-    plain = f"""
-import numpy, onnxruntime
-onnxruntime.InferenceSession({str(model)!r}).run(None, {{"t0": numpy.ones({chain[1]}, "f")}})
-"""
-    python_mb = peak_mb(sys.executable, "-c", "pass")
-    theirs = peak_mb(sys.executable, "-c", plain) - python_mb
+    theirs = engines_peak_mb(model, chain[1])
     assert peak_mb("parapipe", "tune", model, "-o", tmp_path, "--time-limit", 8) <= 3 * theirs
+
+
+@pytest.mark.measures_memory
+def test_a_graph_too_large_for_the_profiler_is_tuned_within_three_times_too(tmp_path):
+    length = 30_000
+    nodes = "\n".join(f"t{i + 1} = Sin (t{i})" for i in range(length))
+    graph = f"chain (float[1, 1024] t0) => (float[1, 1024] t{length}) {{ {nodes} }}"
+    model = save_model(tmp_path / "m.onnx", graph)
+    theirs = engines_peak_mb(model, [1, 1024])
+    assert peak_mb("parapipe", "tune", model, "-o", tmp_path, "--time-limit", 15) <= 3 * theirs
+    assert "memory to time only the whole model" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.measures_memory

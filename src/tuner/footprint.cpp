@@ -9,7 +9,7 @@ namespace parapipe {
 namespace {
 
 /// The code and the threads of a program that has loaded the engine and no model.
-constexpr double kBareEngineMb = 35;
+constexpr double kBareEngineMb = 30;
 
 /// The engine loads the whole model once to optimise it. Saving, reading and cutting the result and
 /// inferring the pieces' types take about twice as long again.
@@ -45,6 +45,11 @@ double frame_mb(const Frame& frame) {
   double total_mb = 0;
   for (const auto& [name, tensor] : frame) total_mb += tensor.byte_size() / kBytesPerMb;
   return total_mb;
+}
+
+double graph_mb(const Model& model) {
+  constexpr double kMbForEachNode = 0.0013;
+  return kMbForEachNode * model.onnx->proto.graph().node_size();
 }
 
 bool is_uncut(const Plan& plan) {

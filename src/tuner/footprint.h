@@ -33,6 +33,9 @@ struct Footprint {
 double weights_mb(const Model& model);
 double frame_mb(const Frame& frame);
 
+/// An estimate of what one copy of the model's graph takes, without its weights.
+double graph_mb(const Model& model);
+
 /// Whether each of the plan's lanes is one task.
 bool is_uncut(const Plan& plan);
 

@@ -117,19 +117,28 @@ const FrameFunction& LoadedPlans::load_defaults() {
   return entry.run_defaults;
 }
 
-std::optional<std::vector<double>> LoadedPlans::time_operators(const Processor& processor,
-                                                               const Frame& frame,
-                                                               const Deadline& deadline) {
+LoadedPlans::Need LoadedPlans::profilers_need() const {
   // The profiler keeps a record of each operator in each run.
   constexpr double kProfilerMb = 25;
-  constexpr double kProfilerMbForEachOperator = 0.003;
+  constexpr double kProfilerMbForEachOperator = 0.004;
   const Model& model = compiler_.model();
   const Plan uncut{{uncut_lane(model.dag, 0)}};
   const double records_mb = kProfilerMb + kProfilerMbForEachOperator * isize(model.operators);
-  make_room_beside(nullptr,
-                   {memory_to_load_mb(footprint_, model, uncut, is_lowered(uncut)) + records_mb,
-                    is_lowered(uncut) ? shared_mb_ : 0});
+  return {memory_to_load_mb(footprint_, model, uncut, is_lowered(uncut)) + records_mb,
+          is_lowered(uncut) ? shared_mb_ : 0};
+}
 
+bool LoadedPlans::profiler_fits() const {
+  // The compiler keeps the lowering beside the profiler's session.
+  constexpr double kGraphsInALowering = 4;
+  return has_room(when_empty_,
+                  {profilers_need().mb + kGraphsInALowering * graph_mb(compiler_.model())});
+}
+
+std::optional<std::vector<double>> LoadedPlans::time_operators(const Processor& processor,
+                                                               const Frame& frame,
+                                                               const Deadline& deadline) {
+  make_room_beside(nullptr, profilers_need());
   std::optional<std::vector<double>> times_ms =
       compiler_.time_operators(processor, frame, deadline);
   has_uncut_lowering_ = true;

@@ -45,6 +45,9 @@ class LoadedPlans {
   Pipeline& load(const PlanScope& scope, const Plan& plan);
   const FrameFunction& load_defaults();
 
+  /// Whether the profiler is expected to stay within the limits if no plan is loaded.
+  bool profiler_fits() const;
+
   /// Makes room for the profiler, and then does as Compiler::time_operators does.
   std::optional<std::vector<double>> time_operators(const Processor& processor, const Frame& frame,
                                                     const Deadline& deadline);
@@ -89,6 +92,7 @@ class LoadedPlans {
     double shared_mb = 0;
   };
 
+  Need profilers_need() const;
   bool has_uncut_plan() const;
   bool has_room(const MemoryReading& memory, Need need) const;
   const Entry* find(const std::optional<Plan>& plan) const;

@@ -22,7 +22,7 @@ Preparation::Preparation(const Model& model, const Platform& platform, const Pat
     : progress_(progress), compiler_(platform.compiler_for(model)) {
   compiler_.expect_many_plans();
   const std::optional<double> chosen_limit_mb = chosen_memory_limit_mb();
-  const double before_mb = read_memory_in_use().resident_mb - weights_mb(model);
+  const double before_mb = read_memory_in_use().resident_mb - weights_mb(model) - graph_mb(model);
 
   FrameFunction defaults = measure_loading(chosen_limit_mb);
   frames_ = sample_frames(model, input, {}, 1, 1);

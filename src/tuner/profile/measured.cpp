@@ -125,9 +125,10 @@ class CostMeter {
 
       std::optional<std::vector<double>> times_ms = on_first_core;
       const Deadline share = deadline.share(1.0 / left--);
-      if (p != kFirstCore && can_afford(1.5 * footprint_.load_ms + 2 * ms, latest_.share(0.4))) {
+      const bool wants_profile = p != kFirstCore && bench_.plans.profiler_fits();
+      if (wants_profile && can_afford(1.5 * footprint_.load_ms + 2 * ms, latest_.share(0.4))) {
         times_ms = profile_operators(p, share);
-      } else if (p != kFirstCore) {
+      } else if (wants_profile) {
         scaled_.push_back(table_.processors[p].name);
       }
 
@@ -142,16 +143,23 @@ class CostMeter {
   }
 
   // A profiler counts whole microseconds, and adds a few of its own to each operator. It says so
-  // little about quicker operators that it is not worth breaking the time limit for.
+  // little about quicker operators that it is not worth breaking the time limit for. Its records of
+  // a very large graph can also outgrow the limit on memory.
   std::optional<std::vector<double>> proportions_on_first_core(const Deadline& deadline) {
     constexpr double kTinyOperatorMs = 0.005;
     const int count = table_.operator_count();
-    if (footprint_.frame_ms > kTinyOperatorMs * count || can_afford(footprint_.load_ms, latest_)) {
+    if (!bench_.plans.profiler_fits()) {
+      costs_.notes.emplace_back(
+          "there was memory to time only the whole model, whose operators are taken to share that "
+          "time equally; PARAPIPE_TUNE_MB can allow more, up to what is available");
+    } else if (footprint_.frame_ms > kTinyOperatorMs * count ||
+               can_afford(footprint_.load_ms, latest_)) {
       return profile_operators(kFirstCore, deadline);
+    } else {
+      costs_.notes.emplace_back(
+          "the time limit let only the whole model be timed, whose many small operators are taken "
+          "to share that time equally");
     }
-    costs_.notes.emplace_back(
-        "the time limit let only the whole model be timed, whose many small operators are taken to "
-        "share that time equally");
     return std::vector<double>(count, 1);
   }
 
