@@ -129,10 +129,10 @@ LoadedPlans::Need LoadedPlans::profilers_need() const {
 }
 
 bool LoadedPlans::profiler_fits() const {
-  // The compiler keeps the lowering beside the profiler's session.
-  constexpr double kGraphsInALowering = 4;
+  // The compiler keeps the lowering, and the tensors' types, beside the profiler's session.
+  constexpr double kCopiesOfTheGraph = 5;
   return has_room(when_empty_,
-                  {profilers_need().mb + kGraphsInALowering * graph_mb(compiler_.model())});
+                  {profilers_need().mb + kCopiesOfTheGraph * graph_mb(compiler_.model())});
 }
 
 std::optional<std::vector<double>> LoadedPlans::time_operators(const Processor& processor,
