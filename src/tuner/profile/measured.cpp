@@ -58,6 +58,7 @@ class CostMeter {
         footprint_(bench.plans.footprint()),
         latest_(time.latest),
         needs_all_engines_(time.needs_all_engines),
+        profiler_fits_(bench.plans.profiler_fits()),
         costs_(std::move(described)),
         table_(costs_.table) {}
 
@@ -125,7 +126,7 @@ class CostMeter {
 
       std::optional<std::vector<double>> times_ms = on_first_core;
       const Deadline share = deadline.share(1.0 / left--);
-      const bool wants_profile = p != kFirstCore && bench_.plans.profiler_fits();
+      const bool wants_profile = p != kFirstCore && profiler_fits_;
       if (wants_profile && can_afford(1.5 * footprint_.load_ms + 2 * ms, latest_.share(0.4))) {
         times_ms = profile_operators(p, share);
       } else if (wants_profile) {
@@ -148,7 +149,7 @@ class CostMeter {
   std::optional<std::vector<double>> proportions_on_first_core(const Deadline& deadline) {
     constexpr double kTinyOperatorMs = 0.005;
     const int count = table_.operator_count();
-    if (!bench_.plans.profiler_fits()) {
+    if (!profiler_fits_) {
       costs_.notes.emplace_back(
           "there was memory to time only the whole model, whose operators are taken to share that "
           "time equally; PARAPIPE_TUNE_MB can allow more, up to what is available");
@@ -212,6 +213,7 @@ class CostMeter {
   const Footprint& footprint_;
   Deadline latest_;
   bool needs_all_engines_;
+  bool profiler_fits_;
   MeasuredCosts costs_;
   CostTable& table_;
   std::vector<int> task_by_task_;
