@@ -273,7 +273,9 @@ class ModelInspector final : public Inspector {
     } catch (const RunError& error) {
       // Some float16 graphs load only once they are optimised.
       if (!settings.for_speed && !settings.optimise) {
-        return load(model, {.optimise = true, .for_speed = false});
+        SessionSettings optimised = settings;
+        optimised.optimise = true;
+        return load(model, optimised);
       }
       refuse("{}: ONNX Runtime {} cannot load it: {}", model_.name, library_.version, error.what());
     }
