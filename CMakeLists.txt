@@ -35,7 +35,7 @@ target_link_libraries(parapipe_options INTERFACE
 add_subdirectory(src)
 add_subdirectory(cli)
 if(PROJECT_IS_TOP_LEVEL)
-  add_custom_target(product DEPENDS parapipe_cli $<TARGET_NAME_IF_EXISTS:parapipe_acl_module>)
+  add_custom_target(product DEPENDS parapipe_cli ${module_targets})
 endif()
 if(PARAPIPE_PYTHON)
   add_subdirectory(python)

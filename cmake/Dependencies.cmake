@@ -24,10 +24,29 @@ parapipe_find_library(deps::zip zip zip.h)
 parapipe_find_library(deps::xxhash xxhash xxhash.h)
 parapipe_find_library(deps::highs highs Highs.h highs)
 
+# The engines that are found here each get a module, which is loaded at run time.
+set(PARAPIPE_MODULES)
+
 find_library(arm_compute_LIBRARY arm_compute)
 if(arm_compute_LIBRARY)
   parapipe_find_library(deps::acl arm_compute arm_compute/runtime/Scheduler.h)
+  list(APPEND PARAPIPE_MODULES acl)
 endif()
+
+# ncnn's own CMake package would link OpenMP, which src/backends/ncnn/module/loops.h replaces.
+set(PARAPIPE_NCNN "" CACHE PATH "The folder that tools/build_ncnn.py printed")
+if(PARAPIPE_NCNN)
+  file(READ ${PARAPIPE_NCNN}/cpu_flags ncnn_CPU_FLAGS)
+  file(GLOB archives ${PARAPIPE_NCNN}/lib/*.a)
+  list(JOIN archives , archives)
+  add_library(deps::ncnn INTERFACE IMPORTED)
+  target_include_directories(deps::ncnn INTERFACE ${PARAPIPE_NCNN}/include)
+  target_link_libraries(deps::ncnn INTERFACE $<LINK_GROUP:RESCAN,${archives}> ${CMAKE_DL_LIBS})
+  target_link_options(deps::ncnn INTERFACE
+    LINKER:--wrap=_ZN4ncnn18get_omp_thread_numEv LINKER:--wrap=posix_memalign)
+  list(APPEND PARAPIPE_MODULES ncnn)
+endif()
+list(TRANSFORM PARAPIPE_MODULES REPLACE ".+" "parapipe_\\0_module" OUTPUT_VARIABLE module_targets)
 
 # ONNX Runtime is loaded at run time. The library found here is only the default choice.
 find_path(onnxruntime_INCLUDE_DIR onnxruntime_c_api.h

@@ -9,8 +9,10 @@ endif()
 
 # The component "command" is all that is needed at run time. tools/package.py makes a wheel of it.
 install(TARGETS parapipe_cli DESTINATION ${home}bin COMPONENT command)
-if(TARGET parapipe_acl_module)
-  install(TARGETS parapipe_acl_module DESTINATION ${home}lib COMPONENT command)
+install(TARGETS ${module_targets} DESTINATION ${home}lib COMPONENT command)
+if(PARAPIPE_NCNN)
+  install(FILES ${PARAPIPE_NCNN}/LICENSE.txt DESTINATION ${home}share/doc/parapipe/ncnn
+    COMPONENT command)
 endif()
 
 if(SKBUILD)

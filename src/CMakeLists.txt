@@ -41,13 +41,19 @@ parapipe_folder(backends USES onnx platform)
 target_include_directories(parapipe_backends SYSTEM PUBLIC ${onnxruntime_INCLUDE_DIR})
 target_compile_definitions(parapipe_backends PRIVATE
   PARAPIPE_DEFAULT_ORT_LIBRARY="${onnxruntime_LIBRARY}")
-if(TARGET deps::acl)
-  file(GLOB sources CONFIGURE_DEPENDS backends/acl/module/*.cpp)
-  add_library(parapipe_acl_module MODULE ${sources})
-  set_target_properties(parapipe_acl_module PROPERTIES OUTPUT_NAME parapipe_acl)
-  target_link_options(parapipe_acl_module PRIVATE LINKER:--no-undefined)
-  target_link_libraries(parapipe_acl_module PRIVATE parapipe_options deps::acl)
-endif()
+set_property(SOURCE backends/ncnn/ncnn.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+set_property(SOURCE backends/ncnn/ncnn.cpp
+  PROPERTY COMPILE_DEFINITIONS PARAPIPE_NCNN_CPU_FLAGS="${ncnn_CPU_FLAGS}")
+
+foreach(engine IN LISTS PARAPIPE_MODULES)
+  file(GLOB sources CONFIGURE_DEPENDS backends/${engine}/module/*.cpp)
+  set(module parapipe_${engine}_module)
+  add_library(${module} MODULE ${sources})
+  set_target_properties(${module} PROPERTIES OUTPUT_NAME parapipe_${engine} UNITY_BUILD ON)
+  target_link_options(${module} PRIVATE LINKER:--no-undefined LINKER:--as-needed
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/backends/layer_module.map)
+  target_link_libraries(${module} PRIVATE parapipe_options deps::${engine})
+endforeach()
 
 parapipe_folder(compiler USES backends)
 parapipe_folder(runtime USES compiler schedule)

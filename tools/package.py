@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 NAME = f"{PROJECT['name']}-{PROJECT['version']}"
 # parapipe looks for these by name in its own folder, so they keep their names in a wheel.
-OPENED_BY_PATH = ("libonnxruntime.so.1", "libparapipe_acl.so")
+OPENED_BY_PATH = ("libonnxruntime.so.1", "libparapipe_acl.so", "libparapipe_ncnn.so")
 
 
 def run(*command: object) -> str:

@@ -22,4 +22,14 @@ Processor with_engine(Processor base, const std::string& engine, const std::stri
   return base;
 }
 
+void add_in_each_precision(const Processor& exact, const std::vector<Precision>& halves,
+                           std::vector<Processor>& offered) {
+  offered.push_back(exact);
+  for (const Precision precision : halves) {
+    Processor& half = offered.emplace_back(exact);
+    half.name.insert(exact.engine.name.size(), fmt::format("-{}", name_of(precision)));
+    half.engine.precision = precision;
+  }
+}
+
 }  // namespace parapipe

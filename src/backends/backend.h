@@ -34,6 +34,9 @@ struct EngineInfo {
   /// The library's file, and the providers that are built into it. Either may be empty.
   std::string library;
   std::vector<std::string> providers;
+
+  /// Whether every build has it beside the reference engine, without the user installing anything.
+  bool is_standard = false;
 };
 
 /// A model that a backend has rewritten for its engine. It is still ONNX, so that the compiler can
@@ -41,12 +44,22 @@ struct EngineInfo {
 struct OptimisedModel {
   OnnxModel graph;
 
-  /// The layout of each tensor that is not row-major.
+  /// The layout of each tensor that is not row-major, its inputs and outputs included.
   std::map<std::string, Layout> layouts;
 
   /// The types of the outputs of a piece of `graph`, in their order, given those of its inputs.
   /// Throws RunError if the engine cannot load the piece.
   std::function<std::vector<onnx::TypeProto>(const OnnxModel& piece)> infer_outputs;
+};
+
+/// The tensors at which a model that is optimised will be cut.
+struct Borders {
+  /// Those between tasks. They must keep their names and values, and nothing may be fused across them.
+  std::vector<std::string> tensors;
+
+  /// The inputs and outputs of the model that may be in Layout::kChannelBlocks, because the engine on
+  /// the other side has the same channel_block(). Each is a float32 image with whole blocks.
+  std::vector<std::string> shared_ports;
 };
 
 /// One piece for a backend to compile.
@@ -61,7 +74,7 @@ struct PieceRequest {
   Processor processor;
 
   /// The form in which each input arrives, and all the forms in which each output is wanted. They
-  /// are portable unless the backend keeps its working form.
+  /// are portable unless the backend keeps its working form or has a channel_block().
   std::vector<Form> input_forms;
   std::vector<std::vector<Form>> output_forms;
 
@@ -69,9 +82,11 @@ struct PieceRequest {
   /// does not cover the processor's units. A backend may cache or share its work under this key.
   Digest content;
 
-  /// False for a piece that will not be asked for again, such as one that is compiled only to see
-  /// whether the processor takes it.
+  /// False for a piece that will not be asked for again.
   bool is_worth_caching = true;
+
+  /// Whether it is given only to see if the processor takes it. Its Piece may then be null.
+  bool is_only_a_question = false;
 };
 
 /// All the pieces of one lane that have the same engine, device and options.
@@ -120,11 +135,13 @@ class Backend {
 
   // The remaining methods are optional.
 
-  /// Rewrites a model in which `borders` are the tensors between tasks. Those must keep their names
-  /// and values, and nothing may be fused across them. The result is cached. Returning nothing asks
-  /// for portable pieces. So does throwing RunError, but the user is then warned.
-  virtual std::optional<OptimisedModel> optimise(const Model& /*model*/,
-                                                 const std::vector<std::string>& /*borders*/,
+  /// The size of the blocks in which it takes and gives images as Layout::kChannelBlocks, or 0 if it
+  /// does not. Images pass with no copy among all the pieces for which this is the same.
+  virtual int channel_block(const EngineChoice& /*engine*/) const { return 0; }
+
+  /// Rewrites a model of all its tasks. The result is cached. Returning nothing asks for portable
+  /// pieces. So does throwing RunError, but the user is then warned.
+  virtual std::optional<OptimisedModel> optimise(const Model& /*model*/, const Borders& /*borders*/,
                                                  const EngineChoice& /*engine*/) {
     return std::nullopt;
   }
@@ -149,5 +166,10 @@ Pieces compile_each(const CompileRequest& request,
 
 /// For `offer`: the processor `base` under another engine, with a name like "openvino:cpu0-3".
 Processor with_engine(Processor base, const std::string& engine, const std::string& device);
+
+/// For `offer`: adds a processor that with_engine() made, and then the same in each of these
+/// precisions, with a name like "ncnn-fp16:cpu0-3".
+void add_in_each_precision(const Processor& exact, const std::vector<Precision>& halves,
+                           std::vector<Processor>& offered);
 
 }  // namespace parapipe

@@ -51,6 +51,10 @@ class Inspector {
   /// numbers are left out. It may have to run the model, and throws RunError if that fails.
   virtual std::map<std::string, TensorType> probe(const std::vector<std::string>& tensors,
                                                   const Frame& frame) = 0;
+
+  /// The values of these tensors, which depend on no input. `piece` is cut from the model.
+  virtual Frame compute_constants(const OnnxModel& piece,
+                                  const std::vector<std::string>& tensors) = 0;
 };
 
 }  // namespace parapipe

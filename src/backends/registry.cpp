@@ -1,6 +1,7 @@
 #include "backends/registry.h"
 
 #include "backends/acl/acl.h"
+#include "backends/ncnn/ncnn.h"
 #include "backends/onnxruntime/onnxruntime.h"
 #include "backends/openvino/openvino.h"
 #include "base/text.h"
@@ -13,6 +14,7 @@ std::vector<std::unique_ptr<Backend>> built_in_backends(Resources& resources,
   backends.push_back(make_onnxruntime_backend(resources, reference_library));
   backends.push_back(make_openvino_backend(resources));
   backends.push_back(make_acl_backend(resources));
+  backends.push_back(make_ncnn_backend(resources));
   return backends;
 }
 

@@ -95,6 +95,11 @@ void drop_unread_inputs(LoweredPiece& piece) {
   }
 }
 
+Layout layout_of(const LoweredTasks& lowered, const Source& source) {
+  const auto found = lowered.layouts.find(source);
+  return found == lowered.layouts.end() ? Layout::kRowMajor : found->second;
+}
+
 /// Takes out each Concat that only lays the results of earlier pieces end to end, and places those
 /// results inside the joined tensor instead.
 void join_in_place(LoweredPiece& piece, LoweredTasks& lowered, SizedTensors& tensors) {
@@ -112,6 +117,12 @@ void join_in_place(LoweredPiece& piece, LoweredTasks& lowered, SizedTensors& ten
     const auto type = joined_type(tensors, members, integer_attribute(node, "axis", 1));
     if (!type || contains(lowered.outputs, whole)) continue;
 
+    // Whoever reads the result from this piece expects it in the layout that was chosen for it.
+    const Layout layout = layout_of(lowered, members.front());
+    const auto is_alike = [&](const Source& other) { return layout_of(lowered, other) == layout; };
+    if (!std::ranges::all_of(members, is_alike)) continue;
+    if (contains(piece.outputs(), whole) && !is_alike(whole)) continue;
+
     size_t offset = 0;
     for (const Source& member : members) {
       SizedTensor& tensor = tensors.at(member);
@@ -120,10 +131,7 @@ void join_in_place(LoweredPiece& piece, LoweredTasks& lowered, SizedTensors& ten
       offset += tensor.bytes();
     }
     tensors[whole] = {*type};
-    if (const auto layout = lowered.layouts.find(members.front());
-        layout != lowered.layouts.end()) {
-      lowered.layouts[whole] = layout->second;
-    }
+    if (layout != Layout::kRowMajor) lowered.layouts[whole] = layout;
     replace_by_input(piece, position--, whole, *type);
   }
   drop_unread_inputs(piece);

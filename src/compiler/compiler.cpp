@@ -7,6 +7,7 @@
 #include "base/warning.h"
 #include "compiler/buffers.h"
 #include "compiler/fixed_types.h"
+#include "compiler/shared_blocks.h"
 #include "onnx/nodes.h"
 #include "onnx/random_nodes.h"
 #include "onnx/split.h"
@@ -26,7 +27,6 @@ LoweredTasks link_engines(std::vector<LoweredTasks> engines, const Model& model)
       if (output.task != kNone) producers[output.tensor] = output.task;
     }
     std::ranges::move(engine.pieces, std::back_inserter(lane.pieces));
-    lane.layouts.merge(engine.layouts);
   }
   std::ranges::stable_sort(lane.pieces, {}, &LoweredPiece::task);
 
@@ -36,6 +36,12 @@ LoweredTasks link_engines(std::vector<LoweredTasks> engines, const Model& model)
   };
   for (const std::string& output : model.outputs) resolve(lane.outputs.emplace_back(kNone, output));
   for (LoweredPiece& piece : lane.pieces) std::ranges::for_each(piece.inputs, resolve);
+  for (const LoweredTasks& engine : engines) {
+    for (std::pair<Source, Layout> entry : engine.layouts) {
+      resolve(entry.first);
+      lane.layouts.insert(entry);
+    }
+  }
   return lane;
 }
 
@@ -94,36 +100,55 @@ std::string name_in_lane(int number, const Model& model, const Lane& lane) {
 /// slow, and are not needed if the lane is cached, so each waits until it is asked for.
 class Compiler::LaneModel {
  public:
-  LaneModel(Compiler& compiler, const Lane& given) : lane(given), compiler_(compiler) {}
+  /// `engines` has that of each task.
+  LaneModel(Compiler& compiler, const Lane& given, const std::vector<EngineChoice>& engines)
+      : lane(given), compiler_(compiler) {
+    const auto takes_layers = [&](const EngineChoice& engine) {
+      return compiler.backends_.abilities(engine).takes_layers;
+    };
+    const auto reads_a_shape = [](const onnx::NodeProto& node) { return is_standard(node, "Shape"); };
+    fixes_shapes = !lane.splits.empty() ||
+                   (std::ranges::any_of(engines, takes_layers) &&
+                    std::ranges::any_of(compiler.model_.onnx->proto.graph().node(), reads_a_shape));
+
+    // A lane of one engine that optimises has no use for these, and finding them out takes time.
+    const bool has_portable_pieces = std::ranges::any_of(engines, takes_layers);
+    for (const EngineChoice& engine : engines) {
+      channel_blocks.push_back(
+          has_portable_pieces ? compiler.backends_.find(engine.name).channel_block(engine) : 0);
+    }
+  }
 
   LoweringJob job(const std::vector<bool>& is_own, const EngineChoice& engine) {
-    return {model(),
-            lane.tasks,
-            is_own,
-            engine,
-            is_worth_planning_buffers(lane),
-            [this] { return compiler_.inspector_->confirms_sizes(); },
-            [this]() -> const TypeProtos& { return types(); }};
+    return {.model = model(),
+            .tasks = lane.tasks,
+            .is_own = is_own,
+            .engine = engine,
+            .channel_blocks = channel_blocks,
+            .wants_sizes = is_worth_planning_buffers(lane),
+            .inspector = compiler_.inspector(),
+            .types = [this]() -> const TypeProtos& { return types(); }};
   }
 
   const Lane& lane;
 
+  /// Whether the Shape nodes whose results are fixed become constants, in the tasks of all engines.
+  bool fixes_shapes;
+  std::vector<int> channel_blocks;
+
  private:
   const Model& model() {
-    if (lane.splits.empty()) return compiler_.model_;
+    if (!fixes_shapes) return compiler_.model_;
     if (!split_) split_ = split_model(compiler_.model_, *compiler_.fixed_types(), lane.splits);
     return *split_;
   }
 
   const TypeProtos& types() {
-    if (lane.splits.empty()) {
-      if (!compiler_.port_types_)
-        compiler_.port_types_ = port_types(model(), compiler_.inspector());
-      return *compiler_.port_types_;
-    }
-    if (!split_types_) {
-      split_types_ = port_types(model(), *compiler_.backends_.reference().inspect(model()));
-    }
+    std::optional<TypeProtos>& whole = compiler_.port_types_;
+    if (!whole) whole = port_types(compiler_.model_, compiler_.inspector());
+    if (lane.splits.empty()) return *whole;
+
+    if (!split_types_) split_types_ = port_types_after_splits(model(), *whole);
     return *split_types_;
   }
 
@@ -191,32 +216,64 @@ Program Compiler::compile(const Lane& lane, const std::vector<Processor>& proces
 }
 
 std::string Compiler::why_not(const std::vector<int>& operators, const Processor& processor) {
-  backends_.find(processor.engine.name);
-  const Abilities abilities = backends_.abilities(processor.engine);
-  if (abilities.runs_everything) return "";
-
   // The second task stands for the rest of the model, and is not compiled.
   Lane lane{.tasks = {{0, operators}, {}}};
   const std::set<int> tried(operators.begin(), operators.end());
   for (int op = 0; op < isize(model_.operators); ++op) {
     if (!tried.contains(op)) lane.tasks.back().operators.push_back(op);
   }
-  const std::vector<bool> is_own = {true, false};
+  return refusals(lane, {true, false}, processor).front();
+}
 
+std::vector<std::string> Compiler::why_not_each(const Processor& processor) {
+  const std::vector<int> order = topological_order(model_.dag);
+  Lane lane;
+  for (const int op : order) lane.tasks.push_back({0, {op}});
+  const std::vector<std::string> by_task =
+      refusals(lane, std::vector<bool>(order.size(), true), processor);
+
+  std::vector<std::string> by_operator(order.size());
+  for (int task = 0; task < isize(order); ++task) by_operator[order[task]] = by_task[task];
+  return by_operator;
+}
+
+/// By task, why the processor does not take it. Only those that are `is_asked` are tried.
+std::vector<std::string> Compiler::refusals(const Lane& lane, const std::vector<bool>& is_asked,
+                                            const Processor& processor) {
+  backends_.find(processor.engine.name);
+  const Abilities abilities = backends_.abilities(processor.engine);
+  const size_t count = lane.tasks.size();
+  if (abilities.runs_everything) return std::vector<std::string>(count);
+
+  LaneModel source(*this, lane, std::vector(count, processor.engine));
+  LoweredTasks lowered;
   try {
-    LaneModel source(*this, lane);
-    LoweredTasks alone = lower_portable(source.job(is_own, processor.engine), abilities);
-    if (alone.pieces.empty()) return "it computes nothing";
-    alone.pieces.front().origin = lowering_key(lane, is_own, processor.engine);
+    // No task may then lean on another for a node that belongs to neither.
+    lowered = lower_portable(source.job(is_asked, processor.engine), abilities,
+                             /*shares_nodes=*/false);
+  } catch (const RunError& error) {
+    return {count, error.what()};
+  }
 
+  // Where sizes are fixed, an operator that computes on them alone needs no processor.
+  std::vector<std::string> problems(count, source.fixes_shapes ? "" : "it computes nothing");
+  const Digest origin = lowering_key(source, is_asked, processor.engine);
+  for (LoweredPiece& piece : lowered.pieces) {
+    const int task = piece.task;
+    piece.origin = origin;
+    const LoweredTasks alone{.pieces = {std::move(piece)}};
     const std::vector<Site> sites = {{processor, abilities}};
     CompileRequest request{{request_for(alone, 0, sites.front(), choose_forms(alone, sites))}};
     request.pieces.front().is_worth_caching = false;
-    compile_pieces(request);
-  } catch (const RunError& error) {
-    return error.what();
+    request.pieces.front().is_only_a_question = true;
+    try {
+      compile_pieces(request);
+      problems[task].clear();
+    } catch (const RunError& error) {
+      problems[task] = error.what();
+    }
   }
-  return "";
+  return problems;
 }
 
 std::optional<std::vector<double>> Compiler::time_operators(const Processor& processor,
@@ -250,16 +307,18 @@ std::shared_ptr<const FixedTypes> Compiler::fixed_types() {
 
 LoweredTasks Compiler::lower_lane(const Lane& lane, const std::vector<Processor>& processors) {
   std::map<EngineChoice, std::vector<bool>> tasks_by_engine;
+  std::vector<EngineChoice> engine_of_task;
   for (int task = 0; task < isize(lane.tasks); ++task) {
-    std::vector<bool>& is_own = tasks_by_engine[processors[lane.tasks[task].processor].engine];
+    engine_of_task.push_back(processors[lane.tasks[task].processor].engine);
+    std::vector<bool>& is_own = tasks_by_engine[engine_of_task.back()];
     is_own.resize(lane.tasks.size());
     is_own[task] = true;
   }
 
-  LaneModel source(*this, lane);
+  LaneModel source(*this, lane, engine_of_task);
   std::vector<LoweredTasks> engines;
   for (const auto& [engine, is_own] : tasks_by_engine) {
-    const Digest key = lowering_key(lane, is_own, engine);
+    const Digest key = lowering_key(source, is_own, engine);
     auto& [latest_key, latest] = latest_[engine];
     if (key != latest_key) {
       latest_key = {};
@@ -270,7 +329,15 @@ LoweredTasks Compiler::lower_lane(const Lane& lane, const std::vector<Processor>
     }
     for (LoweredPiece& piece : engines.emplace_back(latest).pieces) piece.origin = key;
   }
-  return link_engines(std::move(engines), model_);
+  LoweredTasks linked = link_engines(std::move(engines), model_);
+
+  // An engine that could not optimise its tasks has only row-major ports.
+  std::vector<int> blocks = source.channel_blocks;
+  for (int task = 0; task < isize(blocks); ++task) {
+    if (!backends_.abilities(engine_of_task[task]).takes_layers) blocks[task] = 0;
+  }
+  share_blocks_among_portable_pieces(linked, blocks);
+  return linked;
 }
 
 LoweredTasks Compiler::lower_tasks(LaneModel& source, const std::vector<bool>& is_own,
@@ -304,12 +371,13 @@ LoweredTasks Compiler::lower_tasks(LaneModel& source, const std::vector<bool>& i
 
 /// A lowering depends on which operators each task has, but not on its processor or its stage. So
 /// replicas, and plans that differ only in those, share one.
-Digest Compiler::lowering_key(const Lane& lane, const std::vector<bool>& is_own,
+Digest Compiler::lowering_key(const LaneModel& source, const std::vector<bool>& is_own,
                               const EngineChoice& engine) {
+  const Lane& lane = source.lane;
   DigestBuilder key;
   key.add("lowering").add(cache().model_digest());
   key.add(build_digest(engine)).add(build_digest(reference_engine()));
-  key.add(is_worth_planning_buffers(lane) ? 1 : 0);
+  key.add(is_worth_planning_buffers(lane) ? 1 : 0).add(source.fixes_shapes ? 1 : 0);
 
   key.add(isize(lane.splits));
   for (const Split& split : lane.splits) {
@@ -319,7 +387,7 @@ Digest Compiler::lowering_key(const Lane& lane, const std::vector<bool>& is_own,
   for (int task = 0; task < isize(lane.tasks); ++task) {
     std::vector<int> operators = lane.tasks[task].operators;
     std::ranges::sort(operators);
-    key.add(is_own[task] ? 1 : 0).add(isize(operators));
+    key.add(is_own[task] ? 1 : 0).add(source.channel_blocks[task]).add(isize(operators));
     for (const int op : operators) key.add(op);
   }
   return key.result();
@@ -337,7 +405,7 @@ Digest Compiler::build_digest(const EngineChoice& engine) {
 
   DigestBuilder digest;
   digest.add(this_machine).add(info.version).add(info.build_stamp).add(info.library);
-  digest.add(engine.name).add(engine.device).add(engine.library);
+  digest.add(engine.name).add(engine.device).add(engine.library).add(name_of(engine.precision));
   for (const auto& [option, value] : engine.options) digest.add(option).add(value);
   return build_digests_[engine] = digest.result();
 }

@@ -50,6 +50,9 @@ class Compiler {
   /// if its engine does not start.
   std::string why_not(const std::vector<int>& operators, const Processor& processor);
 
+  /// The same for each operator as a task of its own. It is quick only for an engine that takes layers.
+  std::vector<std::string> why_not_each(const Processor& processor);
+
   /// As Backend::time_operators, for the uncut model on this processor.
   std::optional<std::vector<double>> time_operators(const Processor& processor, const Frame& frame,
                                                     const Deadline& deadline);
@@ -63,7 +66,9 @@ class Compiler {
   LoweredTasks lower_lane(const Lane& lane, const std::vector<Processor>& processors);
   LoweredTasks lower_tasks(LaneModel& source, const std::vector<bool>& is_own,
                            const EngineChoice& engine, const Digest& key);
-  Digest lowering_key(const Lane& lane, const std::vector<bool>& is_own,
+  std::vector<std::string> refusals(const Lane& lane, const std::vector<bool>& is_asked,
+                                    const Processor& processor);
+  Digest lowering_key(const LaneModel& source, const std::vector<bool>& is_own,
                       const EngineChoice& engine);
   Digest build_digest(const EngineChoice& engine);
   EngineChoice reference_engine() const;

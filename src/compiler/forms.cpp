@@ -46,7 +46,6 @@ Forms choose_forms(const LoweredTasks& lane, const std::vector<Site>& sites) {
 
   const auto form_for = [&](const Source& input, int reader) -> Form {
     if (const auto layout = lane.layouts.find(input); layout != lane.layouts.end()) {
-      ensure(lane.pieces[reader].is_optimised, "an optimiser's own layouts stay among its pieces");
       return {layout->second, Memory::kHost};
     }
     const auto producer = producers.find(input);

@@ -2,9 +2,11 @@
 
 #include <set>
 
+#include "compiler/constants.h"
 #include "compiler/cut.h"
 #include "compiler/host_joins.h"
 #include "compiler/portion.h"
+#include "compiler/shared_blocks.h"
 #include "onnx/graph_index.h"
 #include "onnx/nodes.h"
 
@@ -116,30 +118,38 @@ std::optional<LoweredTasks> lower_optimised(const LoweringJob& job, Backend& bac
   }
   std::ranges::sort(borders);
 
-  const std::optional<OptimisedModel> optimised = backend.optimise(own, borders, job.engine);
+  const std::optional<OptimisedModel> optimised = backend.optimise(own, {borders, ports_to_share(job)}, job.engine);
   if (!optimised) return std::nullopt;
 
   LoweredTasks lowered = keep_working_pieces(cut(optimised->graph, own, job.tasks));
   infer_port_types(
       lowered, *optimised,
-      job.wants_sizes && has_sure_sizes(optimised->graph, own) && job.confirms_sizes());
+      job.wants_sizes && has_sure_sizes(optimised->graph, own) && job.inspector.confirms_sizes());
   for (LoweredPiece& piece : lowered.pieces) {
     piece.is_optimised = true;
-    for (const Source& output : piece.outputs()) {
-      const auto layout = optimised->layouts.find(output.tensor);
-      if (layout != optimised->layouts.end()) lowered.layouts[output] = layout->second;
+    for (const std::vector<Source>& ports : {piece.inputs, piece.outputs()}) {
+      for (const Source& port : ports) {
+        const auto layout = optimised->layouts.find(port.tensor);
+        if (layout != optimised->layouts.end()) lowered.layouts[port] = layout->second;
+      }
     }
   }
   return lowered;
 }
 
-LoweredTasks lower_portable(const LoweringJob& job, const Abilities& abilities) {
+LoweredTasks lower_portable(const LoweringJob& job, const Abilities& abilities, bool shares_nodes) {
   const Model own = own_portion(job);
   if (own.outputs.empty()) return {};
 
-  LoweredTasks lowered = keep_working_pieces(cut(*own.onnx, own, job.tasks));
+  LoweredTasks lowered = keep_working_pieces(cut(*own.onnx, own, job.tasks, shares_nodes));
   if (!abilities.takes_parts) move_joins_to_the_host(own, lowered.pieces);
-  for (LoweredPiece& piece : lowered.pieces) declare_ports(piece.graph, job.types());
+  for (LoweredPiece& piece : lowered.pieces) {
+    throw_if_interrupted();
+    declare_ports(piece.graph, job.types());
+    if (abilities.takes_layers && !piece.is_host_join) {
+      fold_constant_nodes(piece.graph, job.inspector);
+    }
+  }
   return lowered;
 }
 
@@ -155,6 +165,15 @@ TypeProtos port_types(const Model& model, Inspector& inspector) {
     if (const auto found = types.find(tensor); found != types.end()) forget_shape(found->second);
   }
   return types;
+}
+
+TypeProtos port_types_after_splits(const Model& split, TypeProtos of_whole) {
+  for (const auto& [tensor, type] : split.types_of_parts) {
+    onnx::ValueInfoProto declared;
+    declare(declared, tensor, type);
+    of_whole[tensor] = declared.type();
+  }
+  return of_whole;
 }
 
 }  // namespace parapipe

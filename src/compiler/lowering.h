@@ -42,7 +42,7 @@ struct LoweredTasks {
   std::vector<LoweredPiece> pieces;
   std::vector<Source> outputs;
 
-  /// The values between pieces that are not row-major.
+  /// The values between pieces that are not row-major, with those that other engines make.
   std::map<Source, Layout> layouts;
 };
 
@@ -55,11 +55,14 @@ struct LoweringJob {
   std::vector<bool> is_own;
   const EngineChoice& engine;
 
+  /// By task, the Backend::channel_block() of its engine.
+  std::vector<int> channel_blocks;
+
   /// Whether the lane's buffers will be planned, for which the pieces must keep their sizes.
   bool wants_sizes;
 
-  /// As Inspector::confirms_sizes(), which is slow the first time.
-  std::function<bool()> confirms_sizes;
+  /// At work on the model as it was before any splits.
+  Inspector& inspector;
 
   /// Gives the result of port_types() for the model. That is slow, and often not needed.
   std::function<const TypeProtos&()> types;
@@ -70,11 +73,15 @@ struct LoweringJob {
 std::optional<LoweredTasks> lower_optimised(const LoweringJob& job, Backend& backend);
 
 /// Cuts the user's own graph. Throws RunError if a value that is no tensor of numbers would have to
-/// pass between two engines.
-LoweredTasks lower_portable(const LoweringJob& job, const Abilities& abilities);
+/// pass between two engines. `shares_nodes` is as for cut().
+LoweredTasks lower_portable(const LoweringJob& job, const Abilities& abilities,
+                            bool shares_nodes = true);
 
 /// The types of all tensors that a cut of the model's own graph can pass between pieces, with only
 /// the sizes that hold for every frame. `inspector` is at work on `model`.
 TypeProtos port_types(const Model& model, Inspector& inspector);
+
+/// The same for a result of split_model(), given the port types of the model that was split.
+TypeProtos port_types_after_splits(const Model& split, TypeProtos of_whole);
 
 }  // namespace parapipe

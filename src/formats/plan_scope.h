@@ -10,6 +10,7 @@
 #include "base/dag.h"
 #include "base/input_limits.h"
 #include "formats/division.h"
+#include "formats/precision.h"
 
 namespace parapipe {
 
@@ -30,6 +31,8 @@ struct EngineChoice {
 
   /// Whether the SoC file gave it a plugin or options, so that its plans need that file to run.
   bool needs_soc = false;
+
+  Precision precision = Precision::kExact;
 
   auto operator<=>(const EngineChoice&) const = default;
 };

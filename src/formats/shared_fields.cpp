@@ -37,6 +37,12 @@ EngineChoice read_engine(const JsonValue& entry) {
   const auto stated = entry.find("needs_soc");
   engine.needs_soc =
       !engine.library.empty() || !engine.options.empty() || (stated && stated->flag());
+
+  if (const auto precision = entry.find("precision")) {
+    const int index = index_of(kPrecisionNames, precision->text());
+    if (index == kNone) precision->refuse_here(R"(expected "exact", "fp16" or "bf16")");
+    engine.precision = static_cast<Precision>(index);
+  }
   return engine;
 }
 
@@ -123,7 +129,7 @@ std::vector<Processor> read_processors(const JsonValue& list,
                                        const std::vector<std::string>& other_fields) {
   std::vector<std::string> fields = {
       "name",   "kind",   "units",     "task_ms",     "copy_ms_per_mb",      "engine",
-      "device", "driver", "needs_soc", "takes_parts", "round_trip_ms_per_mb"};
+      "device", "driver", "needs_soc", "takes_parts", "round_trip_ms_per_mb", "precision"};
   fields.insert(fields.end(), other_fields.begin(), other_fields.end());
 
   NameIndex names("processor");
@@ -147,6 +153,9 @@ Json processor_json(const Processor& processor) {
   entry["units"] = processor.units;
   if (!is_format_default(processor.engine)) entry["engine"] = processor.engine.name;
   if (!processor.engine.device.empty()) entry["device"] = processor.engine.device;
+  if (const Precision precision = processor.engine.precision; precision != Precision::kExact) {
+    entry["precision"] = name_of(precision);
+  }
   if (!processor.driver.empty()) entry["driver"] = processor.driver;
   if (processor.engine.needs_soc) entry["needs_soc"] = true;
   return entry;

@@ -84,6 +84,8 @@ struct Model {
   std::shared_ptr<const FixedTypes> fixed_types;
   /// The float32 tensors that split_model() assembles from parts. It is empty for an unsplit model.
   std::vector<Gather> gathers;
+  /// The types of the tensors that split_model() has added: parts, their slices and their joins.
+  FixedTypes types_of_parts;
 
   std::vector<std::string> operator_names() const;
 };

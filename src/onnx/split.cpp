@@ -73,12 +73,19 @@ class ModelSplitter {
     *graph().add_node() = std::move(node);
   }
 
+  /// Notes that `tensor` is like `whole`, but has only `length` positions along the axis.
+  void record_type(const std::string& tensor, const std::string& whole, int axis, int64_t length) {
+    const TensorType* type = sized_.type(whole);
+    if (type != nullptr) (types_of_parts_[tensor] = *type).shape.at(axis) = length;
+  }
+
   void name_part_tensors(const Split& split) {
     for (const int node : model_.operators[split.op].nodes) {
       for (const std::string& tensor : sized_.graph().node(node).output()) {
         TensorParts& parts = parts_of_tensor_[tensor] = {&split, {}};
         for (int part = 0; part < isize(split.parts); ++part) {
           parts.tensors.push_back(unused_name(fmt::format("{} part {}", tensor, part)));
+          record_type(parts.tensors.back(), tensor, split.axis, split.parts[part].span.length());
         }
       }
     }
@@ -165,6 +172,17 @@ class ModelSplitter {
   /// are also recorded in the model, so that a backend can do them in its own layout.
   void add_gather(Gather gather, const std::string& whole) {
     add_gather_nodes(graph(), sized_.opset, gather, [&](auto& name) { return unused_name(name); });
+
+    // If there are several sources, the last node is the Concat of their slices.
+    int64_t length = 0;
+    for (int i = 0; i < isize(gather.sources); ++i) {
+      length += gather.sources[i].span.length();
+      if (gather.sources.size() == 1) break;
+      record_type(graph().node().rbegin()->input(i), whole, gather.axis,
+                  gather.sources[i].span.length());
+    }
+    record_type(gather.tensor, whole, gather.axis, length);
+
     const TensorType* type = sized_.type(whole);
     if (type == nullptr || type->type != DType::kFloat32 || sized_.is_constant(whole)) return;
     gather.whole_shape = type->shape;
@@ -195,6 +213,7 @@ class ModelSplitter {
     split.dag = Dag(isize(operators_), std::move(edges));
     split.operators = std::move(operators_);
     split.gathers = std::move(gathers_);
+    split.types_of_parts = std::move(types_of_parts_);
     split.onnx = std::make_shared<const OnnxModel>(std::move(onnx_));
     return split;
   }
@@ -237,6 +256,7 @@ class ModelSplitter {
   /// The tensors gathered so far, by axis and sources, so that readers of the same span share one.
   std::map<std::pair<int, std::vector<Gather::Source>>, std::string> gathered_names_;
   std::vector<Gather> gathers_;
+  FixedTypes types_of_parts_;
 };
 
 }  // namespace

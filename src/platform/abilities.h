@@ -48,6 +48,11 @@ struct Abilities {
   /// the tensor makes a round trip through the portable form, which the cost model charges. A
   /// backend that optimises its tasks as one model states the layouts in that model instead.
   bool keeps_working_form = false;
+
+  /// It translates its pieces into layers (onnx/layers/). The compiler therefore fixes what follows
+  /// from the tensors' sizes, and computes the constant nodes. It takes a task if it takes each of
+  /// the task's operators, and can say so without compiling them.
+  bool takes_layers = false;
 };
 
 }  // namespace parapipe

@@ -3,21 +3,13 @@
 #include <future>
 
 #include "base/clock.h"
+#include "base/spin.h"
 #include "platform/cpus.h"
 
 namespace parapipe {
 namespace {
 
 constexpr double kLongestSpinMs = 0.5;
-
-/// Tells the core that this is one step of a spin.
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace
 

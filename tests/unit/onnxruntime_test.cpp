@@ -11,7 +11,7 @@ namespace parapipe {
 namespace {
 
 OptimisedModel optimised(const Model& model, const std::vector<std::string>& borders = {}) {
-  return ort::optimise(ort::load_library("", Context::instance().resources()), model, borders);
+  return ort::optimise(ort::load_library("", Context::instance().resources()), model, {borders});
 }
 
 std::vector<Task> task_for_each_operator(const Model& model) {

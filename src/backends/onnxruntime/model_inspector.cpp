@@ -151,6 +151,16 @@ class ModelInspector final : public Inspector {
     return types;
   }
 
+  Frame compute_constants(const OnnxModel& piece,
+                          const std::vector<std::string>& tensors) override {
+    OnnxModel constant = with_outputs(piece, tensors);
+    constant.proto.mutable_graph()->clear_input();
+    constant.proto.mutable_graph()->clear_value_info();
+    Frame values = as_function(load(constant, {.for_speed = false}))({});
+    for (auto& [name, value] : values) value = copy_of(value.type(), value.shape(), value.data());
+    return values;
+  }
+
  private:
   FrameFunction load_uncut(const Model& model) const {
     return as_function(load(with_outputs(*model.onnx, model.outputs), {.defaults = true}));

@@ -1,5 +1,8 @@
 #include "backends/onnxruntime/onnxruntime.h"
 
+#include <atomic>
+
+#include "backends/onnxruntime/blocked_graph.h"
 #include "backends/onnxruntime/cpu_pieces.h"
 #include "backends/onnxruntime/model_inspector.h"
 #include "backends/onnxruntime/optimiser.h"
@@ -38,7 +41,12 @@ class OnnxRuntime final : public Backend {
   std::vector<Processor> offer(const std::vector<Processor>&) override { return {}; }
 
   Pieces compile(const CompileRequest& request) override {
-    if (!uses_provider(request.pieces.front().processor.engine)) {
+    const Processor& processor = request.pieces.front().processor;
+    if (processor.engine.precision != Precision::kExact) {
+      refuse("ONNX Runtime computes in the model's own types, so '{}' cannot have a precision",
+             processor.name);
+    }
+    if (!uses_provider(processor.engine)) {
       return ort::compile_for_cpu(*library_, request);
     }
     return compile_each(request, [&](const PieceRequest& piece) {
@@ -46,8 +54,21 @@ class OnnxRuntime final : public Backend {
     });
   }
 
-  std::optional<OptimisedModel> optimise(const Model& model,
-                                         const std::vector<std::string>& borders,
+  // A library that has no blocked layout for this CPU also lacks the node that tells its size.
+  int channel_block(const EngineChoice& engine) const override {
+    if (uses_provider(engine)) return 0;
+    if (channel_block_ == kNone) {
+      try {
+        const int64_t block = ort::block_size(*library_);
+        channel_block_ = block > 1 ? static_cast<int>(block) : 0;
+      } catch (const RunError&) {
+        channel_block_ = 0;
+      }
+    }
+    return channel_block_;
+  }
+
+  std::optional<OptimisedModel> optimise(const Model& model, const Borders& borders,
                                          const EngineChoice& engine) override {
     if (uses_provider(engine)) return std::nullopt;
     return ort::optimise(*library_, model, borders);
@@ -68,6 +89,7 @@ class OnnxRuntime final : public Backend {
   Resources& resources_;
   std::string path_;
   const ort::Library* library_ = nullptr;
+  mutable std::atomic<int> channel_block_ = kNone;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "backends/onnxruntime/blocked_elementwise.h"
 #include "backends/onnxruntime/blocked_graph.h"
+#include "backends/onnxruntime/blocked_ports.h"
 #include "backends/onnxruntime/blocked_rows.h"
 #include "backends/onnxruntime/bodies.h"
 #include "backends/onnxruntime/operator_tags.h"
@@ -68,7 +69,7 @@ namespace {
 
 /// The model as the optimiser should see it. A tensor that is an output cannot be fused away.
 OnnxModel with_borders_as_outputs(const Model& model, const OperatorTags& tags,
-                                  const std::vector<std::string>& borders) {
+                                  const Borders& borders) {
   OnnxModel marked = *model.onnx;
   onnx::GraphProto& graph = *marked.proto.mutable_graph();
   tags.tag_original(graph);
@@ -78,10 +79,11 @@ OnnxModel with_borders_as_outputs(const Model& model, const OperatorTags& tags,
 
   std::unordered_set<std::string> outputs;
   for (const auto& output : graph.output()) outputs.insert(output.name());
-  for (const std::string& tensor : borders) {
+  for (const std::string& tensor : borders.tensors) {
     if (outputs.insert(tensor).second) graph.add_output()->set_name(tensor);
   }
   mark_row_gathers(marked.proto, model);
+  mark_blocked_inputs(graph, borders.shared_ports);
   return marked;
 }
 
@@ -100,8 +102,10 @@ OnnxModel run_optimisers(const Library& library, const OnnxModel& model) {
 }
 
 /// A tensor is blocked from a node of the blocked domain on, until a ReorderOutput ends that.
-std::map<std::string, Layout> find_blocked_tensors(const onnx::GraphProto& graph) {
+std::map<std::string, Layout> find_blocked_tensors(const onnx::GraphProto& graph,
+                                                   const std::vector<std::string>& inputs) {
   std::map<std::string, Layout> layouts;
+  for (const std::string& input : inputs) layouts[input] = Layout::kChannelBlocks;
   const auto has_layout = [&](const std::string& tensor) { return layouts.contains(tensor); };
   for (const onnx::NodeProto& node : graph.node()) {
     const bool is_in_domain = node.domain() == kBlockedDomain;
@@ -124,23 +128,25 @@ std::vector<onnx::TypeProto> infer_outputs(const Library& library, const OnnxMod
 }  // namespace
 
 OptimisedModel optimise(const Library& library, const Model& model,
-                        const std::vector<std::string>& borders) {
+                        const Borders& borders) {
   const OperatorTags tags(model);
   OptimisedModel optimised{run_optimisers(library, with_borders_as_outputs(model, tags, borders))};
   OnnxModel& graph = optimised.graph;
 
   remove_repeated_body_initializers(*graph.proto.mutable_graph());
   make_body_names_unique(*graph.proto.mutable_graph());
+  std::vector<std::string> blocked_inputs;
   try {
     keep_elementwise_blocked(library, graph);
     gather_blocked_rows(library, graph.proto, model);
+    blocked_inputs = make_ports_blocked(graph.proto, borders.shared_ports);
     normalise(graph);
   } catch (const InputError& error) {
     fail("cannot rewrite the model that ONNX Runtime optimised: {}", error.what());
   }
   tags.tag_optimised(*graph.proto.mutable_graph());
 
-  optimised.layouts = find_blocked_tensors(graph.proto.graph());
+  optimised.layouts = find_blocked_tensors(graph.proto.graph(), blocked_inputs);
   optimised.infer_outputs = [&library](const OnnxModel& piece) {
     return infer_outputs(library, piece);
   };

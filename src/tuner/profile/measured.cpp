@@ -181,9 +181,20 @@ class CostMeter {
     }
     bench_.progress("timing the operators on {}", name);
     bench_.plans.make_room(footprint_.loading_mb + footprint_.loaded_mb + footprint_.running_mb);
-    const TaskTimingJob job{bench_.compiler, table_, bench_.frames.front(), p, kFirstCore};
+    const TaskTimingJob job{bench_.compiler, table_,     bench_.frames.front(),
+                            p,               kFirstCore, refusals_of(p)};
     record(p, time_as_tasks(job, deadline, bench_.progress));
     bench_.plans.forget_lowering();
+  }
+
+  /// What an engine takes depends on its device, and not on its cores or its precision.
+  const std::vector<std::string>* refusals_of(int p) {
+    if (!bench_.machine.abilities[p].takes_layers) return nullptr;
+    const Processor& processor = table_.processors[p];
+    const auto [entry, is_new] =
+        refusals_.try_emplace({processor.engine.name, processor.engine.device});
+    if (is_new) entry->second = bench_.compiler.why_not_each(processor);
+    return &entry->second;
   }
 
   void record(int timed, OperatorTimes times) {
@@ -218,6 +229,7 @@ class CostMeter {
   CostTable& table_;
   std::vector<int> task_by_task_;
   std::map<int, Lane> busy_lanes_;
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> refusals_;
 
   /// The names of the processors for which time was too short.
   std::vector<std::string> left_out_;

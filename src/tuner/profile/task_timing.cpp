@@ -35,6 +35,23 @@ void find_coverage(const TaskTimingJob& job, const std::vector<int>& operators, 
   }
 }
 
+Coverage coverage_of(const TaskTimingJob& job) {
+  const std::vector<int> order = topological_order(job.table.dag);
+  Coverage found;
+  if (job.refusals == nullptr) {
+    find_coverage(job, order, found);
+    return found;
+  }
+
+  for (const int op : order) {
+    const std::string& refusal = job.refusals->at(op);
+    found.runs.push_back({refusal.empty() ? job.processor : job.fallback, {op}});
+    found.taken += refusal.empty() ? 1 : 0;
+    if (found.first_refusal.empty()) found.first_refusal = refusal;
+  }
+  return found;
+}
+
 /// Joins neighbouring runs, and cuts those on the processor to at most `longest` operators.
 Lane lane_of(const Coverage& coverage, int processor, int longest) {
   Lane lane;
@@ -93,8 +110,7 @@ OperatorTimes time_as_tasks(const TaskTimingJob& job, const Deadline& deadline,
   const Processor& processor = table.processors[job.processor];
   const int count = table.operator_count();
 
-  Coverage coverage;
-  find_coverage(job, topological_order(table.dag), coverage);
+  const Coverage coverage = coverage_of(job);
   if (coverage.taken < count) {
     progress("{} takes {} of {}; the first that it does not: {}", processor.name, coverage.taken,
              counted(count, "operator"), coverage.first_refusal);

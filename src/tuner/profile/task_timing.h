@@ -29,6 +29,10 @@ struct TaskTimingJob {
 
   /// A processor that runs everything, and whose times the table has already.
   int fallback;
+
+  /// The result of Compiler::why_not_each(), if that is quick. Otherwise it is null, and what the
+  /// processor takes is found out by compiling.
+  const std::vector<std::string>* refusals = nullptr;
 };
 
 /// Where compiling each operator by itself would overrun the deadline, neighbours are timed

@@ -14,11 +14,21 @@
 #include <deque>
 #include <stdexcept>
 
-#include "backends/acl/network.h"
+#include "backends/layer_module.h"
 
 namespace parapipe::acl {
 
 namespace arm = arm_compute;
+using layers::Layer;
+using layers::Network;
+using layers::Port;
+
+/// Batch, channels, rows and columns. A matrix is an image of one pixel.
+inline layers::Sizes image_sizes(const Network& network, int operand) {
+  layers::Sizes sizes = network.sizes(operand);
+  sizes.resize(4, 1);
+  return sizes;
+}
 
 inline void check(const arm::Status& status) {
   if (!status) throw std::runtime_error(status.error_description());
@@ -57,22 +67,27 @@ class Graph {
  public:
   using Tensor = typename Device::Tensor;
 
-  explicit Graph(const Network& network) {
-    for (const ImageShape& shape : network.images) {
-      images_.push_back(&add_tensor({shape[1], shape[3], shape[2], shape[0]}));
-    }
+  explicit Graph(const Network& network) : images_(network.operands.size()) {
     for (const int image : network.inputs) {
+      add_image(network, image);
       Gate& gate = add_gate(inputs_, image, network);
       gate.permute = permute(gate.plain, gate.image, {2U, 0U, 1U});
     }
-    for (const Layer& layer : network.layers) add(layer);
+    for (const Layer& layer : network.layers) {
+      if (layer.kind == Layer::Kind::kReshape) {
+        images_[layer.output] = images_[layer.inputs.front()];
+        continue;
+      }
+      add_image(network, layer.output);
+      add(layer);
+    }
     for (const int image : network.outputs) {
       Gate& gate = add_gate(outputs_, image, network);
       gate.permute = permute(gate.image, gate.plain, {1U, 2U, 0U});
     }
     // Configuring a function may add padding to its tensors, so they are allocated only now.
     for (Tensor& tensor : tensors_) tensor.allocator()->allocate();
-    for (const auto& [tensor, values] : constants_) Device::write(*tensor, values);
+    for (const auto& [tensor, values] : constants_) Device::write(*tensor, values.values().data());
     for (const auto& function : functions_) function->prepare();
     Device::finish();
     for (const auto& [tensor, values] : constants_) {
@@ -121,8 +136,13 @@ class Graph {
     return tensor;
   }
 
+  void add_image(const Network& network, int image) {
+    const layers::Sizes shape = image_sizes(network, image);
+    images_[image] = &add_tensor({shape[1], shape[3], shape[2], shape[0]});
+  }
+
   Gate& add_gate(std::vector<Gate>& gates, int image, const Network& network) {
-    const ImageShape& shape = network.images[image];
+    const layers::Sizes shape = image_sizes(network, image);
     return gates.emplace_back(
         Gate{images_[image], &add_tensor({shape.rbegin(), shape.rend()}, arm::DataLayout::NCHW),
              nullptr});
@@ -143,86 +163,115 @@ class Graph {
 
   static arm::ActivationLayerInfo clamp_of(const Layer& layer) {
     using Kind = arm::ActivationLayerInfo::ActivationFunction;
-    if (!layer.clamps()) return {};
-    if (layer.least == 0 && layer.most >= std::numeric_limits<float>::max()) return {Kind::RELU};
-    return {Kind::LU_BOUNDED_RELU, std::min(layer.most, std::numeric_limits<float>::max()),
-            std::max(layer.least, std::numeric_limits<float>::lowest())};
+    const layers::Activation& clamp = layer.activation;
+    if (clamp.kind == layers::Activation::Kind::kIdentity) return {};
+    if (clamp.is_relu()) return {Kind::RELU};
+    return {Kind::LU_BOUNDED_RELU, clamp.beta, clamp.alpha};
   }
 
-  static arm::PadStrideInfo windows_of(const Layer& layer) {
-    const auto pad = [&](int side) { return static_cast<unsigned>(layer.pads[side]); };
-    return {static_cast<unsigned>(layer.strides[1]),
-            static_cast<unsigned>(layer.strides[0]),
+  static arm::PadStrideInfo windows_of(const layers::Window& window) {
+    const auto pad = [&](int side) { return static_cast<unsigned>(window.pads[side]); };
+    return {static_cast<unsigned>(window.strides[1]),
+            static_cast<unsigned>(window.strides[0]),
             pad(1),
             pad(3),
             pad(0),
             pad(2),
-            layer.rounds_up ? arm::DimensionRoundingType::CEIL : arm::DimensionRoundingType::FLOOR};
+            window.rounds_up ? arm::DimensionRoundingType::CEIL : arm::DimensionRoundingType::FLOOR};
   }
 
+  /// module.cpp lets no other kinds of layer through.
   void add(const Layer& layer) {
     Tensor* in = images_[layer.inputs[0]];
     Tensor* out = images_[layer.output];
-    switch (layer.kind) {
-      case Layer::Kind::kConvolution:
-        return add_convolution(layer, in, out);
-      case Layer::Kind::kMaxPool:
-      case Layer::Kind::kAveragePool: {
-        const arm::PoolingLayerInfo pooling(
-            layer.kind == Layer::Kind::kMaxPool ? arm::PoolingType::MAX : arm::PoolingType::AVG,
-            arm::Size2D(layer.kernel[1], layer.kernel[0]), arm::DataLayout::NHWC, windows_of(layer),
-            !layer.counts_pads);
-        check(Device::Pool::validate(in->info(), out->info(), pooling));
-        return add_function<typename Device::Pool>().configure(in, out, pooling);
-      }
-      case Layer::Kind::kConcat: {
-        std::vector<const typename Device::AnyTensor*> parts;
-        std::vector<const arm::ITensorInfo*> described;
-        described.reserve(layer.inputs.size());
-        for (const int image : layer.inputs)
-          described.push_back(parts.emplace_back(images_[image])->info());
-        check(Device::Concat::validate(described, out->info(), 0));
-        return add_function<typename Device::Concat>().configure(parts, out, 0);
-      }
-      case Layer::Kind::kAdd: {
-        Tensor* other = images_[layer.inputs[1]];
-        check(Device::Add::validate(in->info(), other->info(), out->info(),
-                                    arm::ConvertPolicy::SATURATE));
-        return add_function<typename Device::Add>().configure(in, other, out,
-                                                              arm::ConvertPolicy::SATURATE);
-      }
-      case Layer::Kind::kClamp:
-        check(Device::Activation::validate(in->info(), out->info(), clamp_of(layer)));
-        return add_function<typename Device::Activation>().configure(in, out, clamp_of(layer));
+    if (layer.kind == Layer::Kind::kConvolution || layer.kind == Layer::Kind::kDense) {
+      return add_convolution(layer, in, out);
     }
+    if (layer.kind == Layer::Kind::kActivation) return add_clamp(layer, in, out);
+
+    if (layer.kind == Layer::Kind::kConcat) {
+      add_concat(layer, out);
+    } else if (layer.kind == Layer::Kind::kAdd) {
+      Tensor* other = images_[layer.inputs[1]];
+      check(Device::Add::validate(in->info(), other->info(), out->info(),
+                                  arm::ConvertPolicy::SATURATE));
+      add_function<typename Device::Add>().configure(in, other, out, arm::ConvertPolicy::SATURATE);
+    } else {
+      add_pool(layer, in, out);
+    }
+    if (clamp_of(layer).enabled()) add_clamp(layer, out, nullptr);
   }
 
+  /// With no `out`, it works in place.
+  void add_clamp(const Layer& layer, Tensor* in, Tensor* out) {
+    check(Device::Activation::validate(in->info(), out == nullptr ? nullptr : out->info(),
+                                       clamp_of(layer)));
+    add_function<typename Device::Activation>().configure(in, out, clamp_of(layer));
+  }
+
+  void add_pool(const Layer& layer, Tensor* in, Tensor* out) {
+    const layers::Window& window = layer.window;
+    const arm::PoolingLayerInfo pooling(
+        layer.kind == Layer::Kind::kMaxPool ? arm::PoolingType::MAX : arm::PoolingType::AVG,
+        arm::Size2D(window.kernel[1], window.kernel[0]), arm::DataLayout::NHWC, windows_of(window),
+        !window.counts_pads);
+    check(Device::Pool::validate(in->info(), out->info(), pooling));
+    add_function<typename Device::Pool>().configure(in, out, pooling);
+  }
+
+  void add_concat(const Layer& layer, Tensor* out) {
+    std::vector<const typename Device::AnyTensor*> parts;
+    std::vector<const arm::ITensorInfo*> described;
+    described.reserve(layer.inputs.size());
+    for (const int image : layer.inputs) {
+      described.push_back(parts.emplace_back(images_[image])->info());
+    }
+    check(Device::Concat::validate(described, out->info(), 0));
+    add_function<typename Device::Concat>().configure(parts, out, 0);
+  }
+
+  /// A layer orders each filter by channel and then by pixel, and the library wants the channel last.
+  static layers::Constant with_channels_last(const Layer& layer, int64_t channels) {
+    const std::span<const float> given = layer.weights.values();
+    const int64_t area = layer.window.kernel[0] * layer.window.kernel[1];
+    std::vector<float> weights(given.size());
+    for (int64_t i = 0; i < std::ssize(given); ++i) {
+      const int64_t filter_start = i - i % (channels * area);
+      weights[filter_start + i % area * channels + i / area % channels] = given[i];
+    }
+    return layers::Constant(std::move(weights));
+  }
+
+  /// A dense layer is a 1x1 convolution of an image of one pixel.
   void add_convolution(const Layer& layer, Tensor* in, Tensor* out) {
-    const auto filters = std::ssize(layer.bias);
+    const layers::Window& window = layer.window;
+    const auto filters = std::ssize(layer.bias.values());
     const auto channels = static_cast<int64_t>(in->info()->dimension(0));
-    Tensor& weights = add_tensor({channels, layer.kernel[1], layer.kernel[0], filters});
+    Tensor& weights = add_tensor({channels, window.kernel[1], window.kernel[0], filters});
     Tensor& bias = add_tensor({filters});
     constants_.insert(constants_.end(),
-                      {{&weights, layer.weights.data()}, {&bias, layer.bias.data()}});
-    const arm::Size2D dilation(layer.dilations[1], layer.dilations[0]);
+                      {{&weights, with_channels_last(layer, channels)}, {&bias, layer.bias}});
+    const arm::Size2D dilation(window.dilations[1], window.dilations[0]);
     check(Device::Convolution::validate(in->info(), weights.info(), bias.info(), out->info(),
-                                        windows_of(layer), arm::WeightsInfo(), dilation,
+                                        windows_of(window), arm::WeightsInfo(), dilation,
                                         clamp_of(layer)));
     add_function<typename Device::Convolution>().configure(
-        in, &weights, &bias, out, windows_of(layer), arm::WeightsInfo(), dilation, clamp_of(layer));
+        in, &weights, &bias, out, windows_of(window), arm::WeightsInfo(), dilation, clamp_of(layer));
   }
 
   Device device_;
   std::deque<Tensor> tensors_;
   std::vector<Tensor*> images_;
-  std::vector<std::pair<Tensor*, const float*>> constants_;
+  std::vector<std::pair<Tensor*, layers::Constant>> constants_;
   std::vector<Gate> inputs_;
   std::vector<Gate> outputs_;
   std::vector<std::unique_ptr<arm::IFunction>> functions_;
 };
 
-std::unique_ptr<Program> neon_program(const Network& network, const std::vector<int>& cpus);
-std::unique_ptr<Program> opencl_program(const Network& network);
-bool opencl_has_gpu();
+std::unique_ptr<layers::Program> neon_program(const Network& network, int chunks);
+std::unique_ptr<layers::Program> opencl_program(const Network& network);
+
+/// The library uses the first device that OpenCL has, so there is at most one.
+std::vector<layers::Gpu> opencl_gpus();
 
 }  // namespace parapipe::acl

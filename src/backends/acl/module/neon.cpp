@@ -1,59 +1,73 @@
 // Runs networks on CPU cores, with Arm Compute Library's NEON kernels.
-#include <arm_compute/runtime/CPP/CPPScheduler.h>
+#include <arm_compute/core/CPP/ICPPKernel.h>
 #include <arm_compute/runtime/NEON/NEFunctions.h>
 #include <arm_compute/runtime/Scheduler.h>
 #include <arm_compute/runtime/Tensor.h>
 
-#include <map>
+#include <exception>
 #include <mutex>
 #include <optional>
-#include <thread>
 
 #include "backends/acl/module/graph.h"
 
 namespace parapipe::acl {
 namespace {
 
-/// Lets several teams run at once, each on its own cores. The library has a single scheduler for
-/// the whole process, so they would otherwise share one pool of threads. This scheduler takes its
-/// place, and forwards each call to the pool that the calling thread has put in `current`.
-class ByCluster final : public arm::IScheduler {
+/// Runs the library's loops on our own teams. The library has a single scheduler for the whole
+/// process. This one takes its place, and uses the team that the calling thread has put in `current`.
+class OnOurTeams final : public arm::IScheduler {
  public:
-  static inline thread_local arm::IScheduler* current = nullptr;
+  struct Assignment {
+    /// With none, the calling thread does all the work.
+    layers::Team* team;
+    unsigned chunks;
+  };
+  static inline thread_local Assignment current{nullptr, 1};
 
-  void set_num_threads(unsigned) override {}
-  unsigned num_threads() const override { return current == nullptr ? 1 : current->num_threads(); }
+  static void install() {
+    static std::once_flag once;
+    std::call_once(once, [] { arm::Scheduler::set(std::make_shared<OnOurTeams>()); });
+  }
+
+  void set_num_threads(unsigned /*count*/) override {}
+  unsigned num_threads() const override { return current.chunks; }
   void schedule(arm::ICPPKernel* kernel, const Hints& hints) override {
-    current->schedule(kernel, hints);
+    arm::ITensorPack tensors;
+    schedule_common(kernel, hints, kernel->window(), tensors);
   }
   void schedule_op(arm::ICPPKernel* kernel, const Hints& hints, const arm::Window& window,
                    arm::ITensorPack& tensors) override {
-    current->schedule_op(kernel, hints, window, tensors);
+    schedule_common(kernel, hints, window, tensors);
   }
 
  protected:
+  // Kernels choose their scratch memory by the thread's number. Where there is a workload for each
+  // thread, some also choose their share of the work by it, so each workload gets its own number.
   void run_workloads(std::vector<Workload>& workloads) override {
-    current->run_tagged_workloads(workloads, nullptr);
+    const int count = static_cast<int>(workloads.size());
+    const int threads = std::min(count, static_cast<int>(current.chunks));
+    std::vector<std::exception_ptr> errors(count);
+    auto run = [&](int chunk, int member) {
+      try {
+        workloads[chunk]({count == threads ? chunk : member, threads, &cpu_info()});
+      } catch (...) {
+        errors[chunk] = std::current_exception();
+      }
+    };
+
+    if (current.team == nullptr) {
+      for (int chunk = 0; chunk < count; ++chunk) run(chunk, 0);
+    } else {
+      const auto call = [](void* work, int chunk, int member) {
+        (*static_cast<decltype(run)*>(work))(chunk, member);
+      };
+      current.team->share_out(count, call, &run);
+    }
+    for (const std::exception_ptr& error : errors) {
+      if (error) std::rethrow_exception(error);
+    }
   }
 };
-
-/// Returns the pool of pinned threads for these CPUs. All programs on the same CPUs share it, and
-/// it ends with the last of them.
-std::shared_ptr<arm::IScheduler> pool_for(const std::vector<int>& cpus) {
-  static std::mutex mutex;
-  static std::map<std::vector<int>, std::weak_ptr<arm::IScheduler>> pools;
-  const std::scoped_lock lock(mutex);
-  if (pools.empty()) arm::Scheduler::set(std::make_shared<ByCluster>());
-  std::shared_ptr<arm::IScheduler> pool = pools[cpus].lock();
-  if (pool) return pool;
-  pool = std::make_shared<arm::CPPScheduler>();
-  // Setting the affinities also pins the calling thread, so it is done on a temporary one.
-  std::thread([&] {
-    pool->set_num_threads_with_affinity(cpus.size(), [&](int thread, int) { return cpus[thread]; });
-  }).join();
-  pools[cpus] = pool;
-  return pool;
-}
 
 /// The `Device` for Graph on the CPU.
 struct Neon {
@@ -75,28 +89,28 @@ struct Neon {
   static std::shared_ptr<void> keep(const Tensor&) { throw std::logic_error("NEON has no device"); }
 };
 
-class NeonProgram final : public Program {
+class NeonProgram final : public layers::Program {
  public:
-  NeonProgram(const Network& network, const std::vector<int>& cpus) : pool_(pool_for(cpus)) {
-    ByCluster::current = pool_.get();
+  NeonProgram(const Network& network, int chunks) : chunks_(chunks) {
+    OnOurTeams::install();
+    OnOurTeams::current = {nullptr, chunks_};
     graph_.emplace(network);
-    ByCluster::current = nullptr;
   }
 
-  void run(std::span<const Port> inputs, std::span<Port> outputs) override {
-    ByCluster::current = pool_.get();
+  void run(std::span<const Port> inputs, std::span<Port> outputs, layers::Team& team) override {
+    OnOurTeams::current = {team.size() > 1 ? &team : nullptr, chunks_};
     graph_->run(inputs, outputs);
   }
 
  private:
-  std::shared_ptr<arm::IScheduler> pool_;
+  unsigned chunks_;
   std::optional<Graph<Neon>> graph_;
 };
 
 }  // namespace
 
-std::unique_ptr<Program> neon_program(const Network& network, const std::vector<int>& cpus) {
-  return std::make_unique<NeonProgram>(network, cpus);
+std::unique_ptr<layers::Program> neon_program(const Network& network, int chunks) {
+  return std::make_unique<NeonProgram>(network, chunks);
 }
 
 }  // namespace parapipe::acl

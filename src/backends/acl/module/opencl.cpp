@@ -90,14 +90,14 @@ class OpenCl {
   std::map<std::pair<const Tensor*, bool>, Copier> copiers_;
 };
 
-class OpenClProgram final : public Program {
+class OpenClProgram final : public layers::Program {
  public:
   explicit OpenClProgram(const Network& network) {
     const auto held = hold_the_gpu();
     graph_.emplace(network);
   }
 
-  void run(std::span<const Port> inputs, std::span<Port> outputs) override {
+  void run(std::span<const Port> inputs, std::span<Port> outputs, layers::Team& /*team*/) override {
     const auto held = hold_the_gpu();
     graph_->run(inputs, outputs);
   }
@@ -108,17 +108,17 @@ class OpenClProgram final : public Program {
 
 }  // namespace
 
-std::unique_ptr<Program> opencl_program(const Network& network) {
+std::unique_ptr<layers::Program> opencl_program(const Network& network) {
   return std::make_unique<OpenClProgram>(network);
 }
 
-bool opencl_has_gpu() {
+std::vector<layers::Gpu> opencl_gpus() {
   try {
     const auto held = hold_the_gpu();
-    return (arm::CLKernelLibrary::get().get_device().getInfo<CL_DEVICE_TYPE>() &
-            CL_DEVICE_TYPE_GPU) != 0;
+    const auto type = arm::CLKernelLibrary::get().get_device().getInfo<CL_DEVICE_TYPE>();
+    return {{.is_software = (type & CL_DEVICE_TYPE_GPU) == 0}};
   } catch (const std::exception&) {
-    return false;
+    return {};
   }
 }
 
