@@ -14,6 +14,7 @@ import timm
 import torch
 import torchvision
 from camera_models import BevFormer, Petr, Shapes, Size
+from detector import Detector
 
 SEED = 0
 OPSET = 17
@@ -76,9 +77,11 @@ NETWORKS = {
     "inception-v3": from_timm("inception_v3", 299),
     "inception-v4": from_timm("inception_v4", 299),
     "inception-resnet-v2": from_timm("inception_resnet_v2", 299),
+    "resnet-18": from_timm("resnet18", 224),
     "resnet-50": from_timm("resnet50", 224),
     "mobilenet-v3": from_timm("mobilenetv3_large_100", 224),
     "vit-tiny": from_timm("vit_tiny_patch16_224", 224),
+    "yolo": Network(untrained(lambda: Detector(640)), image(640)),
     "petr": petr(Size(320, 800, queries=900)),
     "petr-small": petr(Size(96, 256, queries=200)),
     "bevformer": bevformer(Size(450, 800, queries=900, grid=50)),
