@@ -1,8 +1,8 @@
-"""Tune each model, then time its plans and the peers' settings in turn.
+"""Tune each model, then time its plans in turn with ONNX Runtime, OpenVINO, ncnn and MNN.
 
-Run it as `./dev exec python bench/speed.py models/*.onnx`, with nothing else going. Unequal cores
-are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO. Through
-`./dev exec-engines`, OpenVINO takes part too.
+Run it as `./dev exec-peers python bench/speed.py models/*.onnx`, with nothing else going. It prints
+every table of docs/performance.md's first section, which also describes the protocol. Unequal cores
+are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO.
 """
 
 import argparse
@@ -13,57 +13,86 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import median, quantiles
-from typing import Any
+from statistics import geometric_mean
 
 import numpy as np
 import onnxruntime as ort
 import parapipe
+import peers
+from common import markdown
+from common import parapipe as command
+from onnxruntime import quantization
+from turns import (
+    CPUS,
+    CannotRun,
+    Process,
+    Ratio,
+    Side,
+    Turn,
+    latency_turn,
+    stream_seconds,
+    take_turns,
+    together,
+)
 
-try:
-    import openvino as ov
-except ImportError:
-    ov = None
+# The rounds that choose each peer's setting. Their times are not used again.
+SCREENING_ROUNDS = 3
+# A model of more operators than this takes seconds to compile, and gets twice the time to tune.
+MANY_OPERATORS = 1000
 
-Frame = dict[str, Any]
-CPUS = sorted(os.sched_getaffinity(0))
-TURN_S = 0.12
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    precision: str
+    peers: tuple[str, ...]
+    has_slow_core: bool = False
+
+
+CASES = {
+    "equal": Case("Float32, equal cores", "float32", tuple(peers.LOADERS)),
+    "unequal": Case("Float32, unequal cores", "float32", tuple(peers.LOADERS), has_slow_core=True),
+    "int8": Case("Int8, equal cores", "int8", ("ONNX Runtime", "OpenVINO")),
+    "half": Case("Half precision, equal cores", "half", ("OpenVINO", "ncnn")),
+}
+
+# Each is tuned anew, with these flags and this value of PARAPIPE_WITHOUT.
+ABLATIONS = {
+    "other engines": (["--exclude", "ncnn", "--exclude", "openvino"], ""),
+    "splits": ([], "splits"),
+    "branches": ([], "branches"),
+    "the ILP": ([], "ilp"),
+}
 
 
 @dataclass
-class Side:
-    """One way to run the model. Each turn gives one time for a frame, in ms."""
+class Result:
+    model: str
+    limit_ms: float
+    peer_ms: dict[str, float]
+    ours_ms: float
+    to_best_peer: Ratio
+    to_uncut_team: Ratio
+    frame_rate: Ratio
+    # The speed of the plan that is tuned without each part, as a fraction of the whole one's.
+    without: dict[str, Ratio] = field(default_factory=dict)
 
-    name: str
-    turn: Callable[[], float]
-    times_ms: list[float] = field(default_factory=list)
 
-    @property
-    def ms(self) -> float:
-        return median(self.times_ms)
-
-
-@contextmanager
-def pinned(cpus: list[int]) -> Iterator[None]:
-    os.sched_setaffinity(0, cpus)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, CPUS)
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 @contextmanager
-def slow_core(seconds: float) -> Iterator[None]:
-    command = ["slow_core", str(CPUS[-1]), str(int(seconds))]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+def slow_core() -> Iterator[None]:
+    a_day_s = "86400"
+    with subprocess.Popen(["slow_core", str(CPUS[-1]), a_day_s], stdout=subprocess.PIPE) as process:
         if process.stdout is None or not process.stdout.readline():
-            sys.exit("the slow-core stand-in cannot start; pass --cores equal")
+            sys.exit("the slow-core stand-in cannot start; leave 'unequal' out of --cases")
         try:
             yield
             if process.poll() is not None:
@@ -72,230 +101,210 @@ def slow_core(seconds: float) -> Iterator[None]:
             process.terminate()
 
 
-def wait_until_idle() -> None:
-    """The peers' threads spin on after a run, and would slow the next turn."""
-    for _ in range(100):
-        before = time.process_time()
-        time.sleep(0.005)
-        if time.process_time() - before < 0.0005:
-            return
+def random_frame(model: Path, seed: int) -> peers.Frame:
+    random = np.random.default_rng(seed)
+    inputs = ort.InferenceSession(model).get_inputs()
+    return {i.name: random.standard_normal(i.shape, np.float32) for i in inputs}
 
 
-def frame_times_ms(run: Callable[[], object], cpus: list[int]) -> list[float]:
-    with pinned(cpus):
-        run()
-        stamps = [time.perf_counter()]
-        while len(stamps) < 4 or stamps[-1] - stamps[0] < TURN_S:
-            run()
-            stamps.append(time.perf_counter())
-    return [1000 * (b - a) for a, b in itertools.pairwise(stamps)]
+def quantised(model: Path, folder: Path) -> Path:
+    """As ONNX Runtime's own tool does it. Its kernels need 7-bit weights on a CPU without VNNI."""
+    frames = iter([random_frame(model, seed) for seed in range(4)])
+
+    class Frames(quantization.CalibrationDataReader):
+        def get_next(self) -> peers.Frame | None:
+            return next(frames, None)
+
+    simplified, result = folder / "simplified.onnx", folder / f"{model.stem}-int8.onnx"
+    quantization.quant_pre_process(model, simplified, skip_symbolic_shape=True)
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        simplified, result, Frames(), per_channel=True, reduce_range=True, activation_type=unsigned
+    )
+    return result
 
 
-def latency_side(name: str, run: Callable[[], object], cpus: list[int] = CPUS) -> Side:
-    return Side(name, lambda: median(frame_times_ms(run, cpus)))
+def tune(model: Path, plans: Path, seconds: float, flags: list[str], without: str = "") -> Path:
+    arguments = ["parapipe", "tune", str(model), "-o", str(plans), "--time-limit", str(seconds)]
+    environment = os.environ | {"PARAPIPE_WITHOUT": without}
+    subprocess.run([*arguments, *flags], stdout=sys.stderr, env=environment, check=True)
+    return plans
 
 
-def session(model: Path, threads: int, parallel: bool = False, **config: str) -> Any:
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    if parallel:
-        options.execution_mode = ort.ExecutionMode.ORT_PARALLEL
-        options.inter_op_num_threads = len(CPUS)
-    for key, value in config.items():
-        options.add_session_config_entry(f"session.{key}", value)
-    return ort.InferenceSession(model, options)
-
-
-def thread_settings(model: Path, frame: Frame) -> list[Side]:
-    """Each core alone comes first."""
-
-    def runs(*args: Any, **kwargs: Any) -> Callable[[], object]:
-        return partial(session(model, *args, **kwargs).run, None, frame)
-
-    count = len(CPUS)
-    helpers = ";".join(str(cpu + 1) for cpu in CPUS[1:])
-    alone = runs(1)
-    return [
-        *(latency_side(f"1 thread on cpu{cpu}", alone, [cpu]) for cpu in CPUS),
-        latency_side("defaults", runs(0)),
-        latency_side(
-            f"{count} pinned threads", runs(count, intra_op_thread_affinities=helpers), CPUS[:1]
-        ),
-        latency_side(
-            "dynamic blocks",
-            runs(count, intra_op_thread_affinities=helpers, dynamic_block_base="4"),
-            CPUS[:1],
-        ),
-        latency_side("parallel mode", runs(1, parallel=True)),
-    ]
-
-
-def chunked_team(model: Path, costs: Path, folder: Path) -> parapipe.Runner:
+def save_uncut_team(operators: list[str], folder: Path) -> Path:
     """The uncut model in four chunks for each core, as ONNX Runtime runs it on a hybrid CPU.
 
     ONNX Runtime does not see the slow-core stand-in as one, so its own settings would flatter us.
     """
-    operators = [operator["name"] for operator in json.loads(costs.read_text())["operators"]]
     team = f"cpu{','.join(map(str, CPUS))}/{4 * len(CPUS)}"
     lane = {"stages": [{"tasks": [{"processor": team, "operators": operators}]}]}
-    plan = folder / "chunked-team.json"
+    plan = folder / "uncut-team.json"
     plan.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": [lane]}))
-    return parapipe.Runner(model, plan)
+    return plan
 
 
-def replicas(model: Path, frame: Frame, frame_ms: float) -> Side:
-    """A pinned thread for each core. Frames that end after the others have stopped don't count."""
-    runs = [partial(session(model, 1).run, None, frame) for _ in CPUS]
-
-    def rate(run: Callable[[], object], cpu: int, until: float) -> float:
-        stamps = []
-        with pinned([cpu]):
-            while time.perf_counter() < until:
-                run()
-                stamps.append(time.perf_counter())
-        stamps = stamps[:-1] if len(stamps) > 2 else stamps
-        return (len(stamps) - 1) / (stamps[-1] - stamps[0]) if len(stamps) > 1 else 0.0
-
-    def turn() -> float:
-        until = time.perf_counter() + stream_seconds(frame_ms)
-        with ThreadPoolExecutor(len(CPUS)) as pool:
-            return 1000 / sum(pool.map(partial(rate, until=until), runs, CPUS))
-
-    return Side("a replica a core", turn)
-
-
-def stream_seconds(frame_ms: float) -> float:
-    return max(4 * TURN_S, 8 * frame_ms / 1000)
-
-
-def streamed(runner: parapipe.Runner, frame: Frame, frame_ms: float) -> Side:
+def streamed_ms(runner: parapipe.Runner, frame: peers.Frame, frame_ms: float) -> float:
     """Results leave in order, so in bursts: the rate is taken from the first to the last burst."""
-
-    def turn() -> float:
-        until = time.perf_counter() + stream_seconds(frame_ms)
-        frames = itertools.takewhile(lambda _: time.perf_counter() < until, itertools.repeat(frame))
-        stamps = np.array([time.perf_counter() for _ in runner.map(frames)])
-        full = stamps[stamps < until]
-        bursts = np.flatnonzero(np.diff(full) > frame_ms / 20_000)
-        return float(1000 * np.polyfit(bursts, full[bursts], 1)[0])
-
-    return Side("throughput plan", turn)
+    until = time.perf_counter() + stream_seconds(frame_ms) + 2 * frame_ms / 1000
+    frames = itertools.takewhile(lambda _: time.perf_counter() < until, itertools.repeat(frame))
+    stamps = np.array([time.perf_counter() for _ in runner.map(frames)])
+    full = stamps[stamps < until]
+    bursts = np.flatnonzero(np.diff(full) > frame_ms / 20_000)
+    return float(1000 * np.polyfit(bursts, full[bursts], 1)[0])
 
 
-def openvino_sides(model: Path, frame: Frame, frame_ms: float) -> tuple[list[Side], list[Side]]:
-    """Its settings for latency, and those for throughput."""
-    if ov is None:
-        return [], []
-    core = ov.Core()
-
-    def compiled(hint: str, **config: object) -> Any:
-        config |= {"PERFORMANCE_HINT": hint, "INFERENCE_PRECISION_HINT": "f32"}
-        return core.compile_model(model, "CPU", config)
-
-    def runs(**config: object) -> Callable[[], object]:
-        request = compiled("LATENCY", **config).create_infer_request()
-        return partial(request.infer, frame, share_inputs=True, share_outputs=True)
-
-    def streams(name: str, **config: object) -> Side:
-        queue = ov.AsyncInferQueue(compiled("THROUGHPUT", **config))
-        stamps: list[float] = []
-        queue.set_callback(lambda *_: stamps.append(time.perf_counter()))
-
-        def turn() -> float:
-            stamps.clear()
-            until = time.perf_counter() + stream_seconds(frame_ms)
-            while time.perf_counter() < until:
-                queue.start_async(frame, share_inputs=True)
-            queue.wait_all()
-            full = sorted(stamp for stamp in stamps if stamp < until)
-            return float(1000 * np.polyfit(range(len(full)), full, 1)[0])
-
-        return Side(name, turn)
-
-    one_thread = runs(INFERENCE_NUM_THREADS=1, ENABLE_CPU_PINNING=False)
-    return (
-        [
-            latency_side("OpenVINO, latency hint", runs()),
-            latency_side("OpenVINO, 1 thread", one_thread, CPUS[:1]),
-        ],
-        [
-            streams("OpenVINO, throughput hint"),
-            streams("OpenVINO, a stream a core", NUM_STREAMS=len(CPUS)),
-        ],
-    )
+def our_settings(job: peers.Job, plans: dict[str, Path], frame_ms: float) -> dict[str, Turn]:
+    turns: dict[str, Turn] = {}
+    for name, plan in plans.items():
+        runner = parapipe.Runner(job.model, plan)
+        job.check(next(iter(runner.run(job.frame).values())))
+        if name == "throughput":
+            turns[name] = partial(streamed_ms, runner, job.frame, frame_ms)
+        else:
+            turns[name] = latency_turn(partial(runner.run, job.frame))
+    return turns
 
 
-def best_of(sides: list[Side]) -> Side:
-    return min(sides, key=lambda side: side.ms)
+class Comparison:
+    """One model in one case. Its processes end with `stack`."""
+
+    def __init__(self, job: peers.Job, stack: ExitStack) -> None:
+        self.job, self.stack = job, stack
+        # By peer: its quickest setting, and its time on each core alone.
+        self.best: dict[str, Side] = {}
+        self.alone: dict[str, list[Side]] = {}
+
+    def start(self, settings: "partial[dict[str, Turn]]") -> Process:
+        process = Process(settings)
+        self.stack.callback(process.close)
+        return process
+
+    def screen(self, peer: str) -> None:
+        try:
+            process = self.start(partial(peers.latency_settings, peer, self.job))
+        except CannotRun as problem:
+            say(f"  {peer} is left out: {problem}")
+            return
+        sides = {name: Side(f"{peer}, {name}", partial(process.turn, name)) for name in process.names}
+        take_turns(list(sides.values()), SCREENING_ROUNDS)
+        self.best[peer] = min(sides.values(), key=lambda side: side.ms)
+        self.alone[peer] = [sides[name] for name in peers.ALONE]
+
+    def replicas(self, frame_ms: float) -> list[Side]:
+        """Those of the two peers that are quickest on one core, which is compared in turn first."""
+        first_core = [sides[0] for sides in self.alone.values()]
+        take_turns(first_core, SCREENING_ROUNDS)
+        sides = []
+        for peer in sorted(self.alone, key=lambda name: self.alone[name][0].ms)[:2]:
+            settings = partial(peers.replica_settings, peer, self.job, frame_ms=frame_ms)
+            processes = [self.start(partial(settings, cpu=cpu)) for cpu in CPUS]
+            sides.append(Side(f"{peer}, a replica a core", partial(together, processes, "stream")))
+        return sides
+
+    def run(self, case: Case, plans: dict[str, Path], rounds: int) -> Result:
+        for peer in case.peers:
+            self.screen(peer)
+        frame_ms = min(max(side.ms for side in sides) for sides in self.alone.values())
+        replicas = self.replicas(frame_ms)
+        process = self.start(partial(our_settings, self.job, plans, frame_ms))
+        ours = {name: Side(f"parapipe, {name}", partial(process.turn, name)) for name in plans}
+
+        sides = [*self.best.values(), *replicas, *ours.values()]
+        take_turns(sides, rounds)
+        for side in sides:
+            say(f"  {side.name}: {side.ms:.2f} ms a frame")
+
+        best_peer = min(self.best.values(), key=lambda side: side.ms)
+        best_replicas = min(replicas, key=lambda side: side.ms)
+        latency = ours["latency"]
+        return Result(
+            model=self.job.model.stem.removesuffix("-int8"),
+            limit_ms=best_replicas.ms,
+            peer_ms={peer: side.ms for peer, side in self.best.items()},
+            ours_ms=latency.ms,
+            to_best_peer=Ratio.of(best_peer, latency),
+            to_uncut_team=Ratio.of(ours["uncut team"], latency),
+            frame_rate=Ratio.of(best_replicas, ours["throughput"]),
+            without={part: Ratio.of(latency, ours[part]) for part in ABLATIONS if part in ours},
+        )
 
 
-def ratio(theirs: list[Side], ours: Side) -> tuple[float, str]:
-    """Against the best of theirs: the median of the rounds' ratios, and that with its quartiles."""
-    ratios = [a / b for a, b in zip(best_of(theirs).times_ms, ours.times_ms, strict=True)]
-    low, middle, high = quantiles(ratios, n=4)
-    return middle, f"**{middle:.2f}x** ({low:.2f} to {high:.2f})"
+def measure(model: Path, name: str, folder: Path, args: argparse.Namespace) -> Result:
+    case = CASES[name]
+    is_ablated = name == "equal" and model.stem in args.ablate
+    folder = folder / f"{model.stem}-{name}"
+    folder.mkdir(parents=True, exist_ok=True)
+    if case.precision == "int8":
+        model = quantised(model, folder)
+    frame = random_frame(model, seed=0)
+    expected = ort.InferenceSession(model).run(None, frame)[0]
+    operators = [operator["name"] for operator in command("inspect", model)["operators"]]
+    seconds = args.time_limit * (2 if len(operators) > MANY_OPERATORS else 1)
 
-
-def compare(model: Path, cores: str, args: argparse.Namespace) -> list[float]:
-    random = np.random.default_rng(0)
-    inputs = session(model, 1).get_inputs()
-    frame = {i.name: random.standard_normal(i.shape, np.float32) for i in inputs}
     with ExitStack() as stack:
-        if cores == "unequal":
-            stack.enter_context(slow_core(args.time_limit + 60 * args.rounds))
-        folder = args.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        plans = folder / f"{model.stem}-{cores}"
-        tune = ["parapipe", "tune", str(model), "-o", str(plans), "--time-limit"]
-        subprocess.run([*tune, str(args.time_limit)], stdout=sys.stderr, check=True)
-        quickest = stack.enter_context(parapipe.Runner(model, plans / "latency.json"))
-        busiest = stack.enter_context(parapipe.Runner(model, plans / "throughput.json"))
+        if case.has_slow_core:
+            stack.enter_context(slow_core())
+        flags = ["--precision", "half"] if case.precision == "half" else []
+        tuned = tune(model, folder / "plans", seconds, flags)
+        plans = {end: tuned / f"{end}.json" for end in ["latency", "throughput"]}
+        plans["uncut team"] = save_uncut_team(operators, folder)
+        for part, (flags, without) in ABLATIONS.items() if is_ablated else []:
+            plans[part] = tune(model, folder / part, seconds, flags, without) / "latency.json"
 
-        settings = thread_settings(model, frame)
-        frame_ms = max(side.turn() for side in settings[: len(CPUS)])
-        ours = latency_side("latency plan", partial(quickest.run, frame))
-        team = stack.enter_context(chunked_team(model, plans / "costs.json", plans))
-        chunked = latency_side("uncut, in chunks", partial(team.run, frame))
-        copies, stream = replicas(model, frame, frame_ms), streamed(busiest, frame, frame_ms)
-        intel, intel_streams = openvino_sides(model, frame, frame_ms)
-        sides = [*settings, ours, chunked, copies, stream, *intel, *intel_streams]
-        for _ in range(args.rounds):
-            for index in random.permutation(len(sides)):
-                sides[index].times_ms.append(sides[index].turn())
-                wait_until_idle()
+        job = peers.Job(model, case.precision, frame, expected, folder)
+        return Comparison(job, stack).run(case, plans, args.rounds)
 
-    for side in sides:
-        print(f"  {side.name}: {side.ms:.2f} ms a frame", file=sys.stderr)
-    best = best_of(settings)
-    limit_ms = 1 / sum(1 / side.ms for side in settings[: len(CPUS)])
-    pairs = [([chunked], ours), (settings, ours), ([copies], stream)]
-    pairs += [(intel, ours), (intel_streams, stream)] if intel else []
-    ratios, texts = zip(*(ratio(*pair) for pair in pairs), strict=True)
-    print(
-        f"| {model.stem} | {cores} | {limit_ms:.1f} | {best.ms:.1f} | {ours.ms:.1f} "
-        f"| {' | '.join(texts)} |",
-        flush=True,
-    )
-    return list(ratios)
+
+def mean_of(ratios: list[Ratio]) -> str:
+    return f"**{geometric_mean(ratio.middle for ratio in ratios):.2f}x**"
+
+
+def case_table(case: Case, results: list[Result]) -> str:
+    def ms(value: float | None) -> str:
+        return "-" if value is None else f"{value:.1f}"
+
+    ratios = [[r.to_best_peer, r.to_uncut_team, r.frame_rate] for r in results]
+    rows = [
+        [r.model, *map(ms, [r.limit_ms, *map(r.peer_ms.get, case.peers), r.ours_ms]), *map(str, own)]
+        for r, own in zip(results, ratios, strict=True)
+    ]
+    means = [mean_of(list(column)) for column in zip(*ratios, strict=True)]
+    rows.append(["Geometric mean", *[""] * (len(case.peers) + 2), *means])
+    heading = ["Model", "Limit", *case.peers, "parapipe"]
+    return markdown([*heading, "To the best peer", "To the uncut team", "Frame rate"], rows)
+
+
+def ablation_table(results: list[Result]) -> str:
+    rows = [[r.model, *(str(r.without[part]) for part in ABLATIONS)] for r in results]
+    rows.append(["Geometric mean", *(mean_of([r.without[p] for r in results]) for p in ABLATIONS)])
+    return markdown(["Model", *(f"Without {part}" for part in ABLATIONS)], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="with fixed-size float32 inputs")
-    parser.add_argument("--cores", choices=["equal", "unequal"], help="default: both")
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--time-limit", type=float, default=60, help="for tune, in seconds")
+    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
+    parser.add_argument("--ablate", nargs="*", default=[], help="names of some of the models")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--time-limit", type=float, default=90, help="for tune, in seconds")
     parser.add_argument("--keep", type=Path, help="a folder for the plans")
     args = parser.parse_args()
     if len(CPUS) < 2:
         parser.error("this needs two cores or more")
-    heading = ["Model", "Cores", "Limit, ms", "ONNX Runtime's best, ms", "Latency plan, ms"]
-    heading += ["Latency, to the chunked team", "Latency, to ONNX Runtime", "Frame rate"]
-    heading += ["Latency, to OpenVINO", "Frame rate, to OpenVINO"] if ov else []
-    print(f"| {' | '.join(heading)} |\n" + "|---" * len(heading) + "|")
-    for cores in [args.cores] if args.cores else ["equal", "unequal"]:
-        results = [compare(model, cores, args) for model in args.models]
-        means = [f"**{mean:.2f}x**" for mean in np.exp(np.log(results).mean(axis=0))]
-        print(f"| geometric mean | {cores} | | | | {' | '.join(means)} |")
+
+    machine = command("devices")
+    has_half = any("precision" in entry for entry in machine["extra_processors"])
+    print(f"{machine['cpu']}, {len(CPUS)} cores. Times are in ms.", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in args.cases:
+            print(f"\n{CASES[name].title}\n", flush=True)
+            if name == "half" and not has_half:
+                print("Not measured: this CPU has no half precision.")
+                continue
+            results = [measure(m, name, args.keep or Path(scratch), args) for m in args.models]
+            print(case_table(CASES[name], results), flush=True)
+            if ablated := [result for result in results if result.without]:
+                print(f"Ablation\n\n{ablation_table(ablated)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -183,6 +183,23 @@ class Flags {
     return *this;
   }
 
+  Flags& precision() {
+    return choice("--precision", &Options::precision, {"exact", "half"},
+                  "half also offers fp16 and bf16 processors; default exact");
+  }
+
+  Flags& exclusions() {
+    const auto set = [&options = parsed_.options](const std::vector<std::string>& names) {
+      for (const std::string& name : names) options.exclude(name);
+    };
+    command_
+        .add_option_function<std::vector<std::string>>("--exclude", set,
+                                                       "Leave out a unit, a processor or an engine")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    return *this;
+  }
+
   Flags& search() {
     required("-o,--output", &Files::output, "The folder for the plans and the report");
     choice("--mode", &Options::mode, commands::mode_names(), "Which shapes of plan to try");
@@ -190,6 +207,7 @@ class Flags {
            "How to place operators inside a stage");
     add<int64_t>("--seed", &Options::seed, "Starts the search's random numbers; default 0")
         ->type_name("NUMBER");
+    exclusions();
     time_limit();
     positive("--min-fps", &Options::min_fps, "Keep only plans with this many frames/s");
     positive("--max-latency", &Options::max_latency_ms, "Keep only plans within this many ms");
@@ -251,6 +269,8 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .input()
       .power_command()
       .shapes()
+      .precision()
+      .exclusions()
       .time_limit()
       .example("model.onnx -o costs.json");
 
@@ -280,6 +300,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .input()
       .power_command()
       .shapes()
+      .precision()
       .tolerance()
       .example("model.onnx -o out --input frame.npy");
 

@@ -71,6 +71,8 @@ void bind_planning(nb::module_& module) {
       .def("soc", &Options::soc, kSelf)
       .def("ort_library", &Options::ort_library, kSelf)
       .def("power_command", &Options::power_command, kSelf)
+      .def("precision", &Options::precision, kSelf)
+      .def("exclude", &Options::exclude, kSelf)
       .def("input", &Options::input, kSelf)
       .def("shape", &Options::shape, kSelf)
       .def("time_limit", &Options::time_limit_s, kSelf)

@@ -34,6 +34,10 @@ class Options {
   Options& soc(const std::filesystem::path& file_or_built_in_name);
   Options& ort_library(const std::filesystem::path& file);
   Options& power_command(const std::string& command);
+  /// The name is "exact" or "half".
+  Options& precision(const std::string& name);
+  /// Call it once for each unit, processor or engine that is to be left out.
+  Options& exclude(const std::string& name);
 
   // The frames that go in, and the files that come out.
   Options& input(const std::filesystem::path& frames);

@@ -15,12 +15,14 @@ from ._running import PathLike
 Document = dict[str, Any]
 
 
-def _options(**keywords: object) -> _native.Options:
+def _options(exclude: str | Sequence[str], **keywords: object) -> _native.Options:
     """Pass each keyword that is not None to the native setter of the same name."""
     options = _native.Options()
     for name, value in keywords.items():
         if value is not None:
             getattr(options, name)(value)
+    for name in [exclude] if isinstance(exclude, str) else exclude:
+        options.exclude(name)
     return options
 
 
@@ -34,6 +36,8 @@ def tune(
     soc: PathLike | None = None,
     ort_library: PathLike | None = None,
     power_command: str = "",
+    precision: str = "exact",
+    exclude: str | Sequence[str] = (),
     tolerance: float | None = None,
     mode: str = "auto",
     mapper: str = "auto",
@@ -45,7 +49,9 @@ def tune(
 ) -> Document:
     """Measure a model, and write its plans and report to the folder `output`."""
     options = _options(
+        exclude,
         time_limit=time_limit,
+        precision=precision,
         input=input or None,
         soc=soc or None,
         ort_library=ort_library or None,
@@ -69,6 +75,7 @@ def plan(
     output: PathLike,
     *,
     time_limit: float = 25,
+    exclude: str | Sequence[str] = (),
     mode: str = "auto",
     mapper: str = "auto",
     seed: int = 0,
@@ -79,6 +86,7 @@ def plan(
 ) -> Document:
     """Search a cost table, and write the plans and the report to the folder `output`."""
     options = _options(
+        exclude,
         time_limit=time_limit,
         mode=mode,
         mapper=mapper,

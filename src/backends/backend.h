@@ -34,9 +34,6 @@ struct EngineInfo {
   /// The library's file, and the providers that are built into it. Either may be empty.
   std::string library;
   std::vector<std::string> providers;
-
-  /// Whether every build has it beside the reference engine, without the user installing anything.
-  bool is_standard = false;
 };
 
 /// A model that a backend has rewritten for its engine. It is still ONNX, so that the compiler can

@@ -35,6 +35,9 @@ class Inspector {
   /// the functions from these two methods that exist at one time share one copy of the model.
   virtual FrameFunction load_to_time_defaults() = 0;
 
+  /// The uncut model with no optimisation, so that each node computes just as ONNX defines it.
+  virtual FrameFunction load_as_written() = 0;
+
   /// An estimate of the most memory that loading the model takes, beyond the weights that it has.
   virtual size_t bytes_to_load() const = 0;
 

@@ -189,7 +189,11 @@ layers::ProgramRequest LayerBackend::request_for(const PieceRequest& piece) cons
                                  .gpu = gpu_of(processor.engine),
                                  .precision = processor.engine.precision};
   if (request.gpu == kNone) {
-    request.chunks = std::max(isize(cpus_of(processor)), chunks_of(processor));
+    constexpr int kUsualChunksForEachCore = 2;
+    const int cores = isize(cpus_of(processor));
+    request.chunks = chunks_of(processor) > 0 ? std::max(cores, chunks_of(processor))
+                     : cores > 1              ? kUsualChunksForEachCore * cores
+                                              : 1;
     if (cpus_of(processor).empty()) {
       refuse("the units of '{}' are not CPUs, which are named like 'cpu0'", processor.name);
     }

@@ -65,7 +65,7 @@ EngineCatalogue Backends::catalogue() {
     }
     return offered;
   };
-  return {[this](const EngineChoice& engine) { return abilities(engine); }, offers};
+  return {[this](const EngineChoice& engine) { return abilities(engine); }, offers, names()};
 }
 
 }  // namespace parapipe

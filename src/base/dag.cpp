@@ -77,10 +77,11 @@ Dag::Adjacency Dag::group_by(int Edge::* own_end, int Edge::* other_end) const {
   for (const Edge& edge : sorted) {
     int& count = adjacency.starts[edge.*own_end + 1];
     if (count == 0 || adjacency.arcs.back().node != edge.*other_end) {
-      adjacency.arcs.push_back({edge.*other_end, 0});
+      adjacency.arcs.push_back({edge.*other_end, false, 0});
       ++count;
     }
-    adjacency.arcs.back().bytes = std::max(adjacency.arcs.back().bytes, edge.bytes);
+    Arc& arc = adjacency.arcs.back();
+    if (edge.bytes > arc.bytes) arc = {arc.node, edge.is_unblocked, edge.bytes};
   }
   std::partial_sum(adjacency.starts.begin(), adjacency.starts.end(), adjacency.starts.begin());
   return adjacency;

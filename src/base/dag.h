@@ -14,11 +14,16 @@ struct Edge {
   int from;
   int to;
   double bytes = 0;
+
+  /// Whether the tensor cannot pass in blocks of channels. Processors that compute in those then
+  /// convert it at the borders of their tasks.
+  bool is_unblocked = false;
 };
 
 /// An edge as seen from one of its ends. `node` is the node at the other end.
 struct Arc {
   int node;
+  bool is_unblocked;
   double bytes;
 };
 
@@ -34,7 +39,7 @@ class Dag {
   /// Returns the edges as they were given. Several of them may join the same two nodes.
   const std::vector<Edge>& edges() const { return edges_; }
   /// These list each neighbour once, in increasing order. If several edges join the two nodes, the
-  /// arc has the bytes of the largest.
+  /// arc describes the largest.
   std::span<const Arc> predecessors(int node) const { return incoming_.of(node); }
   std::span<const Arc> successors(int node) const { return outgoing_.of(node); }
 

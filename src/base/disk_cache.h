@@ -28,6 +28,8 @@ class DiskCache {
   /// the user's cache folder. Throws InputError if the size is not a number.
   static DiskCache from_environment();
 
+  bool is_enabled() const { return !folder_.empty() && limit_bytes_ > 0; }
+
   /// The entry's content, or nothing if it is missing or damaged.
   std::optional<std::string> read(const Digest& key) const;
 

@@ -104,7 +104,7 @@ class Compiler::LaneModel {
   LaneModel(Compiler& compiler, const Lane& given, const std::vector<EngineChoice>& engines)
       : lane(given), compiler_(compiler) {
     const auto takes_layers = [&](const EngineChoice& engine) {
-      return compiler.backends_.abilities(engine).takes_layers;
+      return compiler.abilities(engine).takes_layers;
     };
     const auto reads_a_shape = [](const onnx::NodeProto& node) { return is_standard(node, "Shape"); };
     fixes_shapes = !lane.splits.empty() ||
@@ -115,7 +115,7 @@ class Compiler::LaneModel {
     const bool has_portable_pieces = std::ranges::any_of(engines, takes_layers);
     for (const EngineChoice& engine : engines) {
       channel_blocks.push_back(
-          has_portable_pieces ? compiler.backends_.find(engine.name).channel_block(engine) : 0);
+          has_portable_pieces ? compiler.channel_block(engine) : 0);
     }
   }
 

@@ -35,6 +35,13 @@ class Compiler {
   /// The reference backend, at work on this model.
   Inspector& inspector() { return *inspector_; }
 
+  Abilities abilities(const EngineChoice& engine) const { return backends_.abilities(engine); }
+
+  /// As Backend::channel_block(). Throws InputError if the engine does not start.
+  int channel_block(const EngineChoice& engine) const {
+    return backends_.find(engine.name).channel_block(engine);
+  }
+
   /// Says that many plans will be loaded at the same time. See CompileRequest::has_sibling_plans.
   void expect_many_plans() { expects_many_plans_ = true; }
 

@@ -7,13 +7,17 @@
 namespace parapipe {
 namespace {
 
-bool fills_whole_blocks(const onnx::TypeProto& type, int block) {
-  const std::optional<TensorType> image = tensor_type_of(type);
-  return block > 0 && image && image->type == DType::kFloat32 && image->shape.size() == 4 &&
-         std::ranges::min(image->shape) > 0 && image->shape[1] % block == 0;
+bool may_be_blocked(const onnx::TypeProto& declared, int block) {
+  const std::optional<TensorType> type = tensor_type_of(declared);
+  return type && fills_whole_blocks(*type, block);
 }
 
 }  // namespace
+
+bool fills_whole_blocks(const TensorType& type, int block) {
+  return block > 0 && type.type == DType::kFloat32 && type.shape.size() == 4 &&
+         std::ranges::min(type.shape) > 0 && type.shape[1] % block == 0;
+}
 
 std::vector<std::string> ports_to_share(const LoweringJob& job) {
   const Model& model = job.model;
@@ -34,7 +38,7 @@ std::vector<std::string> ports_to_share(const LoweringJob& job) {
   std::vector<std::string> ports;
   for (const std::string& tensor : crossing) {
     if (unshared.contains(tensor) || !job.types().contains(tensor)) continue;
-    if (fills_whole_blocks(job.types().at(tensor), block)) ports.push_back(tensor);
+    if (may_be_blocked(job.types().at(tensor), block)) ports.push_back(tensor);
   }
   return ports;
 }
@@ -47,7 +51,7 @@ void share_blocks_among_portable_pieces(LoweredTasks& lane, const std::vector<in
   std::map<Source, int> shared;  // with the size of its block
   for (const LoweredPiece& piece : lane.pieces) {
     for (const onnx::ValueInfoProto& output : piece.graph.proto.graph().output()) {
-      if (!fills_whole_blocks(output.type(), block_of(piece))) continue;
+      if (!may_be_blocked(output.type(), block_of(piece))) continue;
       shared[{piece.task, output.name()}] = block_of(piece);
     }
   }

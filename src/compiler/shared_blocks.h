@@ -13,6 +13,9 @@
 
 namespace parapipe {
 
+/// Whether a tensor of this type can pass in blocks of so many channels, which may be 0.
+bool fills_whole_blocks(const TensorType& type, int block);
+
 /// The tensors between the job's tasks and the lane's others that all of those could take in blocks.
 std::vector<std::string> ports_to_share(const LoweringJob& job);
 

@@ -35,7 +35,9 @@ CostTable project(const CostTable& table, const std::vector<std::vector<int>>& g
   for (const Edge& edge : table.dag.edges()) {
     const int from = group_of[edge.from];
     const int to = group_of[edge.to];
-    if (from != kNone && to != kNone && from != to) edges.push_back({from, to, edge.bytes});
+    if (from != kNone && to != kNone && from != to) {
+      edges.push_back({from, to, edge.bytes, edge.is_unblocked});
+    }
   }
 
   std::vector<Processor> kept;

@@ -16,9 +16,10 @@ Dag read_edges(const JsonValue& document, const NameIndex& operators) {
   const std::vector<JsonValue> entries = list ? list->items() : std::vector<JsonValue>{};
   std::vector<Edge> edges;
   for (const JsonValue& entry : entries) {
-    entry.allow_only({"from", "to", "bytes"});
-    edges.push_back(
-        {operators.find(entry["from"]), operators.find(entry["to"]), entry["bytes"].amount()});
+    entry.allow_only({"from", "to", "bytes", "unblocked"});
+    const auto is_unblocked = entry.find("unblocked");
+    edges.push_back({operators.find(entry["from"]), operators.find(entry["to"]),
+                     entry["bytes"].amount(), is_unblocked && is_unblocked->flag()});
   }
 
   Dag dag(isize(operators.names()), std::move(edges));
@@ -58,6 +59,9 @@ Json processor_json_with_costs(const Processor& processor) {
   if (processor.copy_ms_per_mb > 0) entry["copy_ms_per_mb"] = processor.copy_ms_per_mb;
   if (processor.round_trip_ms_per_mb > 0) {
     entry["round_trip_ms_per_mb"] = processor.round_trip_ms_per_mb;
+  }
+  if (processor.conversion_ms_per_mb > 0) {
+    entry["conversion_ms_per_mb"] = processor.conversion_ms_per_mb;
   }
   if (processor.takes_parts != takes_parts_by_default(processor.engine)) {
     entry["takes_parts"] = processor.takes_parts;
@@ -146,6 +150,7 @@ std::string cost_table_text(const CostTable& table) {
     edges.push_back({{"from", table.operator_names[edge.from]},
                      {"to", table.operator_names[edge.to]},
                      {"bytes", std::llround(edge.bytes)}});
+    if (edge.is_unblocked) edges.back()["unblocked"] = true;
   }
   return to_text(document);
 }

@@ -42,7 +42,7 @@ class Rewiring {
   void read_whole(const Edge& edge, int reader) {
     const Split* source = split_of_[edge.from];
     if (source == nullptr) {
-      edges.push_back({edge.from, reader, edge.bytes});
+      edges.push_back({edge.from, reader, edge.bytes, edge.is_unblocked});
       return;
     }
     const int64_t size = source->parts.back().span.to;
@@ -75,7 +75,7 @@ class Rewiring {
     // another axis.
     const double slice_bytes = edge.bytes * fraction(needed, reach.size);
     if (source == nullptr) {
-      edges.push_back({edge.from, reader, slice_bytes});
+      edges.push_back({edge.from, reader, slice_bytes, edge.is_unblocked});
     } else {
       read_whole(edge, reader);
     }
@@ -89,7 +89,7 @@ class Rewiring {
     const std::vector<Share> shares = shares_of(source, needed, preferred);
     for (const Share& share : shares) {
       const double bytes = edge.bytes * fraction(share.span, size);
-      edges.push_back({first_part_[edge.from] + share.part, reader, bytes});
+      edges.push_back({first_part_[edge.from] + share.part, reader, bytes, edge.is_unblocked});
     }
 
     const bool is_one_whole_part = source.parts[shares.front().part].span == needed;

@@ -50,7 +50,7 @@ Dag task_graph(const std::vector<Task>& tasks, const Dag& operators) {
   std::vector<Edge> edges;
   for (const Edge& edge : operators.edges()) {
     if (task_of[edge.from] != task_of[edge.to]) {
-      edges.push_back({task_of[edge.from], task_of[edge.to], edge.bytes});
+      edges.push_back({task_of[edge.from], task_of[edge.to], edge.bytes, edge.is_unblocked});
     }
   }
   return {isize(tasks), std::move(edges)};

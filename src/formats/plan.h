@@ -61,6 +61,8 @@ struct Measurement {
   /// The numbers of frames that were timed, and of the trials that they belong to.
   int frames = 0;
   int trials = 0;
+  /// The largest error of its outputs, as a fraction of the largest element, if they were checked.
+  std::optional<double> error;
 
   /// With fewer frames, none lies above the 99th percentile. With fewer trials, none lies in each
   /// quarter.

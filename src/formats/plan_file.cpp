@@ -124,7 +124,7 @@ Json measurement_json(const Measurement& measured) {
   if (!measured.has_p99()) too_few_samples.push_back("p99_ms");
   if (!measured.has_spread()) too_few_samples.push_back("spread");
 
-  return {{"p50_ms", rounded(measured.p50_ms, kDigits)},
+  Json object = {{"p50_ms", rounded(measured.p50_ms, kDigits)},
           {"p99_ms", rounded(measured.p99_ms, kDigits)},
           {"latency_ms", rounded(measured.latency_ms, kDigits)},
           {"fps", rounded(measured.fps, kDigits)},
@@ -132,6 +132,8 @@ Json measurement_json(const Measurement& measured) {
           {"frames", measured.frames},
           {"trials", measured.trials},
           {"too_few_samples", std::move(too_few_samples)}};
+  if (measured.error) object["error"] = rounded(*measured.error, 3);
+  return object;
 }
 
 Json plan_json(const Plan& plan, const CostTable& table) {

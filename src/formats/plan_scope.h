@@ -65,6 +65,10 @@ struct Processor {
   /// the tensor as it is. A GPU that goes through the host's memory pays this. Only cost tables
   /// give it.
   double round_trip_ms_per_mb = 0;
+
+  /// What it adds, on its side of a cut, to pass a tensor that cannot stay in blocks of channels. Only
+  /// cost tables give it.
+  double conversion_ms_per_mb = 0;
 };
 
 /// A set of units, by their positions in PlanScope::unit_names.

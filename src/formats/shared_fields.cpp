@@ -70,6 +70,7 @@ Processor read_processor(const JsonValue& entry, std::vector<std::string>& all_u
   processor.task_ms = entry.amount_or("task_ms", 0);
   processor.copy_ms_per_mb = entry.amount_or("copy_ms_per_mb", 0);
   processor.round_trip_ms_per_mb = entry.amount_or("round_trip_ms_per_mb", 0);
+  processor.conversion_ms_per_mb = entry.amount_or("conversion_ms_per_mb", 0);
   processor.engine = read_engine(entry);
   processor.driver = entry.text_or("driver", "");
 
@@ -129,7 +130,7 @@ std::vector<Processor> read_processors(const JsonValue& list,
                                        const std::vector<std::string>& other_fields) {
   std::vector<std::string> fields = {
       "name",   "kind",   "units",     "task_ms",     "copy_ms_per_mb",      "engine",
-      "device", "driver", "needs_soc", "takes_parts", "round_trip_ms_per_mb", "precision"};
+      "device", "driver", "needs_soc", "takes_parts", "round_trip_ms_per_mb", "precision", "conversion_ms_per_mb"};
   fields.insert(fields.end(), other_fields.begin(), other_fields.end());
 
   NameIndex names("processor");

@@ -83,6 +83,11 @@ MaybeRule elementwise_rule(const AxisQuery& query) {
   return rule;
 }
 
+/// Only with one scale for the whole tensor.
+MaybeRule quantisation_rule(const AxisQuery& query) {
+  return query.follow_same_axis_if(has_one_scale(query.graph, query.node));
+}
+
 /// The rule for a node whose inputs after the first hold one value for each channel. A split along
 /// the channels narrows those inputs too.
 MaybeRule per_channel_rule(const AxisQuery& query) {
@@ -359,6 +364,7 @@ std::map<std::string, RuleFunction> list_rules() {
        "Abs Add Clip Cos Div Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu Log Max "
        "Mean Min Mish Mul Neg Pow PRelu Reciprocal Relu Selu Sigmoid Sin Softplus Softsign Sqrt "
        "Sub Sum Tanh Where"},
+      {quantisation_rule, "QuantizeLinear"},
       {batch_norm_rule, "BatchNormalization"},
       {whole_image_rule, "GlobalAveragePool GlobalMaxPool InstanceNormalization"},
       {across_channels_rule, "LRN"},
@@ -387,6 +393,15 @@ std::map<std::string, RuleFunction> list_rules() {
 
 }  // namespace
 
+bool has_one_scale(const SizedGraph& graph, const onnx::NodeProto& node) {
+  const auto is_constant = [&](const std::string& tensor) {
+    return tensor.empty() || graph.is_constant(tensor);
+  };
+  const std::optional<std::vector<double>> scales = graph.values(node.input(1));
+  return scales && scales->size() == 1 &&
+         std::all_of(node.input().begin() + 1, node.input().end(), is_constant);
+}
+
 std::optional<AxisRule> rule_for(const SizedGraph& graph, const onnx::NodeProto& node, int axis) {
   constexpr int64_t kFirstOpsetThatBroadcasts = 7;
   static const std::map<std::string, RuleFunction> rules = list_rules();
@@ -397,10 +412,10 @@ std::optional<AxisRule> rule_for(const SizedGraph& graph, const onnx::NodeProto&
     return std::nullopt;
   }
 
-  // The rules themselves may assume a float32 result whose axis has a fixed size of at least 2.
+  // The rules themselves may assume float32 values, and a result whose axis has a fixed size of at least 2.
   const TensorType* in = graph.type(node.input(0));
   const TensorType* out = graph.type(node.output(0));
-  if (in == nullptr || out == nullptr || out->type != DType::kFloat32 ||
+  if (in == nullptr || out == nullptr || (is_quantize(node) ? in : out)->type != DType::kFloat32 ||
       axis >= isize(out->shape) || out->shape[axis] < 2 || contains(out->shape, 0)) {
     return std::nullopt;
   }

@@ -37,4 +37,7 @@ struct AxisRule {
 /// the node's outputs can be divided along that axis and its size is fixed.
 std::optional<AxisRule> rule_for(const SizedGraph& graph, const onnx::NodeProto& node, int axis);
 
+/// Whether a QuantizeLinear or a DequantizeLinear treats all elements alike, in every frame.
+bool has_one_scale(const SizedGraph& graph, const onnx::NodeProto& node);
+
 }  // namespace parapipe

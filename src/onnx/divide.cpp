@@ -60,9 +60,20 @@ class DivisionFinder {
       }
 
       for (int i = 0; i < node.input_size(); ++i) {
-        const std::string& tensor = node.input(i);
+        // A part narrows the integers, and has a DequantizeLinear of its own. That would have to narrow
+        // the scales too, if there is one for each channel.
+        std::string tensor = node.input(i);
+        if (const onnx::NodeProto* dequantize = graph_.dequantizer_of(tensor)) {
+          const bool is_weight = graph_.is_constant(tensor);
+          if (is_weight ? rule->inputs[i].has_value() : !has_one_scale(graph_, *dequantize)) {
+            return std::nullopt;
+          }
+          tensor = dequantize->input(0);
+          if (graph_.type(tensor) == nullptr || graph_.dequantizer_of(tensor) != nullptr) {
+            return std::nullopt;
+          }
+        }
         const int producer = graph_.index.producer(tensor);
-        if (producer != kNone && is_dequantize(graph_.graph().node(producer))) return std::nullopt;
         if (!rule->inputs[i]) division.shared_bytes += bytes_of(tensor);
 
         if (producer == kNone || graph_.constant[producer] || operator_of_node_[producer] == op) {

@@ -71,6 +71,11 @@ bool SizedGraph::is_constant(const std::string& tensor) const {
   return node == kNone ? initializers_.contains(tensor) : constant[node];
 }
 
+const onnx::NodeProto* SizedGraph::dequantizer_of(const std::string& tensor) const {
+  const int node = index.producer(tensor);
+  return node != kNone && is_dequantize(graph().node(node)) ? &graph().node(node) : nullptr;
+}
+
 std::optional<std::vector<double>> SizedGraph::values(const std::string& tensor) const {
   const auto found = initializers_.find(tensor);
   if (found == initializers_.end() || onnx.weights.contains(tensor) || type(tensor) == nullptr ||

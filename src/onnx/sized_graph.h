@@ -32,6 +32,8 @@ class SizedGraph {
   const TensorType* type(const std::string& tensor) const;
   /// Returns whether the tensor has the same values in every frame.
   bool is_constant(const std::string& tensor) const;
+  /// Returns the DequantizeLinear that produces the tensor, or null if it comes from anything else.
+  const onnx::NodeProto* dequantizer_of(const std::string& tensor) const;
   /// Returns the values of a small numeric initializer, or nothing for any other tensor.
   std::optional<std::vector<double>> values(const std::string& tensor) const;
 

@@ -147,6 +147,16 @@ class ModelSplitter {
                              int own_part) {
     if (needed.length() == reach.size) return tensor;
 
+    // The integers are narrowed, so that the engine still sees a quantised group in each part.
+    if (const onnx::NodeProto* dequantize = sized_.dequantizer_of(tensor)) {
+      onnx::NodeProto own = *dequantize;
+      own.set_input(0, narrowed_input(dequantize->input(0), reach, needed, own_part));
+      own.set_output(0, unused_name(fmt::format("{} [{}, {})", tensor, needed.from, needed.to)));
+      own.set_name(own.output(0));
+      add_tagged_node(own, kNone);
+      return own.output(0);
+    }
+
     const auto parts = parts_of_tensor_.find(tensor);
     const bool is_split_along_same_axis =
         parts != parts_of_tensor_.end() && parts->second.split->axis == reach.axis;

@@ -2,6 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <map>
+#include <sstream>
+
+#include "base/environment.h"
 #include "base/text.h"
 
 namespace parapipe {
@@ -10,6 +14,24 @@ namespace {
 /// By what fraction `value` is over `limit`. A figure that equals its limit when printed meets it.
 double over(double value, double limit) {
   return value > limit * (1 + 1e-9) ? value / std::max(limit, 1e-12) - 1 : 0;
+}
+
+/// PARAPIPE_WITHOUT names the techniques that an ablation turns off, as in "splits,ilp".
+SearchSwitches switches_from_environment() {
+  static const std::map<std::string, bool SearchSwitches::*> by_name = {
+      {"branches", &SearchSwitches::branches},
+      {"ilp", &SearchSwitches::ilp},
+      {"splits", &SearchSwitches::splits}};
+
+  SearchSwitches use;
+  std::istringstream names(environment_variable("PARAPIPE_WITHOUT"));
+  for (std::string name; std::getline(names, name, ',');) {
+    if (!by_name.contains(name)) {
+      refuse("PARAPIPE_WITHOUT may list 'branches', 'ilp' and 'splits', and not '{}'", name);
+    }
+    use.*by_name.at(name) = false;
+  }
+  return use;
 }
 
 }  // namespace
@@ -58,6 +80,7 @@ SearchOptions search_options(const std::string& mode, const std::string& mapper,
                     positive("most power", max_power_w, kInfinity)};
   options.time_limit_s = positive("time limit", time_limit_s, 0);
   options.deadline = Deadline::in_ms(1000 * options.time_limit_s);
+  options.settings.use = switches_from_environment();
   return options;
 }
 

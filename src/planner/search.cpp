@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "planner/engine_choice.h"
 #include "planner/finishing.h"
 #include "planner/front.h"
 #include "planner/lane_pool.h"
@@ -183,6 +184,13 @@ class Search {
     for (int p = 0; p < table_.processor_count(); ++p) {
       lane.tasks.front().processor = p;
       if (table_.can_run_all({p})) pool_.add(lane);
+    }
+
+    // On each set of units, the operators may also take turns among its engines.
+    if (options_.mapper != Mapper::kAuto || !has_engines_to_choose(table_)) return;
+    for (int p = 0; p < table_.processor_count() && can_afford_a_lane(1); ++p) {
+      if (index_of(table_.unit_sets, table_.unit_sets[p]) != p) continue;
+      if (const auto mixed = lane_of_best_engines(table_, p)) pool_.add(*mixed);
     }
   }
 

@@ -182,7 +182,7 @@ double ChainMaker::estimate_ms(const SplitChain& chain, int part) const {
   const int p = processors_[part];
   const int neighbour = processors_[part == 0 ? 1 : part - 1];
 
-  double ms = dispatch_ms(table_, p) + transfer_ms(table_, neighbour, p, 0);
+  double ms = dispatch_ms(table_, p) + transfer_ms(table_, neighbour, p, Arc{});
   // Each copy is made only once. There are usually few, so their set begins on the stack.
   std::array<std::byte, 4096> stack_space;
   std::pmr::monotonic_buffer_resource memory(stack_space.data(), stack_space.size());
@@ -194,7 +194,7 @@ double ChainMaker::estimate_ms(const SplitChain& chain, int part) const {
     const Span span = span_of(op, part, chain);
     ms += part_ms(table_, op, division, span, p);
 
-    for (const auto [source, bytes] : table_.dag.predecessors(op)) {
+    for (const auto [source, is_unblocked, bytes] : table_.dag.predecessors(op)) {
       if (is_constant(source)) continue;
       const auto read = division.reads.find(source);
       const bool is_sliced = read != division.reads.end();
@@ -209,11 +209,11 @@ double ChainMaker::estimate_ms(const SplitChain& chain, int part) const {
       if (is_from_own_part) continue;
 
       // The input comes from another task: one before the chain, or all of the chain's so far.
-      const double share_bytes = bytes / isize(processors_);
-      const double round_trip_ms = transfer_ms(table_, p, p, share_bytes);
+      const Arc share{source, is_unblocked, bytes / isize(processors_)};
+      const double round_trip_ms = transfer_ms(table_, p, p, share);
       if (is_from_chain) {
         const double wait_ms =
-            std::max(round_trip_ms, transfer_ms(table_, neighbour, p, share_bytes));
+            std::max(round_trip_ms, transfer_ms(table_, neighbour, p, share));
         ms += wait_ms + dispatch_ms(table_, p) + copy_ms(table_, p, bytes);
       } else {
         ms += round_trip_ms;
@@ -283,7 +283,7 @@ ChainBorders ChainMaker::borders(const SplitChain& chain,
     for (const Arc& input : table_.dag.predecessors(op)) {
       const int from = processor_of[input.node];
       if (!is_outside(input) || is_constant(input.node) || !is_elsewhere(from)) continue;
-      borders.entry_ms = std::max(borders.entry_ms, transfer_ms(table_, from, first, input.bytes));
+      borders.entry_ms = std::max(borders.entry_ms, transfer_ms(table_, from, first, input));
     }
 
     const auto readers = table_.dag.successors(op);
@@ -291,15 +291,15 @@ ChainBorders ChainMaker::borders(const SplitChain& chain,
     if (output == readers.end()) continue;
 
     const int to = processor_of[output->node];
-    const double share_bytes = output->bytes / isize(processors_);
+    const Arc share{op, output->is_unblocked, output->bytes / isize(processors_)};
     if (!is_elsewhere(to)) {
       borders.exit_ms += copy_ms(table_, first, output->bytes) +
-                         transfer_ms(table_, processors_[1], first, share_bytes);
+                         transfer_ms(table_, processors_[1], first, share);
       continue;
     }
     borders.exit_ms += copy_ms(table_, to, output->bytes);
     if (processor_of[op] == to) {
-      borders.exit_ms += transfer_ms(table_, first, to, share_bytes) + dispatch_ms(table_, to);
+      borders.exit_ms += transfer_ms(table_, first, to, share) + dispatch_ms(table_, to);
     }
   }
   return borders;

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "planner/engine_choice.h"
 #include "planner/groups.h"
 #include "planner/split_chains.h"
 #include "schedule/cost_model.h"
@@ -202,7 +203,12 @@ Lane with_splits(const CostTable& table, const TimedLane& timed, double eagernes
   if (table.divides.empty() || !context.can_afford(rescheduling_ms(table, context))) {
     return timed.lane;
   }
-  return SplitSearch(table, timed, eagerness, context).run();
+  if (!has_engines_to_choose(table)) return SplitSearch(table, timed, eagerness, context).run();
+
+  // A chain is laid out for one processor on each set of units. Its parts get their engines afterwards.
+  Lane lane = SplitSearch(with_engines_blended(table), timed, eagerness, context).run();
+  lane.tasks = with_best_engines(with_parts(table, lane), lane.tasks, table.operator_count());
+  return lane;
 }
 
 }  // namespace parapipe

@@ -53,6 +53,9 @@ struct Abilities {
   /// from the tensors' sizes, and computes the constant nodes. It takes a task if it takes each of
   /// the task's operators, and can say so without compiling them.
   bool takes_layers = false;
+
+  /// Every machine has it beside the engine that runs everything, whether its user wants it or not.
+  bool is_always_there = false;
 };
 
 }  // namespace parapipe

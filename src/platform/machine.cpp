@@ -2,11 +2,13 @@
 
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "platform/cpus.h"
 
 #include "base/text.h"
 #include "base/warning.h"
+#include "formats/exclusion.h"
 
 namespace parapipe {
 namespace {
@@ -199,8 +201,44 @@ void require_engine_in(const Soc& soc, const JsonValue& name, const EngineCatalo
                                          missing_engine_reason(soc.processors[p])));
 }
 
+/// Takes out the processors that the user does not want, and adds them to `left_out`.
+void apply_selection(const Selection& selection, const EngineCatalogue& engines, Machine& machine,
+                     std::vector<Processor>& left_out) {
+  const auto is_unwanted = [&](const Processor& processor) {
+    if (!is_general(processor, engines) || processor.units.size() > 1) {
+      return is_excluded(processor, selection.excluded);
+    }
+    return contains(selection.excluded, processor.units.front());
+  };
+  for (Processor& processor : std::exchange(machine.processors, {})) {
+    const bool is_too_rough =
+        processor.engine.precision != Precision::kExact && !selection.allows_half;
+    if (is_unwanted(processor)) {
+      left_out.push_back(std::move(processor));
+    } else {
+      (is_too_rough ? machine.half_processors : machine.processors).push_back(std::move(processor));
+    }
+  }
+  if (machine.processors.empty() || !is_general(machine.processors.front(), engines)) {
+    refuse("--exclude leaves no CPU core, and measuring a model needs one");
+  }
+}
+
+/// The processor that a backend offers under a name like "ncnn:cpu0-3", if there is one.
+std::optional<Processor> offered_as(const std::string& name, const EngineCatalogue& engines) {
+  const std::string cores = name.substr(name.find(':') + 1);
+  const std::optional<std::vector<int>> cpus = parse_cpu_name(cores);
+  if (cores == name || !cpus) return std::nullopt;
+
+  Processor team = cpu_processor(*cpus);
+  team.name = cores;
+  const std::vector<Processor> offered = engines.offers({team});
+  const int index = index_of(names_of(offered), name);
+  return index == kNone ? std::nullopt : std::optional(offered[index]);
+}
+
 /// Marks which cores the machine's processors use, measures those, and sorts them into kinds.
-void measure_cores(const SpeedMeter& measure, Machine& machine) {
+void measure_cores(const SpeedMeter& measure, const Selection& selection, Machine& machine) {
   std::vector<int> cpus;
   for (const Processor& processor : machine.processors) {
     for (const int cpu : cpus_of(processor)) intern(cpus, cpu);
@@ -209,7 +247,8 @@ void measure_cores(const SpeedMeter& measure, Machine& machine) {
     if (contains(cpus, cpu.number)) {
       cpu.unusable.clear();
     } else if (cpu.unusable.empty()) {
-      cpu.unusable = "not in the SoC file";
+      const bool is_named = contains(selection.excluded, cpu_processor({cpu.number}).name);
+      cpu.unusable = is_named ? "excluded" : "not in the SoC file";
     }
   }
 
@@ -234,6 +273,12 @@ std::vector<int> find_twins(const Machine& machine) {
 
 }  // namespace
 
+bool Machine::is_extra(int processor) const {
+  const bool is_half = processors[processor].engine.precision != Precision::kExact;
+  return !is_described && processors[processor].kind == "cpu" &&
+         (is_half || abilities[processor].is_always_there);
+}
+
 std::vector<int> cpus_in_use(const Machine& machine) {
   const auto cpus = std::views::keys(machine.speeds);
   return {cpus.begin(), cpus.end()};
@@ -246,8 +291,8 @@ std::string missing_engine_reason(const Processor& processor) {
 }
 
 Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
-                 const EngineCatalogue& engines, bool warns) {
-  Machine machine{.topology = std::move(topology)};
+                 const EngineCatalogue& engines, const Selection& selection, bool warns) {
+  Machine machine{.topology = std::move(topology), .is_described = soc.has_value()};
   if (soc) {
     take_processors_from(*soc, engines, machine);
   } else {
@@ -260,13 +305,22 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
         fmt::format("{} is not used: it is {}", processor.name, missing_engine_reason(processor));
     if (warns) warn_once(message, message);
   }
-  measure_cores(measure, machine);
+
+  // Excluded cores go first, so that the teams are made of the others.
+  std::vector<Processor> named = machine.without_engine;
+  apply_selection(selection, engines, machine, named);
+  measure_cores(measure, selection, machine);
 
   if (!soc) {
     std::ranges::move(nested_teams(machine), std::back_inserter(machine.processors));
     std::ranges::move(engines.offers(machine.processors), std::back_inserter(machine.processors));
     give_drivers(machine.processors, weakest_cpu(machine.topology, machine.processors));
+    apply_selection(selection, engines, machine, named);
   }
+  for (const auto* kept : {&machine.processors, &machine.half_processors}) {
+    named.insert(named.end(), kept->begin(), kept->end());
+  }
+  require_known_names(selection.excluded, named, engines.names);
 
   for (Processor& processor : machine.processors) {
     const bool is_only_cores = cpus_of(processor).size() == processor.units.size();
@@ -295,6 +349,9 @@ std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<
 
   std::vector<Processor> processors;
   for (const JsonValue& name : plan.processor_names()) {
+    if (!contains(names_of(known), name.text())) {
+      if (const auto offered = offered_as(name.text(), engines)) known.push_back(*offered);
+    }
     const int index = index_of(names_of(known), name.text());
     if (soc && (index == kNone || index >= described)) require_engine_in(*soc, name, engines);
 

@@ -31,11 +31,30 @@ struct Machine {
   /// The SoC file's accelerators for which it names no engine. They are not among the processors.
   std::vector<Processor> without_engine;
 
+  /// Those that compute in half precision, if that was not asked for. They are left out too.
+  std::vector<Processor> half_processors;
+
   /// By CPU number, the measured speed as a fraction of the fastest core's.
   std::map<int, double> speeds;
 
   /// By CPU number. Cores of equal design and speed have the same kind, and 0 is the fastest.
   std::map<int, int> core_kinds;
+
+  /// Whether the processors are those of a SoC file.
+  bool is_described = false;
+
+  /// Whether a processor is only a further way to use some cores, which the user has neither described
+  /// nor installed an engine for. Profiling does not overrun its time for one.
+  bool is_extra(int processor) const;
+};
+
+/// Which of a machine's processors the user wants.
+struct Selection {
+  bool allows_half = false;
+
+  /// Names of units, processors and engines. The cores of the engine that runs everything stay in the
+  /// machine unless their units are named, since profiling needs them.
+  std::vector<std::string> excluded;
 };
 
 std::vector<int> cpus_in_use(const Machine& machine);
@@ -49,6 +68,9 @@ struct EngineCatalogue {
 
   /// The processors that the backends add to these cores and teams.
   std::function<std::vector<Processor>(const std::vector<Processor>& cpus)> offers;
+
+  /// Those of all engines, installed or not.
+  std::vector<std::string> names;
 };
 
 /// Why such an accelerator cannot run, and what to do about it. Completes the sentence "it is ...".
@@ -59,10 +81,10 @@ std::string missing_engine_reason(const Processor& processor);
 /// each of their cores alone. Throws InputError if those are not here. With `warns`, the user is
 /// told of each accelerator that is left out for want of an engine.
 Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
-                 const EngineCatalogue& engines, bool warns = true);
+                 const EngineCatalogue& engines, const Selection& selection = {}, bool warns = true);
 
 /// The processors that a plan names. Each is taken from the SoC file, or else as the plan records
-/// it, or else from a name like "cpu0-3". Throws InputError, naming the difference, if the plan is
+/// it, or else from a name like "cpu0-3" or "ncnn:cpu0-3". Throws InputError, naming the difference, if the plan is
 /// for another machine.
 std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<Soc>& soc,
                                       const Topology& topology, const EngineCatalogue& engines);

@@ -36,13 +36,14 @@ Json devices_json(const DeviceList& devices) {
   Json document = {{"cpu", devices.cpu_name},
                    {"unequal_cores", devices.has_unequal_cores},
                    {"processors", Json::array()},
+                   {"extra_processors", Json::array()},
                    {"unusable", Json::array()}};
   if (devices.cpu_limit) document["cpu_limit"] = *devices.cpu_limit;
 
-  for (const auto& [processor, core] : devices.usable) {
+  for (const auto& [processor, core, is_extra] : devices.usable) {
     Json object = processor_json(processor);
     if (core) object.update({{"core_kind", core->kind}, {"speed", rounded(core->speed, 3)}});
-    document["processors"].push_back(std::move(object));
+    document[is_extra ? "extra_processors" : "processors"].push_back(std::move(object));
   }
   for (const auto& [name, reason] : devices.unusable) {
     document["unusable"].push_back({{"name", name}, {"reason", reason}});
@@ -58,7 +59,7 @@ Json devices_json(const DeviceList& devices) {
 
 std::string devices_text(const DeviceList& devices) {
   Table table = {{"processor", "units", "core kind", "measured speed"}};
-  for (const auto& [processor, core] : devices.usable) {
+  for (const auto& [processor, core, is_extra] : devices.usable) {
     const std::string kind = core ? std::to_string(core->kind) : "-";
     const std::string speed = core ? fmt::format("{:.0f}%", 100 * core->speed) : "-";
     table.push_back({processor.name, unit_list(processor), kind, speed});

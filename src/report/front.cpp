@@ -21,7 +21,7 @@ void append_cells(Cells& row, const Cells& more) {
 }
 
 Cells measured_heading(bool with_energy) {
-  Cells heading = {"p50 ms", "p99 ms", "frames/s", "spread", "latency error", "fps error"};
+  Cells heading = {"p50 ms", "p99 ms", "frames/s", "spread", "output error", "latency error", "fps error"};
   if (with_energy) heading.emplace_back("mJ/frame");
   return heading;
 }
@@ -36,6 +36,7 @@ Cells measured_cells(const ScoredPlan& scored, bool with_energy) {
     cells = {figure(measured->p50_ms), measured->has_p99() ? figure(measured->p99_ms) : "-",
              figure(measured->fps), measured->has_spread() ? percentage(measured->spread) : "-"};
     if (scored.plan) {
+      cells.push_back(measured->error ? fmt::format("{:.2g}", *measured->error) : "-");
       cells.push_back(error_of(scored.plan->predicted.latency_ms, measured->latency_ms));
       cells.push_back(error_of(scored.plan->predicted.fps, measured->fps));
     }

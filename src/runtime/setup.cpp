@@ -60,7 +60,7 @@ Backends& Platform::backends() const { return Context::instance().backends(ort_l
 
 Machine Platform::discover() const {
   return parapipe::discover(read_topology(), read_soc(), measure_core_speeds,
-                            backends().catalogue());
+                            backends().catalogue(), selection);
 }
 
 Compiler Platform::compiler_for(Model model) const {

@@ -23,6 +23,8 @@ struct Platform {
   /// A command that prints watts. If it is empty, a sensor is looked for.
   std::string power_command;
 
+  Selection selection;
+
   std::optional<Soc> read_soc() const;
 
   /// Null if there is no sensor.

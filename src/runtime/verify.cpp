@@ -7,6 +7,7 @@
 
 #include "compiler/cut.h"
 #include "formats/parts.h"
+#include "onnx/graph_index.h"
 #include "runtime/flipping_outputs.h"
 #include "runtime/stream.h"
 
@@ -19,7 +20,8 @@ std::string BlindSpots::text() const {
 }
 
 Reference::Reference(Compiler& compiler, std::vector<Frame> frames, std::optional<double> tolerance)
-    : outputs_(compiler.model().outputs),
+    : compiler_(compiler),
+      outputs_(compiler.model().outputs),
       frames_(std::move(frames)),
       flipping_(find_flipping_outputs(compiler.model())),
       tolerance_(tolerance) {
@@ -104,15 +106,70 @@ BlindSpots Reference::find_blind_spots(const Compiler& compiler) const {
   return spots;
 }
 
-Difference Reference::compare_output(const std::string& name, const Tensor& actual,
-                                     int frame) const {
+// A value that lies near the middle between two integers goes to either, by the order in which a
+// kernel adds. Each such step spreads through the later layers, and how far depends on the model. So
+// we see how much the reference engine's integer kernels differ from the model as it is written, and
+// let other kernels differ by a few times that.
+std::optional<double> Reference::tolerance_for_other_kernels() const {
+  constexpr double kLeast = 0.02;
+  constexpr double kMost = 0.3;
+  constexpr double kTimesOwnDifference = 3;
+  const auto& nodes = compiler_.model().onnx->proto.graph().node();
+  if (quantised_tolerance_ || std::ranges::none_of(nodes, is_quantize)) return quantised_tolerance_;
+
+  double own_difference = 0;
+  const FrameFunction as_written = compiler_.inspector().load_as_written();
+  for (int frame = 0; frame < std::min(isize(frames_), 2); ++frame) {
+    if (!names_fed(frames_[frame], compiler_.model().inputs_with_defaults).empty()) continue;
+    for (const auto& [name, output] : as_written(frames_[frame])) {
+      const Difference difference = compare_output(name, output, frame, kMost);
+      own_difference = std::max({own_difference, difference.relative_error, difference.flipped});
+    }
+  }
+  quantised_tolerance_ = std::clamp(kTimesOwnDifference * own_difference, kLeast, kMost);
+  return quantised_tolerance_;
+}
+
+double Reference::tolerance_for_half() const {
+  if (tolerance_) return *tolerance_;
+  return std::max(default_tolerance(DType::kBfloat16), tolerance_for_other_kernels().value_or(0));
+}
+
+std::optional<double> Reference::tolerance_for(const Pipeline& pipeline) const {
+  bool has_other_kernels = false;
+  for (const Lane& lane : pipeline.plan().lanes) {
+    has_other_kernels |= !lane.splits.empty();
+    for (const int processor : processors_of(lane.tasks)) {
+      const EngineChoice& engine = pipeline.scope().processors[processor].engine;
+      if (engine.precision != Precision::kExact) return tolerance_for_half();
+      has_other_kernels |= !compiler_.abilities(engine).runs_everything;
+    }
+  }
+  return tolerance_ || !has_other_kernels ? tolerance_ : tolerance_for_other_kernels();
+}
+
+Difference Reference::compare_output(const std::string& name, const Tensor& actual, int frame,
+                                     std::optional<double> tolerance) const {
   if (unrepeatable_.contains(name)) return {};
   const Tensor& expected = expected_[frame].at(name);
-  return flipping_.contains(name) ? compare_by_agreement(actual, expected, tolerance_)
-                                  : compare(actual, expected, tolerance_);
+  return flipping_.contains(name) ? compare_by_agreement(actual, expected, tolerance)
+                                  : compare(actual, expected, tolerance);
+}
+
+double Reference::largest_error(Pipeline& pipeline) const {
+  double largest = 0;
+  for (int frame = 0; frame < isize(frames_); ++frame) {
+    const Frame outputs = outputs_or_throw(pipeline.take(pipeline.submit(frames_[frame])));
+    for (const auto& [name, output] : outputs) {
+      const Difference difference = compare_output(name, output, frame, tolerance_for_half());
+      largest = std::max(largest, difference.flipped > 0 ? difference.flipped : difference.relative_error);
+    }
+  }
+  return largest;
 }
 
 Verdict Reference::check(Pipeline& pipeline) const {
+  const std::optional<double> tolerance = tolerance_for(pipeline);
   const int count = std::max(isize(frames_), 2 * pipeline.capacity());
   int fed = 0;
   Stream stream(pipeline, [&]() -> std::optional<Frame> {
@@ -127,7 +184,7 @@ Verdict Reference::check(Pipeline& pipeline) const {
     }
     for (const std::string& name : outputs_) {
       if (!verdict.problem.empty()) break;
-      const Difference difference = compare_output(name, outcome->outputs.at(name), frame);
+      const Difference difference = compare_output(name, outcome->outputs.at(name), frame, tolerance);
       verdict.flipped = std::max(verdict.flipped, difference.flipped);
       verdict.relative_error = std::max(verdict.relative_error, difference.relative_error);
       if (difference.problem.empty()) continue;

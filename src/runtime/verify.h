@@ -42,19 +42,32 @@ struct Verdict {
 /// The uncut model's outputs for some frames, from the reference backend at its default settings.
 class Reference {
  public:
-  /// `tolerance` is as in compare(). Throws RunError if the uncut model fails on a frame.
+  /// `tolerance` is as in compare(). Without one, a plan that computes in half precision is allowed
+  /// more than the default, and so is a quantised model on other kernels than the reference's. The
+  /// compiler must outlive this. Throws RunError if the uncut model fails on a frame.
   Reference(Compiler& compiler, std::vector<Frame> frames, std::optional<double> tolerance);
 
   /// Streams the frames, again and again until each place in the pipeline has been used twice.
   Verdict check(Pipeline& pipeline) const;
+
+  /// The largest relative_error over all frames and outputs, whether it is allowed or not. Labels
+  /// count with the fraction of them that flipped. Throws RunError if a frame fails.
+  double largest_error(Pipeline& pipeline) const;
+
+  /// What a plan that computes in half precision is allowed.
+  double tolerance_for_half() const;
 
   const BlindSpots& blind_spots() const { return blind_spots_; }
 
  private:
   BlindSpots find_blind_spots(const Compiler& compiler) const;
   bool has_scores_but_no_numbers(const Compiler& compiler) const;
-  Difference compare_output(const std::string& name, const Tensor& actual, int frame) const;
+  std::optional<double> tolerance_for(const Pipeline& pipeline) const;
+  std::optional<double> tolerance_for_other_kernels() const;
+  Difference compare_output(const std::string& name, const Tensor& actual, int frame,
+                            std::optional<double> tolerance) const;
 
+  Compiler& compiler_;
   std::vector<std::string> outputs_;
   std::vector<Frame> frames_;
   std::vector<Frame> expected_;
@@ -63,6 +76,9 @@ class Reference {
   std::set<std::string> flipping_;
   std::optional<double> tolerance_;
   BlindSpots blind_spots_;
+
+  /// It is worked out when it is first needed.
+  mutable std::optional<double> quantised_tolerance_;
 };
 
 /// Runs one frame of the compiler's model with every tensor between tasks made an output, to find

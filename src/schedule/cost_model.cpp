@@ -118,7 +118,7 @@ Timing time_one_frame(const CostTable& table, const std::vector<Task>& tasks,
       for (const Arc& arc : table.dag.predecessors(op)) {
         const int source = task_of[arc.node];
         if (source == task) continue;
-        const double delay_ms = transfer_ms(table, tasks[source].processor, processor, arc.bytes);
+        const double delay_ms = transfer_ms(table, tasks[source].processor, processor, arc);
         arrival_ms = std::max(arrival_ms, timing.tasks[source].end_ms + delay_ms);
       }
       if (surroundings != nullptr) {
@@ -156,7 +156,7 @@ std::vector<double> remaining_path_ms(const CostTable& table, const std::vector<
       for (const Arc& arc : table.dag.successors(op)) {
         const int reader = task_of[arc.node];
         if (reader == task) continue;
-        const double delay_ms = transfer_ms(table, processor, tasks[reader].processor, arc.bytes);
+        const double delay_ms = transfer_ms(table, processor, tasks[reader].processor, arc);
         after_ms = std::max(after_ms, delay_ms + remaining_ms[reader]);
       }
     }

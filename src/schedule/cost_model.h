@@ -60,14 +60,24 @@ inline double transfer_ms(const Link& link, double megabytes) {
   return link.fixed_ms + link.ms_per_mb * megabytes;
 }
 
+/// The same for a tensor that cannot pass in blocks of channels, which each side has to convert.
+inline Link unblocked_link_between_tasks(const CostTable& table, int from, int to) {
+  Link link = link_between_tasks(table, from, to);
+  link.ms_per_mb +=
+      table.processors[from].conversion_ms_per_mb + table.processors[to].conversion_ms_per_mb;
+  return link;
+}
+
 /// The delay of an edge between two different tasks, which may be on the same processor.
-inline double transfer_ms(const CostTable& table, int from, int to, double bytes) {
-  return transfer_ms(link_between_tasks(table, from, to), bytes / kBytesPerMb);
+inline double transfer_ms(const CostTable& table, int from, int to, const Arc& arc) {
+  const Link link = arc.is_unblocked ? unblocked_link_between_tasks(table, from, to)
+                                     : link_between_tasks(table, from, to);
+  return transfer_ms(link, arc.bytes / kBytesPerMb);
 }
 
 /// The delay of an edge whose ends share a task if they share a processor. No schedule has less.
-inline double least_transfer_ms(const CostTable& table, int from, int to, double bytes) {
-  return from == to ? 0 : transfer_ms(table, from, to, bytes);
+inline double least_transfer_ms(const CostTable& table, int from, int to, const Arc& arc) {
+  return from == to ? 0 : transfer_ms(table, from, to, arc);
 }
 
 /// The mean of the links between different processors, for ranking operators before any is placed.
@@ -76,7 +86,8 @@ Link mean_link(const CostTable& table);
 /// Whether two tasks on the processor can cost more than one task that holds the operators of both.
 /// If not, a mapper loses nothing by giving each operator a task of its own.
 inline bool joining_saves_time(const CostTable& table, int processor) {
-  return dispatch_ms(table, processor) > 0 || table.processors[processor].round_trip_ms_per_mb > 0;
+  return dispatch_ms(table, processor) > 0 ||
+         unblocked_link_between_tasks(table, processor, processor).ms_per_mb > 0;
 }
 
 /// Whether that is so on any processor.

@@ -111,7 +111,7 @@ class LaneSimulation {
     const int from = lane_.tasks[job.task].processor;
     for (const Arc& arc : inputs_.successors(job.task)) {
       const Job reader{job.frame, arc.node};
-      const double delay_ms = transfer_ms(table_, from, lane_.tasks[arc.node].processor, arc.bytes);
+      const double delay_ms = transfer_ms(table_, from, lane_.tasks[arc.node].processor, arc);
       if (delay_ms > 0) {
         push({now_ms_ + delay_ms, reader, false});
       } else {

@@ -13,11 +13,18 @@
 namespace parapipe {
 namespace {
 
-constexpr int kRoundsOfAll = 5;
-constexpr int kMostRounds = 25;
+/// While time allows, every candidate has so many rounds, which is enough for a spread.
+constexpr int kRoundsOfAll = Measurement::kTrialsForSpread;
+
+/// A race goes on for at least the first of these even if it is decided, and a tie ends at the second.
+constexpr int kFewestRounds = 10;
+constexpr int kMostRounds = 100;
+constexpr int kMostTimingRounds = 25;
+
+/// Many short trials follow the machine's drift better than a few long ones. But each spends some
+/// frames on filling and draining its lanes, so it should count as many.
+constexpr double kShortestTrialMs = 30;
 constexpr double kLongestTrialMs = 150;
-/// Within this fraction of the best, noise could still decide.
-constexpr double kCloseRace = 0.12;
 
 constexpr double kFirstTrialMs = 40;
 
@@ -83,22 +90,25 @@ std::string Benchmark::enter(ScoredPlan entry) {
 
   bench_.progress("preparing {}", entry.name);
   double latency_ms = bench_.plans.footprint().frame_ms;
+  std::optional<double> error;
   if (entry.plan) {
     latency_ms = entry.plan->predicted.latency_ms;
     std::string problem;
     try {
-      problem = reference_.check(bench_.plans.load(scope_, *entry.plan)).problem;
-    } catch (const InputError& error) {
-      problem = error.what();  // a backend may refuse a task although it takes each operator
-    } catch (const OutOfMemory& error) {
-      problem = error.what();
+      const Verdict verdict = reference_.check(bench_.plans.load(scope_, *entry.plan));
+      problem = verdict.problem;
+      error = verdict.relative_error;
+    } catch (const InputError& refusal) {
+      problem = refusal.what();  // a backend may refuse a task although it takes each operator
+    } catch (const OutOfMemory& lack) {
+      problem = lack.what();
     }
     if (!problem.empty()) {
       bench_.plans.unload(entry.plan);
       return problem;
     }
   }
-  candidates_.push_back({std::move(entry), entered_count_++, latency_ms});
+  candidates_.push_back({std::move(entry), entered_count_++, latency_ms, error});
   return "";
 }
 
@@ -124,7 +134,7 @@ std::vector<TimedLane> Benchmark::time_tasks(const std::vector<Lane>& lanes,
   constexpr double kTrialMs = 40;
   std::vector<std::vector<TaskRun>> runs(lanes.size());
   double round_ms = 0;
-  for (int round = 0; round == 0 || (round < kMostRounds && round_ms < deadline.remaining_ms());
+  for (int round = 0; round == 0 || (round < kMostTimingRounds && round_ms < deadline.remaining_ms());
        ++round) {
     const double began_ms = now_ms();
     cool_down(deadline.share(0.1), bench_.progress);
@@ -185,7 +195,7 @@ void Benchmark::run_trial(Candidate& candidate, double trial_ms, const Deadline&
     trial = measure_trial(run_defaults, bench_.frames, {1, trial_ms});
   }
   candidate.latency_ms = median(trial.latencies_ms);
-  log_.add(candidate.number, std::move(trial), lost);
+  log_.add(candidate.number, std::move(trial), lost, round_);
 }
 
 // A candidate that had to be loaded takes several trials, or loading would use up all the time.
@@ -214,33 +224,77 @@ double Benchmark::ms_for_turn(const Candidate& candidate, double trial_ms) const
   return bench_.plans.ms_to_load(plan) + trial_ms + kLatenciesOfATrial * candidate.latency_ms;
 }
 
-/// The candidates that could still turn out to have the best latency or the best frame rate. Once
-/// the machine is quiet, those whose trials were disturbed join them.
-std::vector<Benchmark::Candidate*> Benchmark::still_racing() {
-  const std::vector<Prediction> figures = figures_of(results());
-  const FrontEnds best = front_ends(figures);
+Benchmark::Scores Benchmark::scores() const {
+  Scores scores;
+  for (const Candidate& candidate : candidates_) {
+    RoundScores& latencies_ms = scores.latencies_ms.emplace_back();
+    RoundScores& periods_ms = scores.periods_ms.emplace_back();
+    for (const auto& [round, trials] : log_.counted_by_round(candidate.number)) {
+      const Measurement measured = summarise(trials);
 
-  std::vector<Candidate*> racing;
-  for (int i = 0; Candidate& candidate : candidates_) {
-    const int trials = log_.trial_count(candidate.number);
-    if (trials == 0) continue;
-    const Prediction& own = figures[i++];
-    const bool is_close = own.latency_ms <= figures[best.latency].latency_ms * (1 + kCloseRace) ||
-                          own.fps * (1 + kCloseRace) >= figures[best.throughput].fps;
+      // First trials were taken at different times, and share no round.
+      const int own_round = round == kNone ? kNone - 1 - candidate.number : round;
+      latencies_ms[own_round] = measured.latency_ms;
+      periods_ms[own_round] = 1000 / measured.fps;
+    }
+  }
+  return scores;
+}
+
+/// The contenders in any of the races. Once the machine is quiet, the candidates whose trials were
+/// disturbed join them.
+std::vector<Benchmark::Candidate*> Benchmark::still_racing(const Limits& limits, bool& is_decided) {
+  // A plan that misses a limit by less than this may yet turn out to meet it.
+  constexpr double kNearMiss = 0.1;
+
+  // The engine's defaults are only for comparison.
+  Scores eligible = scores();
+  std::vector<double> excesses;
+  for (int i = 0; i < isize(candidates_); ++i) {
+    ScoredPlan entry = candidates_[i].entry;
+    const std::vector<Trial> trials = log_.counted(candidates_[i].number);
+    if (!trials.empty()) entry.measured = summarise(trials);
+    excesses.push_back(entry.plan ? limits.excess(entry.figures()) : kInfinity);
+  }
+  const double least_excess = std::ranges::min(excesses);
+  std::vector<int> racing;
+  for (int i = 0; i < isize(candidates_); ++i) {
+    if (excesses[i] <= least_excess) continue;
+    eligible.latencies_ms[i] = eligible.periods_ms[i] = {};
+    if (excesses[i] < kNearMiss && round_ < kFewestRounds) racing.push_back(i);
+  }
+
+  is_decided = true;
+  for (const auto* race : {&eligible.latencies_ms, &eligible.periods_ms}) {
+    const std::vector<int> left = contenders(*race);
+    is_decided &= left.size() <= 1;
+    for (const int i : left) intern(racing, i);
+  }
+
+  std::vector<Candidate*> chosen;
+  for (int i = 0; i < isize(candidates_); ++i) {
+    const int number = candidates_[i].number;
     const bool is_owed_a_trial =
         !log_.is_disturbed_now() &&
-        log_.undisturbed_count(candidate.number) < std::min(trials, kRoundsOfAll);
-    if (is_close || is_owed_a_trial) racing.push_back(&candidate);
+        log_.undisturbed_count(number) < std::min(log_.trial_count(number), kRoundsOfAll);
+    if (contains(racing, i) || is_owed_a_trial) {
+      chosen.push_back(&candidates_[i]);
+    } else if (bench_.plans.evictions() > 0 && bench_.plans.is_loaded(candidates_[i].entry.plan)) {
+      bench_.plans.unload(candidates_[i].entry.plan);  // the others can use its memory
+    }
   }
-  return racing;
+  return chosen;
 }
 
 // Each round starts with another candidate, so that none always follows the same one. A round that
 // would not end by the deadline is not begun, since that would favour those who come first in it.
-void Benchmark::measure(const Deadline& deadline) {
+void Benchmark::measure(const Deadline& deadline, const Limits& limits) {
   if (candidates_.empty()) return;
+  constexpr int kRoundsOfAllThatFit = 15;
+  const double least_latency_ms = std::ranges::min(candidates_, {}, &Candidate::latency_ms).latency_ms;
   const double trial_ms =
-      std::min(kLongestTrialMs, deadline.remaining_ms() / (kMostRounds * isize(candidates_)));
+      std::min(std::clamp(kLatenciesOfATrial * least_latency_ms, kShortestTrialMs, kLongestTrialMs),
+               deadline.remaining_ms() / (kRoundsOfAllThatFit * isize(candidates_)));
   bench_.progress("measuring {} in turn", counted(isize(candidates_), "candidate"));
 
   std::vector<Candidate*> racing;
@@ -252,32 +306,81 @@ void Benchmark::measure(const Deadline& deadline) {
     }
   }
 
-  const auto fits_in_time = [&] {
-    double round_ms = 0;
-    for (const Candidate* candidate : racing) round_ms += ms_for_turn(*candidate, trial_ms);
-    return round_ms < deadline.remaining_ms();
+  const auto round_ms = [&] {
+    double total_ms = 0;
+    for (const Candidate* candidate : racing) total_ms += ms_for_turn(*candidate, trial_ms);
+    return total_ms;
   };
-  const Deadline for_all = deadline.share(0.3);
-  for (int round = 1, undisturbed = 1; undisturbed < kMostRounds && round < 2 * kMostRounds;
-       ++round) {
-    if (round >= kRoundsOfAll || for_all.passed() || !fits_in_time()) racing = still_racing();
-    if (!fits_in_time()) break;
+  const Deadline for_all = deadline.share(0.2);
+  for (round_ = 0; round_ < kMostRounds; ++round_) {
+    bool is_decided = false;
+    if (round_ >= kRoundsOfAll || round_ms() > for_all.remaining_ms()) {
+      racing = still_racing(limits, is_decided);
+    }
+    if (is_decided && round_ >= kFewestRounds && !log_.is_disturbed_now()) break;
+
+    // If a round of them all would use up the time, those that were slowest so far are left out.
+    constexpr int kRoundsWorthKeeping = 3;
+    const auto too_many = [&] { return kRoundsWorthKeeping * round_ms() > deadline.remaining_ms(); };
+    if (too_many()) keep_the_likeliest(racing, too_many);
+    if (round_ms() > deadline.remaining_ms()) break;
 
     // Loading one candidate may unload another, so a round can take longer than was foreseen.
     for (int i = 0; i < isize(racing); ++i) {
-      Candidate& candidate = *racing[(i + round) % racing.size()];
+      Candidate& candidate = *racing[(i + round_) % racing.size()];
       if (ms_for_turn(candidate, trial_ms) > deadline.remaining_ms()) continue;
       take_turn(candidate, trial_ms, deadline);
     }
-    if (!log_.is_disturbed_now()) ++undisturbed;
   }
+  round_ = kNone;
+}
+
+/// Takes out the candidate that is furthest from both the best latency and the best frame rate, for
+/// as long as there are `too_many`. A few always stay.
+void Benchmark::keep_the_likeliest(std::vector<Candidate*>& racing,
+                                   const std::function<bool()>& too_many) const {
+  constexpr size_t kFewestKept = 4;
+  std::map<const Candidate*, Measurement> figures;
+  double least_ms = kInfinity;
+  double most_fps = 0;
+  for (const Candidate* candidate : racing) {
+    const std::vector<Trial> trials = log_.counted(candidate->number);
+    if (trials.empty() || !candidate->entry.plan) continue;
+    const Measurement& measured = figures[candidate] = summarise(trials);
+    least_ms = std::min(least_ms, measured.latency_ms);
+    most_fps = std::max(most_fps, measured.fps);
+  }
+
+  std::ranges::stable_sort(racing, {}, [&](const Candidate* candidate) {
+    const auto own = figures.find(candidate);
+    if (own == figures.end()) return kInfinity;
+    return std::min(own->second.latency_ms / least_ms, most_fps / own->second.fps);
+  });
+  while (racing.size() > kFewestKept && too_many()) racing.pop_back();
 }
 
 std::vector<ScoredPlan> Benchmark::results() const {
+  const std::map<int, double> slowness = slowness_of_rounds(scores().latencies_ms);
+
   std::vector<ScoredPlan> entries;
   for (const Candidate& candidate : candidates_) {
-    const std::vector<Trial> trials = log_.counted(candidate.number);
-    if (!trials.empty()) entries.emplace_back(candidate.entry).measured = summarise(trials);
+    std::vector<Trial> as_run;
+    std::vector<Trial> scaled;
+    for (const auto& [round, trials] : log_.counted_by_round(candidate.number)) {
+      const double factor = round == kNone ? 1 : slowness.at(round);
+      for (const Trial& trial : trials) {
+        as_run.push_back(trial);
+        scaled.emplace_back(trial).fps *= factor;
+        for (double& ms : scaled.back().latencies_ms) ms /= factor;
+      }
+    }
+    if (scaled.empty()) continue;
+
+    // The slow moments of the machine are just what a p99 is there to show.
+    Measurement measured = summarise(scaled);
+    measured.p99_ms = std::max(measured.p50_ms, summarise(as_run).p99_ms);
+    measured.error = candidate.error;
+    entries.emplace_back(candidate.entry).measured = measured;
   }
   return entries;
 }

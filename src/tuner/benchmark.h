@@ -6,6 +6,7 @@
 
 #include "planner/timed_lane.h"
 #include "runtime/verify.h"
+#include "tuner/race.h"
 #include "tuner/result.h"
 #include "tuner/trial_log.h"
 #include "tuner/workbench.h"
@@ -53,11 +54,12 @@ class Benchmark {
   /// How long that takes at the least.
   double ms_to_time(const std::vector<Lane>& lanes) const;
 
-  /// Gives every candidate a trial, round after round, until the deadline. After a few rounds, only
-  /// the candidates near the best latency or frame rate go on. Disturbed rounds are made up for.
-  void measure(const Deadline& deadline);
+  /// Races the candidates (race.h) for the least latency and for the highest frame rate, and for those
+  /// within the limits. It ends when the races are decided, or else at the deadline.
+  void measure(const Deadline& deadline, const Limits& limits = {});
 
-  /// The entries that have had a trial, with their measurements.
+  /// The entries that have had a trial, with their measurements. Each trial is scaled by how fast the
+  /// machine was in its round, so that those who dropped out early can be compared with the rest.
   std::vector<ScoredPlan> results() const;
 
   const TrialLog& log() const { return log_; }
@@ -71,13 +73,25 @@ class Benchmark {
 
     /// Its latency, as predicted or as last measured.
     double latency_ms;
+
+    /// The largest error of its outputs.
+    std::optional<double> error;
+  };
+
+  /// By candidate.
+  struct Scores {
+    std::vector<RoundScores> latencies_ms;
+    std::vector<RoundScores> periods_ms;
   };
 
   int find(const Plan& plan) const;
   void run_trial(Candidate& candidate, double trial_ms, const Deadline& deadline);
   void take_turn(Candidate& candidate, double trial_ms, const Deadline& deadline);
   double ms_for_turn(const Candidate& candidate, double trial_ms) const;
-  std::vector<Candidate*> still_racing();
+  Scores scores() const;
+  std::vector<Candidate*> still_racing(const Limits& limits, bool& is_decided);
+  void keep_the_likeliest(std::vector<Candidate*>& racing,
+                          const std::function<bool()>& too_many) const;
 
   Workbench bench_;
   const PlanScope& scope_;
@@ -85,6 +99,7 @@ class Benchmark {
   std::vector<Candidate> candidates_;
   int entered_count_ = 0;
   TrialLog log_;
+  int round_ = kNone;
 };
 
 }  // namespace parapipe

@@ -32,7 +32,8 @@ double least_profiling_ms(const Footprint& footprint, const Machine& machine) {
 
   std::set<int> core_kinds = {0};
   for (const auto& [cpu, kind] : machine.core_kinds) core_kinds.insert(kind);
-  const std::set<int> processor_kinds(machine.twin.begin(), machine.twin.end());
+  std::set<int> processor_kinds(machine.twin.begin(), machine.twin.end());
+  std::erase_if(processor_kinds, [&](int p) { return machine.is_extra(p); });
 
   const double frames_ms = 4 * footprint.core_frame_ms +
                            2 * (isize(core_kinds) - 1) * slowest_frame_ms(footprint, machine);

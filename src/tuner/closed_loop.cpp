@@ -1,5 +1,7 @@
 #include "tuner/closed_loop.h"
 
+#include "planner/engine_choice.h"
+#include "planner/mappers/layer_switched.h"
 #include "planner/splitting.h"
 #include "schedule/simulate.h"
 #include "tuner/correction.h"
@@ -30,6 +32,7 @@ class ClosedLoop {
   std::vector<std::string> run(const Lane& first) {
     add(first);
     if (const std::optional<Lane> uncut = quickest_uncut_lane()) add(*uncut);
+    if (options_.mapper == Mapper::kAuto) add(quickest_lane_without_branches());
 
     // A round is begun only if it is likely to end in time. The first times the lanes twice, and
     // each later one takes about as long as the one before.
@@ -61,6 +64,17 @@ class ClosedLoop {
     return best;
   }
 
+  /// One operator at a time, each on the best engine of the same units. Its time depends least on how
+  /// well the cores keep in step.
+  Lane quickest_lane_without_branches() const {
+    std::vector<Schedule> schedules = {layer_switched(table_)};
+    for (int p = 0; p < table_.processor_count(); ++p) {
+      if (index_of(table_.unit_sets, table_.unit_sets[p]) != p) continue;
+      if (const auto lane = lane_of_best_engines(table_, p)) schedules.push_back(lane->tasks);
+    }
+    return {1, cheapest(table_, std::move(schedules))};
+  }
+
   /// Enters the lane in the benchmark if it is not there, and has the next round time it. It does
   /// neither if the lane would take too much time or memory.
   void add(const Lane& lane) {
@@ -90,9 +104,12 @@ class ClosedLoop {
     // Every other round leaves the slower units some slack, which pays where their times scatter.
     const CostTable costs = round % 2 == 1 ? with_cautious_helpers(table_) : table_;
     const Deadline for_mapping = deadline.share(0.3).within_ms(kLongestMappingMs);
-    const Lane mapped{1, map_operators(costs, options_.mapper, until(for_mapping)).schedule};
+    const SearchSwitches& use = options_.settings.use;
+    const Lane mapped = use.branches
+                            ? Lane{1, map_operators(costs, options_.mapper, until(for_mapping)).schedule}
+                            : quickest_lane_without_branches();
 
-    if (options_.mapper == Mapper::kAuto) {
+    if (options_.mapper == Mapper::kAuto && use.splits) {
       const Lane split = with_splits(table_, with_predicted_times(table_, mapped),
                                      kEagerness.at(round), until(deadline.share(0.5)));
       if (!split.splits.empty()) add(split);

@@ -118,11 +118,13 @@ CostTable with_cautious_helpers(CostTable table) {
   constexpr double kCaution = 1.25;
   std::vector<int> singles = indices(table.processor_count());
   std::erase_if(singles, [&](int p) { return table.units[p].size() > 1; });
+  if (singles.empty()) return table;
   const int fastest = std::ranges::min(singles, {}, [&](int p) {
     return task_duration_ms(table, uncut_lane(table.dag, p).tasks.front());
   });
   for (const int p : singles) {
-    for (int op = 0; op < table.operator_count() && p != fastest; ++op) table.ms[op][p] *= kCaution;
+    if (table.overlap(p, fastest)) continue;
+    for (int op = 0; op < table.operator_count(); ++op) table.ms[op][p] *= kCaution;
   }
   return table;
 }

@@ -1,7 +1,12 @@
 #include "tuner/finalists.h"
 
+#include <map>
+#include <utility>
+
 #include "base/text.h"
+#include "planner/engine_choice.h"
 #include "planner/front.h"
+#include "schedule/cost_model.h"
 #include "tuner/budget.h"
 #include "tuner/planning.h"
 
@@ -24,37 +29,81 @@ std::vector<ScoredPlan> ends_of(const std::vector<ScoredPlan>& front) {
   return ends;
 }
 
-/// The uncut model on each team and on each other engine. Predictions err by a few per cent, so
-/// these take part even where they are predicted to lose. Of twins, which are predicted to take the
-/// same time, only one does.
-std::vector<ScoredPlan> uncut_plans(const CostTable& table) {
-  std::vector<ScoredPlan> plans;
-  std::vector<double> seen_ms;
-  for (int p = 0; p < table.processor_count(); ++p) {
-    // The baselines have the best of the single cores that discovery starts from.
-    const bool is_like_the_first_core =
-        table.units[p].size() == 1 && table.processors[p].engine == table.processors[0].engine;
-    if (is_like_the_first_core || !table.can_run_all({p})) continue;
+/// What an engine's own users could get from it: its best team, or else its best unit, and a replica
+/// on each unit. Predictions err, so these take part even where they are predicted to lose.
+struct OwnBest {
+  /// One for each engine.
+  std::vector<ScoredPlan> quickest;
 
-    ScoredPlan uncut = scored_plan({{uncut_lane(table.dag, p)}}, table);
-    if (contains(seen_ms, uncut.plan->predicted.latency_ms)) continue;
-    seen_ms.push_back(uncut.plan->predicted.latency_ms);
-    plans.push_back(std::move(uncut));
+  /// Their other settings that are predicted to come near those, and their replicas.
+  std::vector<ScoredPlan> runners_up;
+};
+
+OwnBest own_best_of_each_engine(const CostTable& table) {
+  constexpr double kNear = 1.15;
+
+  // Of twins, which are predicted to take the same time, only one is kept.
+  std::map<EngineChoice, std::map<double, int>> by_engine;
+  std::map<EngineChoice, Plan> replicas;
+  for (int p = 0; p < table.processor_count(); ++p) {
+    if (!table.can_run_all({p})) continue;
+    const Lane lane = uncut_lane(table.dag, p);
+    by_engine[table.processors[p].engine].emplace(task_duration_ms(table, lane.tasks.front()), p);
+
+    std::vector<Lane>& lanes = replicas[table.processors[p].engine].lanes;
+    const auto is_there = [&](const Lane& other) { return table.overlap(other.tasks[0].processor, p); };
+    if (table.units[p].size() == 1 && std::ranges::none_of(lanes, is_there)) lanes.push_back(lane);
   }
-  return plans;
+
+  OwnBest best;
+  for (const auto& [engine, by_ms] : by_engine) {
+    bool has_a_team = false;
+    for (const auto& [ms, p] : by_ms) {
+      const bool is_best_team = table.units[p].size() > 1 && !std::exchange(has_a_team, true);
+      const bool is_first = ms == by_ms.begin()->first;
+      if (!is_best_team && ms > kNear * by_ms.begin()->first) continue;
+      (is_first || is_best_team ? best.quickest : best.runners_up)
+          .push_back(scored_plan({{uncut_lane(table.dag, p)}}, table));
+    }
+    if (replicas[engine].lanes.size() > 1) best.runners_up.push_back(scored_plan(replicas[engine], table));
+  }
+  std::ranges::stable_sort(best.quickest, {}, [](auto& p) { return p.plan->predicted.latency_ms; });
+  return best;
 }
 
-/// A plan may be listed twice, which the benchmark notices.
-std::vector<ScoredPlan> finalists_in_order(const TuneResult& planned, Mode mode) {
+/// A replica on each unit, in which the operators take turns among that unit's engines. Predictions
+/// may put a pipeline just ahead of it, but it loses nothing when the units' speeds drift apart.
+std::vector<ScoredPlan> replicas_of_best_engines(const CostTable& table) {
+  Plan replicas;
+  for (int p = 0; p < table.processor_count() && has_engines_to_choose(table); ++p) {
+    if (table.units[p].size() > 1 || index_of(table.unit_sets, table.unit_sets[p]) != p) continue;
+    if (const auto lane = lane_of_best_engines(table, p)) replicas.lanes.push_back(*lane);
+  }
+  if (replicas.lanes.size() < 2) return {};
+  return {scored_plan(std::move(replicas), table)};
+}
+
+struct Finalists {
+  /// The most important come first. A plan may be listed twice, which the benchmark notices.
+  std::vector<ScoredPlan> plans;
+
+  /// So many of them are what the user came for, and may use all the time that is left.
+  int essential = 0;
+};
+
+Finalists finalists_in_order(const TuneResult& planned, Mode mode) {
   const std::vector<ScoredPlan> front =
       pick(planned.front, pareto_front(figures_of(planned.front), kPredictedMargin));
+  const OwnBest own_best = mode == Mode::kAuto ? own_best_of_each_engine(planned.table) : OwnBest{};
 
-  std::vector<ScoredPlan> chosen =
-      front.empty() ? std::vector{planned.nearest.value()} : ends_of(front);
+  Finalists chosen{front.empty() ? std::vector{planned.nearest.value()} : ends_of(front)};
   const auto add = [&](const std::vector<ScoredPlan>& more) {
-    chosen.insert(chosen.end(), more.begin(), more.end());
+    chosen.plans.insert(chosen.plans.end(), more.begin(), more.end());
   };
-  if (mode == Mode::kAuto) add(uncut_plans(planned.table));
+  add(own_best.quickest);
+  if (mode == Mode::kAuto) add(replicas_of_best_engines(planned.table));
+  chosen.essential = isize(chosen.plans);
+  add(own_best.runners_up);
   add(pick(front, thin(figures_of(front), kMostFromTheFront)));
   return chosen;
 }
@@ -99,18 +148,17 @@ void enter_finalists(Benchmark& benchmark, Mode mode, const Deadline& deadline,
     has_a_plan_to_offer |= enter_or_note(benchmark, entry, deadline, result) && mode == Mode::kAuto;
   }
 
-  // The plans that the search proposed may take up to half of the time that is left, but the ends
-  // of its front are what the user came for.
-  const Deadline for_the_rest = deadline.share(0.5);
+  const Finalists finalists = finalists_in_order(result, mode);
+  const Deadline for_the_rest = deadline.share(0.35);
   std::vector<std::string> too_large;
-  for (int rank = 0; const ScoredPlan& finalist : finalists_in_order(result, mode)) {
+  for (int rank = 0; const ScoredPlan& finalist : finalists.plans) {
     const Plan& plan = finalist.plan.value();
-    const bool is_an_end = rank++ < 2;
+    const bool is_essential = rank++ < finalists.essential;
     if (!has_a_plan_to_offer || benchmark.has(plan)) {
       has_a_plan_to_offer |= enter_or_note(benchmark, finalist, deadline, result);
     } else if (!benchmark.fits(plan)) {
       intern(too_large, finalist.name);
-    } else if (can_afford(benchmark.ms_to_enter(plan), is_an_end ? deadline : for_the_rest)) {
+    } else if (can_afford(benchmark.ms_to_enter(plan), is_essential ? deadline : for_the_rest)) {
       enter_or_note(benchmark, finalist, deadline, result);
     } else {
       throw_if_interrupted();

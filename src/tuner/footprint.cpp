@@ -3,6 +3,7 @@
 #include <set>
 
 #include "formats/cost_table.h"
+#include "onnx/graph_index.h"
 #include "onnx/onnx_model.h"
 
 namespace parapipe {
@@ -40,6 +41,37 @@ double Footprint::plain_peak_mb() const {
 }
 
 double weights_mb(const Model& model) { return frame_mb(model.onnx->weights); }
+
+// Winograd's method holds a 3x3 filter as 4x4 numbers, or as 6x6 or 8x8. The larger forms are used on
+// the larger images, which have the fewer weights. Quantised weights may be turned into float32.
+std::vector<OperatorWeights> weights_of_operators(const Model& model) {
+  constexpr double kGrowthOfSmallFilters = 4;
+  const onnx::GraphProto& graph = model.onnx->proto.graph();
+  const GraphIndex index(graph);
+
+  std::vector<OperatorWeights> all(model.operators.size());
+  for (int op = 0; op < isize(all); ++op) {
+    for (const int node : model.operators[op].nodes) {
+      for (const std::string& tensor : graph.node(node).input()) {
+        const int maker = index.producer(tensor);
+        const bool is_indirect = maker != kNone && graph.node(maker).input_size() > 0;
+        const auto found = model.onnx->weights.find(is_indirect ? graph.node(maker).input(0) : tensor);
+        if (found == model.onnx->weights.end() || (is_indirect && graph.node(maker).input_size() > 1 &&
+                                                   !is_dequantize(graph.node(maker)))) {
+          continue;
+        }
+        const Tensor& weight = found->second;
+        const Shape& shape = weight.shape();
+        const bool is_small_filter = shape.size() == 4 && shape[2] == 3 && shape[3] == 3;
+        const double floats_mb = weight.size() * sizeof(float) / kBytesPerMb;
+        all[op].given_mb += weight.byte_size() / kBytesPerMb;
+        all[op].prepared_mb += floats_mb * (is_small_filter ? kGrowthOfSmallFilters : 1);
+        if (is_indirect && is_dequantize(graph.node(maker))) all[op].prepared_mb += floats_mb;
+      }
+    }
+  }
+  return all;
+}
 
 double frame_mb(const Frame& frame) {
   double total_mb = 0;

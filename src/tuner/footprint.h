@@ -33,6 +33,13 @@ struct Footprint {
 double weights_mb(const Model& model);
 double frame_mb(const Frame& frame);
 
+/// By operator, the weights that it reads, and the most that an engine's own form of those takes.
+struct OperatorWeights {
+  double given_mb = 0;
+  double prepared_mb = 0;
+};
+std::vector<OperatorWeights> weights_of_operators(const Model& model);
+
 /// An estimate of what one copy of the model's graph takes, without its weights.
 double graph_mb(const Model& model);
 

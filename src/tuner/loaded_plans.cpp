@@ -2,6 +2,9 @@
 
 #include <malloc.h>
 
+#include "backends/layer_module.h"
+#include "formats/parts.h"
+#include "platform/cpus.h"
 #include "runtime/context.h"
 
 namespace parapipe {
@@ -37,6 +40,7 @@ LoadedPlans::LoadedPlans(Compiler& compiler, const Footprint& footprint, double 
       footprint_(footprint),
       most_mb_(most_mb),
       meter_(std::move(meter)),
+      weights_(weights_of_operators(compiler.model())),
       when_empty_(meter_.in_use()),
       shared_mb_(std::min(footprint.loaded_mb, weights_mb(compiler.model()))) {
   if (!defaults) return;
@@ -50,7 +54,85 @@ LoadedPlans::LoadedPlans(Compiler& compiler, const Footprint& footprint, double 
 
 bool LoadedPlans::has_uncut_plan() const {
   return std::ranges::any_of(
-      entries_, [](const Entry& entry) { return entry.pipeline && is_uncut(*entry.plan); });
+      entries_, [&](const Entry& entry) { return entry.pipeline && is_uncut_on_reference(*entry.plan); });
+}
+
+bool LoadedPlans::is_reference(int processor) const {
+  return processors_.empty() || compiler_.abilities(processors_.at(processor).engine).runs_everything;
+}
+
+bool LoadedPlans::is_uncut_on_reference(const Plan& plan) const {
+  const auto is_there = [&](const Lane& lane) { return is_reference(lane.tasks.front().processor); };
+  return is_uncut(plan) && std::ranges::all_of(plan.lanes, is_there);
+}
+
+// An engine that takes layers shares an operator's weights among all who divide it alike. Any other has
+// a copy for each piece, which a negative number stands for here.
+std::set<LoadedPlans::Prepared> LoadedPlans::prepared_by(const Plan& plan) const {
+  std::set<Prepared> prepared;
+  int unshared = 0;
+  for (const Lane& lane : plan.lanes) {
+    const std::vector<int> behind = operators_behind(isize(weights_), lane.splits);
+    for (const Task& task : lane.tasks) {
+      if (is_reference(task.processor)) continue;
+      const Processor& processor = processors_[task.processor];
+      const bool takes_layers = compiler_.abilities(processor.engine).takes_layers;
+      for (const int op : task.operators) {
+        const bool is_shared = takes_layers && op < isize(weights_);
+        const int chunks = std::max(chunks_of(processor), layers::kFewestTiles);
+        prepared.insert({processor.engine, behind[op], is_shared ? chunks : --unshared});
+      }
+    }
+  }
+  return prepared;
+}
+
+double LoadedPlans::mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const {
+  std::set<Prepared> prepared = prepared_by(plan);
+  if (prepared.empty()) return memory_to_load_mb(footprint_, compiler_.model(), plan, is_lowered);
+
+  // The reference engine loads only its own share of the weights.
+  std::set<int> elsewhere;
+  for (const auto& [engine, op, division] : prepared) elsewhere.insert(op);
+  double elsewhere_mb = 0;
+  for (const int op : elsewhere) elsewhere_mb += weights_[op].given_mb;
+  const double all_mb = weights_mb(compiler_.model());
+  const double own_share = all_mb > 0 ? std::clamp(1 - elsewhere_mb / all_mb, 0.1, 1.0) : 1;
+  Footprint own = footprint_;
+  own.loading_mb *= own_share;
+  own.loaded_mb *= own_share;
+
+  for (const Entry& entry : entries_) {
+    if (!counts_loaded_plans || !entry.pipeline) continue;
+    for (const Prepared& held : prepared_by(*entry.plan)) {
+      if (std::get<2>(held) > 0) prepared.erase(held);
+    }
+  }
+  double prepared_mb = 0;
+  for (const auto& [engine, op, division] : prepared) {
+    // An engine that reads ONNX holds the piece as a file too, while it compiles it.
+    prepared_mb += compiler_.abilities(engine).takes_layers ? weights_[op].prepared_mb
+                                                            : 3 * weights_[op].given_mb;
+  }
+  return prepared_mb + memory_to_load_mb(own, compiler_.model(), plan, is_lowered);
+}
+
+double LoadedPlans::mb_for_operators_as_tasks(int processor) const {
+  // Each piece has a graph of its own, and the compiler a few copies of that.
+  constexpr double kCopiesOfTheGraph = 12;
+  const Model& model = compiler_.model();
+  const Plan uncut{{uncut_lane(model.dag, processor)}};
+  return std::max(footprint_.loading_mb, mb_to_load(uncut, false, false)) +
+         2 * footprint_.running_mb + kCopiesOfTheGraph * graph_mb(model);
+}
+
+bool LoadedPlans::fits_operators_as_tasks(int processor, bool beside_uncut_plan) const {
+  const double uncut_mb = beside_uncut_plan ? footprint_.loaded_mb + footprint_.running_mb : 0;
+  return has_room(when_empty_, {mb_for_operators_as_tasks(processor) + uncut_mb});
+}
+
+void LoadedPlans::make_room_for_operators_as_tasks(int processor) {
+  make_room(mb_for_operators_as_tasks(processor));
 }
 
 bool LoadedPlans::has_room(const MemoryReading& memory, Need need) const {
@@ -83,8 +165,11 @@ Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
     return *entry.pipeline;
   }
 
-  const double needed_mb = memory_to_load_mb(footprint_, compiler_.model(), plan, is_lowered(plan));
+  // A plan that has been loaded before comes from the cache, which takes no more than holding it does.
+  const bool is_cached = entry.load_ms > 0 && Context::instance().resources().cache.is_enabled();
+  const double needed_mb = mb_to_load(plan, is_cached || is_lowered(plan), /*counts_loaded_plans=*/true);
   const double shared_mb = is_lowered(plan) ? shared_mb_ : 0;
+  const double dbg0=meter_.in_use().resident_mb;int ev0=evictions_;
   make_room_beside(nullptr, {needed_mb + tasks_and_parts_mb(plan), shared_mb});
   require_room({needed_mb, shared_mb});
 
@@ -95,9 +180,10 @@ Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
   const double began_ms = now_ms();
   has_uncut_lowering_ = false;
   entry.pipeline = std::make_unique<Pipeline>(compiler_, scope, plan);
-  has_uncut_lowering_ = is_uncut(plan);
+  has_uncut_lowering_ = is_uncut_on_reference(plan);
   if (!has_uncut_lowering_) forget_lowering();
   entry.load_ms = now_ms() - began_ms;
+  if(getenv("DBG"))fprintf(stderr,"  LOAD %s cached %d need %.0f res %.0f->%.0f peak %.0f of %.0f evicted %d  %.0f ms\n",describe(plan,scope).c_str(),is_cached,needed_mb,dbg0,meter_.in_use().resident_mb,meter_.in_use().peak_mb,most_mb_,evictions_-ev0,entry.load_ms);
   if (!is_uncut(plan)) slowness_ = std::max(slowness_, entry.load_ms / expected_ms);
 
   if (should_share) {
@@ -172,7 +258,7 @@ double LoadedPlans::ms_to_load(const std::optional<Plan>& plan) const {
 
 bool LoadedPlans::fits(const Plan& plan) const {
   return has_room(when_empty_,
-                  {memory_to_load_mb(footprint_, compiler_.model(), plan, is_uncut(plan))});
+                  {mb_to_load(plan, is_uncut_on_reference(plan), /*counts_loaded_plans=*/false)});
 }
 
 // Plans take their trials in turn, so the one that was used last is the one that will be wanted

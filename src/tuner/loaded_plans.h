@@ -6,6 +6,8 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
+#include <tuple>
 
 #include "platform/memory.h"
 #include "runtime/pipeline.h"
@@ -38,6 +40,9 @@ class LoadedPlans {
   LoadedPlans(Compiler& compiler, const Footprint& footprint, double most_mb,
               FrameFunction defaults = nullptr, MemoryMeter meter = {});
 
+  /// Says which processors the plans' indices stand for. Until then, all are the reference engine's.
+  void set_processors(std::vector<Processor> processors) { processors_ = std::move(processors); }
+
   const Footprint& footprint() const { return footprint_; }
 
   /// The plan, with room for its frames. Throws OutOfMemory if the system lacks the memory even
@@ -60,6 +65,10 @@ class LoadedPlans {
 
   /// Whether the plan is expected to stay within the limits if no other is loaded.
   bool fits(const Plan& plan) const;
+
+  /// These two are for timing a processor with each of the model's operators as a task.
+  bool fits_operators_as_tasks(int processor, bool beside_uncut_plan = false) const;
+  void make_room_for_operators_as_tasks(int processor);
 
   /// Unloads plans until the process can take this much more memory, or until none is left.
   void make_room(double mb) { make_room_beside(nullptr, {mb}); }
@@ -97,7 +106,17 @@ class LoadedPlans {
   bool has_room(const MemoryReading& memory, Need need) const;
   const Entry* find(const std::optional<Plan>& plan) const;
   Entry& touch(const std::optional<Plan>& plan);
-  bool is_lowered(const Plan& plan) const { return has_uncut_lowering_ && is_uncut(plan); }
+  bool is_reference(int processor) const;
+  bool is_uncut_on_reference(const Plan& plan) const;
+  bool is_lowered(const Plan& plan) const {
+    return has_uncut_lowering_ && is_uncut_on_reference(plan);
+  }
+
+  /// The operators whose weights another engine prepares for a plan. Equal entries share their memory.
+  using Prepared = std::tuple<EngineChoice, int, int>;
+  std::set<Prepared> prepared_by(const Plan& plan) const;
+  double mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const;
+  double mb_for_operators_as_tasks(int processor) const;
   MemoryReading make_room_beside(const Entry* kept, Need need);
   void require_room(Need need);
 
@@ -105,6 +124,8 @@ class LoadedPlans {
   Footprint footprint_;
   double most_mb_;
   MemoryMeter meter_;
+  std::vector<Processor> processors_;
+  std::vector<OperatorWeights> weights_;
 
   /// The one that was used last comes first.
   std::list<Entry> entries_;
@@ -115,7 +136,8 @@ class LoadedPlans {
   /// What two uncut plans share. It is all the weights, until loading one shows otherwise.
   double shared_mb_;
 
-  /// The compiler keeps its latest lowering. This says whether that is of the uncut model.
+  /// The compiler keeps its latest lowering. This says whether that is of the uncut model, for the
+  /// reference engine.
   bool has_uncut_lowering_ = false;
 
   /// The most that a cut plan has taken to load, as a multiple of its estimate.

@@ -4,6 +4,7 @@
 
 #include "base/stats.h"
 #include "formats/cost_table_file.h"
+#include "formats/exclusion.h"
 #include "formats/validate.h"
 #include "planner/search.h"
 #include "schedule/simulate.h"
@@ -91,7 +92,8 @@ TuneResult plan_from_costs(CostTable table, const SearchOptions& options) {
   return analyse(find_plans(std::move(table), options));
 }
 
-TuneResult plan_from_file(const Path& costs, SearchOptions options) {
+TuneResult plan_from_file(const Path& costs, SearchOptions options,
+                          const std::vector<std::string>& excluded, const std::vector<std::string>& engines) {
   const auto say_needed = [&](double needed_ms) {
     options.progress(
         "this cost table needs about {:g} s to be read and given its first plans, which is over "
@@ -110,6 +112,8 @@ TuneResult plan_from_file(const Path& costs, SearchOptions options) {
   if (is_too_large) say_needed(least_ms);
 
   CostTable table = read_cost_table(JsonValue::parse(std::move(text), costs.string()));
+  require_known_names(excluded, table.processors, engines);
+  withdraw_excluded(excluded, table);
 
   // The time that reading took shows whether this machine is slower than the prices assume.
   const double reading_ms = now_ms() - began_ms;

@@ -45,6 +45,9 @@ Preparation::Preparation(const Model& model, const Platform& platform, const Pat
                  chosen_limit_mb);
 
   plans_.emplace(compiler_, footprint_, most_mb_, std::move(defaults));
+  std::vector<Processor> all = machine_.processors;
+  all.insert(all.end(), machine_.half_processors.begin(), machine_.half_processors.end());
+  plans_->set_processors(std::move(all));
   watch_.emplace([cpus = cpus_in_use(machine_)] { return read_cpus("/", cpus); });
 }
 

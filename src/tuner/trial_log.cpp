@@ -5,9 +5,9 @@
 
 namespace parapipe {
 
-void TrialLog::add(int candidate, Trial trial, const Interference& lost) {
+void TrialLog::add(int candidate, Trial trial, const Interference& lost, int round) {
   constexpr double kLongEnoughMs = 300;
-  records_.push_back({candidate, std::move(trial), is_disturbed_now_});
+  records_.push_back({candidate, std::move(trial), is_disturbed_now_, round});
   total_lost_ += lost;
   unjudged_lost_ += lost;
   if (unjudged_lost_.elapsed_ms < kLongEnoughMs) return;
@@ -25,6 +25,17 @@ std::vector<Trial> TrialLog::counted(int candidate) const {
     if (record.candidate != candidate || (leaves_out && record.is_disturbed)) continue;
     trials.push_back(record.trial);
   }
+  return trials;
+}
+
+std::map<int, std::vector<Trial>> TrialLog::counted_by_round(int candidate) const {
+  const bool leaves_out = can_leave_out_disturbed();
+  std::map<int, std::vector<Trial>> trials;
+  for (const Record& record : records_) {
+    if (record.candidate != candidate || (leaves_out && record.is_disturbed)) continue;
+    trials[record.round].push_back(record.trial);
+  }
+  if (trials.size() > 1) trials.erase(kNone);
   return trials;
 }
 

@@ -1,6 +1,7 @@
 // The benchmark's trials, with which of them something else on the machine disturbed.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "platform/interference.h"
@@ -12,13 +13,16 @@ namespace parapipe {
 /// trials are judged together, once they have lasted long enough.
 class TrialLog {
  public:
-  /// `lost` is what others took during the trial.
-  void add(int candidate, Trial trial, const Interference& lost);
+  /// `lost` is what others took during the trial. A trial outside the race has no round.
+  void add(int candidate, Trial trial, const Interference& lost, int round = kNone);
 
   /// The trials to judge a candidate by. The disturbed ones are left out, but only if every
   /// candidate has an undisturbed one. Otherwise some would be compared under load with others
   /// without it.
   std::vector<Trial> counted(int candidate) const;
+
+  /// The same by round. Those outside the race are left out if it has any others.
+  std::map<int, std::vector<Trial>> counted_by_round(int candidate) const;
 
   int trial_count(int candidate) const;
   int undisturbed_count(int candidate) const;
@@ -36,6 +40,7 @@ class TrialLog {
     int candidate;
     Trial trial;
     bool is_disturbed;
+    int round;
   };
 
   bool can_leave_out_disturbed() const;

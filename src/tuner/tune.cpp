@@ -1,11 +1,13 @@
 #include "tuner/tune.h"
 
+#include "formats/exclusion.h"
 #include "onnx/sample_frames.h"
 #include "schedule/simulate.h"
 #include "tuner/budget.h"
 #include "tuner/choice.h"
 #include "tuner/closed_loop.h"
 #include "tuner/finalists.h"
+#include "tuner/half_precision.h"
 #include "tuner/planning.h"
 #include "tuner/preparation.h"
 #include "tuner/profile/energy.h"
@@ -87,10 +89,20 @@ void look_for_quicker_lanes(Benchmark& benchmark, const SearchOptions& search,
   const ScoredPlan& quickest = result.front.front();
   const double spare_ms = deadline.remaining_ms() - kFramesToChoose * quickest.figures().latency_ms;
   const Deadline for_loop =
-      deadline.share(0.6).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
+      deadline.share(0.5).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
 
   std::ranges::move(improve_latency(benchmark, result.table, *quickest.plan, search, for_loop),
                     std::back_inserter(result.notes));
+}
+
+void add_gain_of_half(const Workbench& bench, const Benchmark& benchmark, const Reference& reference,
+                      const Deadline& deadline, TuneResult& result) {
+  std::vector<ScoredPlan> measured = benchmark.results();
+  std::erase_if(measured, [](const ScoredPlan& entry) { return !entry.plan; });
+  if (measured.empty()) return;
+
+  const Plan& quickest = measured[front_ends(figures_of(measured)).latency].plan.value();
+  result.notes.push_back(gain_of_half(bench, reference, result.table, quickest, deadline));
 }
 
 /// Adds what the benchmark has seen of the machine to what profiling saw, and the warnings.
@@ -119,13 +131,23 @@ CostTable profile(const Model& model, const Platform& platform, const Path& inpu
       profile_with(bench, platform, {latest.share(0.9), latest, /*needs_all_engines=*/true});
   for (const std::string& note : costs.notes) progress("warning: {}", note);
   for (const std::string& warning : costs.conditions.warnings()) progress("warning: {}", warning);
+  withdraw_excluded(platform.selection.excluded, costs.table);
   return std::move(costs.table);
 }
 
 CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input) {
   const Soc soc = platform.read_soc().value();
   Compiler compiler = platform.compiler_for(model);
-  return model_costs(compiler, soc, sample_frames(model, input, {}, 1, 1).front());
+  require_known_names(platform.selection.excluded, soc.processors, platform.backends().names());
+  CostTable table = model_costs(compiler, soc, sample_frames(model, input, {}, 1, 1).front());
+
+  std::vector<std::string> unwanted = platform.selection.excluded;
+  for (const Processor& processor : table.processors) {
+    const bool is_half = processor.engine.precision != Precision::kExact;
+    if (is_half && !platform.selection.allows_half) unwanted.push_back(processor.name);
+  }
+  withdraw_excluded(unwanted, table);
+  return table;
 }
 
 // The search gets a tenth of the time that profiling leaves, and the benchmark has the rest.
@@ -151,6 +173,10 @@ TuneResult tune(const Model& model, const Tuning& options) {
   enter_defaults(benchmark, deadline);
 
   MeasuredCosts costs = profile_with(bench, options.platform, time_for_profiling(bench, deadline));
+  std::ranges::move(
+      keep_sensitive_operators_exact(bench, reference, deadline.share(0.25), costs.table),
+      std::back_inserter(costs.notes));
+  withdraw_excluded(options.platform.selection.excluded, costs.table);
 
   // The search's budget of work comes from the nominal limit, of which it has about 7%.
   SearchOptions search = options.search;
@@ -174,7 +200,9 @@ TuneResult tune(const Model& model, const Tuning& options) {
 
     // A little time is kept to see whether the machine is still as fast as it was at the start.
     Conditions& conditions = costs.conditions;
-    benchmark.measure(deadline.share(0.94));
+    const bool tries_half = !bench.machine.half_processors.empty();
+    benchmark.measure(deadline.share(tries_half ? 0.8 : 0.94), search.limits);
+    if (tries_half) add_gain_of_half(bench, benchmark, reference, deadline.share(0.7), result);
     const double late_ms =
         time_uncut_again(bench, result.table, costs.fastest_core, conditions.early_ms, deadline);
     if (late_ms > 0 && !conditions.has_drifted()) conditions.late_ms = late_ms;

@@ -185,11 +185,11 @@ TEST(Links, FewerStarsWinAndThenTheFirstListed) {
               {"from": "a", "to": "*", "fixed_ms": 3}, {"from": "c", "to": "b", "fixed_ms": 4},
               {"from": "c", "to": "b", "fixed_ms": 5}],
     "operators": [{"name": "x", "ms": {"a": 1}}])");
-  EXPECT_EQ(transfer_ms(table, 0, 1, 0), 2);
-  EXPECT_EQ(transfer_ms(table, 0, 2, 0), 3);
-  EXPECT_EQ(transfer_ms(table, 2, 1, 0), 4);
-  EXPECT_EQ(transfer_ms(table, 1, 0, 0), 1);
-  EXPECT_EQ(transfer_ms(table, 0, 0, 0), 0);
+  EXPECT_EQ(transfer_ms(table, 0, 1, {}), 2);
+  EXPECT_EQ(transfer_ms(table, 0, 2, {}), 3);
+  EXPECT_EQ(transfer_ms(table, 2, 1, {}), 4);
+  EXPECT_EQ(transfer_ms(table, 1, 0, {}), 1);
+  EXPECT_EQ(transfer_ms(table, 0, 0, {}), 0);
 }
 
 TEST(Validate, NamesEachBrokenRule) {

@@ -80,6 +80,19 @@ Options& Options::power_command(const std::string& command) {
   return *this;
 }
 
+Options& Options::precision(const std::string& name) {
+  if (name != "exact" && name != "half") {
+    refuse("the precision must be 'exact' or 'half', not '{}'", name);
+  }
+  values_->platform.selection.allows_half = name == "half";
+  return *this;
+}
+
+Options& Options::exclude(const std::string& name) {
+  values_->platform.selection.excluded.push_back(name);
+  return *this;
+}
+
 Options& Options::input(const Path& frames) {
   values_->input = frames;
   return *this;

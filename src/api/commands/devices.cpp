@@ -52,10 +52,11 @@ void list_processors(const Machine& machine, const Platform& platform, DeviceLis
     list.unusable.push_back({processor.name, missing_engine_reason(processor)});
   }
 
-  for (const Processor& processor : machine.processors) {
+  for (int p = 0; p < isize(machine.processors); ++p) {
+    const Processor& processor = machine.processors[p];
     const std::string problem = why_not_usable(processor, platform);
     if (problem.empty()) {
-      list.usable.push_back({processor, core_of(processor, machine)});
+      list.usable.push_back({processor, core_of(processor, machine), machine.is_extra(p)});
     } else {
       list.unusable.push_back({processor.name, "unable to start: " + problem});
     }
@@ -90,7 +91,7 @@ commands::Report commands::devices(const Options& options) {
   try {
     // The list itself says which accelerators have no engine.
     machine = discover(read_topology(), soc, measure_core_speeds, platform.backends().catalogue(),
-                       /*warns=*/false);
+                       {.allows_half = true}, /*warns=*/false);
   } catch (const InputError& error) {
     // The SoC file is for another chip. It is still of use if it is complete enough to model.
     const bool can_be_modelled =

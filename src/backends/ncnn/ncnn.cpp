@@ -36,7 +36,8 @@ class Ncnn final : public LayerBackend {
             .working_form = {has_own_form ? Layout::kEngineOwn : Layout::kChannelBlocks,
                              is_on_gpu ? Memory::kDevice : Memory::kHost},
             .keeps_working_form = is_on_gpu,
-            .takes_layers = true};
+            .takes_layers = true,
+            .is_always_there = !is_on_gpu};
   }
 
   void start() override {
@@ -44,16 +45,15 @@ class Ncnn final : public LayerBackend {
     LayerBackend::start();
   }
 
-  EngineInfo info() const override {
-    EngineInfo info = LayerBackend::info();
-    info.is_standard = true;
-    return info;
-  }
-
   /// Every core and team, and every GPU, in each precision that has hardware.
   std::vector<Processor> offer(const std::vector<Processor>& cpus) override {
     std::vector<Processor> offered;
     for (const Processor& cpu : cpus) {
+      // Its teams always share their work dynamically, so one for each set of cores is enough.
+      const auto has_more_chunks = [&](const Processor& other) {
+        return other.units == cpu.units && chunks_of(other) > chunks_of(cpu);
+      };
+      if (std::ranges::any_of(cpus, has_more_chunks)) continue;
       add_in_each_precision(with_engine(cpu, name(), ""), module().half_precisions(), offered);
     }
 

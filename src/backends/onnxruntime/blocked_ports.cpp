@@ -28,17 +28,15 @@ class PortRenamer {
     input.set_name(port);
     if (index_.readers(arriving).empty()) return false;
 
-    int marker = index_.readers(arriving).front();
-    const bool is_reordered = is_blocked(graph_.node(marker), "ReorderInput");
-    if (is_reordered) {
-      marker = index_.readers(graph_.node(marker).output(0)).front();
-      renames_[port] = name_of_nchw_form(port);
-      renames_[graph_.node(marker).output(0)] = port;
-    }
+    const onnx::NodeProto& first = graph_.node(index_.readers(arriving).front());
+    unwanted_.insert(first.output(0));
+    if (!is_blocked(first, "ReorderInput")) return false;
 
-    // Nothing reads the marker or its conversion after this, so sorting the graph drops them.
-    graph_.mutable_node(marker)->set_output(0, "");
-    return is_reordered;
+    const std::string& blocked = graph_.node(index_.readers(first.output(0)).front()).output(0);
+    unwanted_.insert(blocked);
+    renames_[port] = name_of_nchw_form(port);
+    renames_[blocked] = port;
+    return true;
   }
 
   void take_output(const std::string& port) {
@@ -56,6 +54,8 @@ class PortRenamer {
       const auto found = renames_.find(tensor);
       return found == renames_.end() ? tensor : found->second;
     };
+    keep_only(*graph_.mutable_node(),
+              [&](const onnx::NodeProto& node) { return !unwanted_.contains(node.output(0)); });
     rename_reads(graph_, renames_);
     for (onnx::NodeProto& node : *graph_.mutable_node()) {
       for (std::string& tensor : *node.mutable_output()) tensor = renamed(tensor);
@@ -93,6 +93,9 @@ class PortRenamer {
   GraphIndex index_;
   std::set<std::string> outputs_;
   Renames renames_;
+
+  /// The results of the markers, and of the conversions in front of them.
+  std::set<std::string> unwanted_;
   std::vector<AddedNode> added_;
 };
 

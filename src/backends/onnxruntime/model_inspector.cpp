@@ -101,6 +101,10 @@ class ModelInspector final : public Inspector {
     };
   }
 
+  FrameFunction load_as_written() override {
+    return as_function(load(with_outputs(*model_.onnx, model_.outputs), {.for_speed = false}));
+  }
+
   // ONNX Runtime copies every weight, and packs them one at a time. Where it has a blocked layout,
   // it holds two more copies of the convolutions' weights while it converts them.
   size_t bytes_to_load() const override {

@@ -129,7 +129,10 @@ std::map<std::string, std::string> options_for(const Processor& processor) {
   options.emplace("PERFORMANCE_HINT", "LATENCY");
 
   // An NPU has no float32, so whoever names one has asked for less.
-  if (!device.starts_with("NPU")) options.emplace("INFERENCE_PRECISION_HINT", "f32");
+  constexpr auto kHints = std::to_array<const char*>({"f32", "f16", "bf16"});
+  if (!device.starts_with("NPU")) {
+    options.emplace("INFERENCE_PRECISION_HINT", kHints.at(static_cast<int>(processor.engine.precision)));
+  }
   if (device == "CPU") {
     options.emplace("INFERENCE_NUM_THREADS", std::to_string(processor.units.size()));
     options.emplace("ENABLE_CPU_PINNING", "NO");
@@ -172,17 +175,23 @@ class OpenVino final : public Backend {
 
     std::vector<Processor> offered;
     for (const std::string& device : devices()) {
+      const std::vector<Precision> halves = half_precisions(device);
       if (device != "CPU") {
         // The device "GPU.1" becomes the unit "gpu.1", of the kind "gpu".
         std::string unit = device;
         std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
         const std::string kind = unit.substr(0, unit.find('.'));
-        offered.push_back(with_engine({unit, kind, {unit}}, name(), device));
+        const Processor processor = with_engine({unit, kind, {unit}}, name(), device);
+        if (kind == "npu") {
+          offered.emplace_back(processor).engine.precision = Precision::kFp16;
+        } else {
+          add_in_each_precision(processor, halves, offered);
+        }
         continue;
       }
       for (const Processor& cpu : cpus) {
         if (cpu.units.size() == 1 || &cpu == &all_cores) {
-          offered.push_back(with_engine(cpu, name(), device));
+          add_in_each_precision(with_engine(cpu, name(), device), halves, offered);
         }
       }
     }
@@ -246,6 +255,19 @@ class OpenVino final : public Backend {
       warn_once("openvino cache",
                 fmt::format("OpenVINO's pieces cannot be cached: {}", error.what()));
     }
+  }
+
+  /// The quicker of the 16-bit types, if the device has hardware for any.
+  std::vector<Precision> half_precisions(const std::string& device) {
+    char* listed = nullptr;
+    api_->call("core_get_property", open_core("", {}), device.c_str(), "OPTIMIZATION_CAPABILITIES",
+               &listed);
+    const std::string capabilities = listed;
+    api_->function<void(const char*)>("free")(listed);
+
+    if (device == "CPU" && capabilities.find("BF16") != std::string::npos) return {Precision::kBf16};
+    if (capabilities.find("FP16") != std::string::npos) return {Precision::kFp16};
+    return {};
   }
 
   std::vector<std::string> devices() {

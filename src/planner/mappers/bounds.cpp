@@ -100,7 +100,7 @@ double earliest_arrival_ms(const CostTable& table, const Arc& arc, int to,
                            const Grid<double>& done_ms) {
   double earliest_ms = kInfinity;
   for (int from = 0; from < table.processor_count(); ++from) {
-    const double delay_ms = least_transfer_ms(table, from, to, arc.bytes);
+    const double delay_ms = least_transfer_ms(table, from, to, arc);
     earliest_ms = std::min(earliest_ms, done_ms[arc.node][from] + delay_ms);
   }
   return earliest_ms;

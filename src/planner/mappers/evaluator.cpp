@@ -21,6 +21,7 @@ Evaluator::Evaluator(const Window& window, double ms_per_mj)
       choices_(table_.operator_count(), table_.processor_count()),
       inputs_(table_.operator_count()),
       links_(table_.processor_count(), table_.processor_count()),
+      unblocked_links_(links_),
       processor_tail_ms_(table_.processor_count(), 0),
       accepted_times_(table_.operator_count()),
       times_(table_.operator_count()),
@@ -32,6 +33,7 @@ Evaluator::Evaluator(const Window& window, double ms_per_mj)
   for (int p = 0; p < table_.processor_count(); ++p) {
     for (int q = 0; q < table_.processor_count(); ++q) {
       links_[p][q] = link_between_tasks(table_, p, q);
+      unblocked_links_[p][q] = unblocked_link_between_tasks(table_, p, q);
     }
     for (const int unit : table_.units[p]) {
       processor_tail_ms_[p] = std::max(processor_tail_ms_[p], around.unit_tail_ms[unit]);
@@ -42,7 +44,7 @@ Evaluator::Evaluator(const Window& window, double ms_per_mj)
   std::vector<double> least_path_ms(table_.operator_count(), kInfinity);
   for (int op = table_.operator_count() - 1; op >= 0; --op) {
     for (const Arc& arc : table_.dag.predecessors(op)) {
-      inputs_[op].push_back({arc.node, arc.bytes / kBytesPerMb});
+      inputs_[op].push_back({arc.node, arc.is_unblocked, arc.bytes / kBytesPerMb});
     }
 
     double through_readers_ms = 0;
@@ -84,9 +86,9 @@ template <bool kJoins>
   // When the inputs arrive. Those from the open task cost nothing if the operator joins it.
   double from_open_task_ms = 0;
   double from_others_ms = choice.release_ms;
-  for (const auto& [source, megabytes] : inputs_[op]) {
+  for (const auto& [source, is_unblocked, megabytes] : inputs_[op]) {
     const double made_ms = kJoins ? task_end_ms_[times_[source].task] : times_[source].run.end_ms;
-    const Link& link = links_[placement.processor_of[source]][processor];
+    const Link& link = (is_unblocked ? unblocked_links_ : links_)[placement.processor_of[source]][processor];
     const double arrival_ms = made_ms + transfer_ms(link, megabytes);
     if (kJoins && times_[source].task == open_task) {
       from_open_task_ms = std::max(from_open_task_ms, arrival_ms);

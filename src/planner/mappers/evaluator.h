@@ -73,6 +73,7 @@ class Evaluator {
   };
   struct Input {
     int source;
+    bool is_unblocked;
     double megabytes;
   };
   /// An operator's task, as it stood when the operator had just been placed.
@@ -107,6 +108,7 @@ class Evaluator {
   Grid<Choice> choices_;                    // by operator and processor
   std::vector<std::vector<Input>> inputs_;  // by operator
   Grid<Link> links_;                        // by source and target processor
+  Grid<Link> unblocked_links_;
   std::vector<double> processor_tail_ms_;   // the longest tail of any of its units
 
   std::vector<OperatorTime> accepted_times_;

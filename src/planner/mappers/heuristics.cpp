@@ -1,5 +1,6 @@
 #include "planner/mappers/heuristics.h"
 
+#include "planner/engine_choice.h"
 #include "planner/mappers/layer_switched.h"
 #include "planner/mappers/list_scheduling.h"
 
@@ -19,6 +20,7 @@ Schedule best_heuristic(const CostTable& table) {
 
   std::vector<Schedule> schedules = {layer_switched(table), heft(table), cpop(table)};
   if (auto schedule = heft_without_teams(table)) schedules.push_back(std::move(*schedule));
+  if (has_engines_to_choose(table)) schedules.push_back(with_best_engines(table, schedules.front()));
   return cheapest(table, std::move(schedules));
 }
 

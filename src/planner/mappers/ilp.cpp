@@ -61,7 +61,7 @@ class Formulation {
 
     add_tasks();
     for (int j = 0; j < size_; ++j) {
-      for (const Arc& arc : table_.dag.predecessors(j)) add_edge(arc.node, j, arc.bytes);
+      for (const Arc& arc : table_.dag.predecessors(j)) add_edge(arc, j);
     }
     add_exclusion();
     add_borders();
@@ -202,7 +202,9 @@ class Formulation {
   }
 
   /// Constraint 3, for the edge from operator i to operator j.
-  void add_edge(int i, int j, double bytes) {
+  void add_edge(const Arc& input, int j) {
+    const int i = input.node;
+
     // `together` need not be binary. It only loosens constraints, so the solver raises it as far as
     // it may, and that is 0 if some task holds i but not j.
     Linear together;
@@ -223,13 +225,13 @@ class Formulation {
       Linear delay;
       double longest = 0;
       for (int q = 0; q < table_.processor_count(); ++q) {
-        const double time = scaled(transfer_ms(table_, p, q, bytes));
+        const double time = scaled(transfer_ms(table_, p, q, input));
         delay += time * on_[j][q];
         longest = std::max(longest, time);
       }
       if (longest == 0 || !table_.can_run(i, p)) continue;
 
-      const Linear saved_round_trip = scaled(transfer_ms(table_, p, p, bytes)) * together;
+      const Linear saved_round_trip = scaled(transfer_ms(table_, p, p, input)) * together;
       const Linear unless_on_p = longest * (1 - on_[i][p]);
       program_.require_at_least(start_[j], made + delay - saved_round_trip - unless_on_p);
     }

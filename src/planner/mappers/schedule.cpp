@@ -89,7 +89,7 @@ class Joiner {
   void add_readers(int task) {
     const int processor = tasks_[task].processor;
     for (const Arc& arc : graph_.successors(task)) {
-      const double delay_ms = transfer_ms(table_, processor, tasks_[arc.node].processor, arc.bytes);
+      const double delay_ms = transfer_ms(table_, processor, tasks_[arc.node].processor, arc);
       readers_[processor].push_back({arc.node, delay_ms + remaining_ms_[arc.node]});
       std::ranges::push_heap(readers_[processor], {}, &Reader::path_ms);
     }
@@ -105,7 +105,7 @@ class Joiner {
     for (const Arc& arc : graph_.predecessors(task)) {
       const int source = holder_of(arc.node);
       const double arrival_ms = runs_[source].end_ms +
-                                transfer_ms(table_, tasks_[source].processor, processor, arc.bytes);
+                                transfer_ms(table_, tasks_[source].processor, processor, arc);
       if (source == previous) {
         from_previous_ms = std::max(from_previous_ms, arrival_ms);
       } else {

@@ -79,7 +79,7 @@ Window open_window(const CostTable& table, const CutSchedule& cut,
       if (source >= cut.begin) continue;
       for (int p = 0; p < processors; ++p) {
         const double arrival_ms =
-            timing.tasks[source].end_ms + transfer_ms(table, tasks[source].processor, p, arc.bytes);
+            timing.tasks[source].end_ms + transfer_ms(table, tasks[source].processor, p, arc);
         around.release_ms[i][p] = std::max(around.release_ms[i][p], arrival_ms);
       }
     }
@@ -89,7 +89,7 @@ Window open_window(const CostTable& table, const CutSchedule& cut,
       window.read_later[i] = true;
       for (int p = 0; p < processors; ++p) {
         const double onward_ms =
-            transfer_ms(table, p, tasks[reader].processor, arc.bytes) + remaining_ms[reader];
+            transfer_ms(table, p, tasks[reader].processor, arc) + remaining_ms[reader];
         around.tail_ms[i][p] = std::max(around.tail_ms[i][p], onward_ms);
       }
     }

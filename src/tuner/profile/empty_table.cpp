@@ -1,18 +1,22 @@
 #include "tuner/profile/empty_table.h"
 
+#include "compiler/shared_blocks.h"
+
 namespace parapipe {
 
 CostTable empty_table(const Model& model, const std::map<std::string, TensorType>& types,
-                      std::vector<Processor> processors, const Frame& frame) {
-  std::map<std::pair<int, int>, double> bytes;
-  for (const TensorEdge& edge : model.edges) {
-    const auto found = types.find(edge.tensor);
-    bytes[{edge.from, edge.to}] +=
-        found == types.end() ? 0 : byte_size(found->second.type, found->second.shape);
+                      std::vector<Processor> processors, const Frame& frame, int channel_block) {
+  std::map<std::pair<int, int>, Edge> by_ends;
+  for (const TensorEdge& tensor : model.edges) {
+    Edge& edge = by_ends.try_emplace({tensor.from, tensor.to}, tensor.from, tensor.to).first->second;
+    const auto found = types.find(tensor.tensor);
+    if (found == types.end()) continue;
+    edge.bytes += byte_size(found->second.type, found->second.shape);
+    edge.is_unblocked |= channel_block > 0 && !fills_whole_blocks(found->second, channel_block);
   }
   std::vector<Edge> edges;
-  edges.reserve(bytes.size());
-  for (const auto& [ends, size] : bytes) edges.push_back({ends.first, ends.second, size});
+  edges.reserve(by_ends.size());
+  for (const auto& [ends, edge] : by_ends) edges.push_back(edge);
 
   CostTable table(PlanScope(model.operator_names(), Dag(model.dag.size(), std::move(edges)),
                             std::move(processors)));

@@ -30,7 +30,14 @@ MeasuredCosts describe_model(const Workbench& bench, const Deadline& latest) {
   for (const TensorEdge& edge : model.edges) tensors.insert(edge.tensor);
   const auto types = bench.compiler.inspector().probe({tensors.begin(), tensors.end()}, frame);
 
-  CostTable table = empty_table(model, types, bench.machine.processors, frame);
+  int channel_block = 0;
+  for (int p = 0; p < isize(bench.machine.processors); ++p) {
+    if (!bench.machine.abilities[p].takes_layers) continue;
+    channel_block =
+        std::max(channel_block, bench.compiler.channel_block(bench.machine.processors[p].engine));
+  }
+
+  CostTable table = empty_table(model, types, bench.machine.processors, frame, channel_block);
   table.origin.source = "measured";
   table.origin.cpu = bench.machine.topology.name;
   table.name = fmt::format("{} on {}", table.origin.model_name, bench.machine.topology.name);
@@ -86,14 +93,17 @@ class CostMeter {
     for (const int twin : machine.twin) {
       intern(machine.abilities[twin].runs_everything ? uncut : task_by_task_, twin);
     }
+    std::vector<int> skipped = task_by_task_;
+    std::erase_if(skipped, [&](int p) { return may_time_as_tasks(p); });
     const Deadline for_uncut =
         deadline.share(isize(uncut) / (isize(uncut) + 1.5 * isize(task_by_task_)));
 
     for (const auto& [processor, problem] :
          measure_overheads(bench_.compiler, machine, for_uncut.share(0.15), bench_.progress, table_,
-                           latest_.share(0.3))) {
+                           latest_.share(0.3), skipped)) {
       std::erase(uncut, processor);
       std::erase(task_by_task_, processor);
+      if (problem.empty()) continue;
       costs_.notes.push_back(
           fmt::format("no plan uses {}, because the cost of its tasks and transfers cannot be "
                       "measured: {}",
@@ -171,18 +181,41 @@ class CostMeter {
                                        deadline.within_ms(kLongestProfileMs));
   }
 
-  void time_task_by_task(int p, const Deadline& deadline) {
-    // It is compiled for at least three times, and runs two lanes.
+  /// Whether there is the time and the memory for it. If not, it is listed for a note.
+  bool may_time_as_tasks(int p) {
+    if (needs_all_engines_ && !bench_.machine.is_extra(p)) return true;
+
+    // It is compiled for at least three times, and runs two lanes. Each operator that is a task of its
+    // own takes a while to compile, however small it is.
+    constexpr double kMsForEachOperator = 0.3;
+    const double needed_ms = 3 * footprint_.load_ms + 4 * footprint_.core_frame_ms +
+                             kMsForEachOperator * table_.operator_count();
     const std::string& name = table_.processors[p].name;
-    if (!needs_all_engines_ &&
-        !can_afford(3 * footprint_.load_ms + 4 * footprint_.frame_ms, latest_)) {
+    if (!can_afford(needed_ms, bench_.machine.is_extra(p) ? latest_.share(0.5) : latest_)) {
       left_out_.push_back(name);
-      return;
+    } else if (bench_.machine.is_extra(p) && !bench_.plans.fits_operators_as_tasks(p)) {
+      too_large_.push_back(name);
+    } else {
+      return true;
     }
+    return false;
+  }
+
+  void time_task_by_task(int p, const Deadline& deadline) {
+    if (!may_time_as_tasks(p)) return;
+    const std::string& name = table_.processors[p].name;
     bench_.progress("timing the operators on {}", name);
-    bench_.plans.make_room(footprint_.loading_mb + footprint_.loaded_mb + footprint_.running_mb);
-    const TaskTimingJob job{bench_.compiler, table_,     bench_.frames.front(),
-                            p,               kFirstCore, refusals_of(p)};
+    bench_.plans.make_room_for_operators_as_tasks(p);
+    TaskTimingJob job{bench_.compiler, table_, bench_.frames.front(), p, kFirstCore, refusals_of(p)};
+
+    const int home = home_of(bench_.machine, p);
+    const Plan yardstick{{uncut_lane(table_.dag, home)}};
+    if (table_.units[home] == table_.units[p] && table_.can_run_all({home}) &&
+        bench_.plans.fits_operators_as_tasks(p, /*beside_uncut_plan=*/true) &&
+        can_afford(bench_.plans.ms_to_load(yardstick), deadline.share(0.3))) {
+      bench_.plans.load(table_, yardstick);
+      job.slowness_of_cores = [&] { return slowness_now(bench_, table_, home); };
+    }
     record(p, time_as_tasks(job, deadline, bench_.progress));
     bench_.plans.forget_lowering();
   }
@@ -212,6 +245,12 @@ class CostMeter {
       costs_.notes.push_back(fmt::format("no plan uses {}, which the time limit left unmeasured",
                                          quoted_list(left_out_)));
     }
+    if (!too_large_.empty()) {
+      costs_.notes.push_back(fmt::format(
+          "no plan uses {}, whose form of the model would not fit in memory beside the rest; "
+          "PARAPIPE_TUNE_MB can allow more, up to what is available",
+          quoted_list(too_large_)));
+    }
     if (!scaled_.empty()) {
       costs_.notes.push_back(fmt::format(
           "the time limit let {} be timed only on the whole model, whose operators are taken to "
@@ -234,6 +273,9 @@ class CostMeter {
   /// The names of the processors for which time was too short.
   std::vector<std::string> left_out_;
   std::vector<std::string> scaled_;
+
+  /// And those for which memory was.
+  std::vector<std::string> too_large_;
 };
 
 bool is_spoilt(const Conditions& conditions) {

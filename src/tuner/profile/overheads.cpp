@@ -221,6 +221,16 @@ class OverheadMeter {
     }
     processor.task_ms = at_least_a_clock_read(cut.fixed_ms);
     processor.round_trip_ms_per_mb = rounded(cut.ms_per_mb, kOverheadDigits);
+
+    // The chain's images passed in blocks. Matrices cannot, and both tasks at a cut convert them.
+    if (!machine_.abilities[index].takes_layers || cut.ms_per_mb > 0 ||
+        compiler_.channel_block(processor.engine) == 0) {
+      return;
+    }
+    const CutSample unblocked = chain(ProbeOperator::kMatMul, kSmallBytes).cut_within(index);
+    const double ms_per_mb = (unblocked.ms - cut.fixed_ms) / unblocked.megabytes / 2;
+    processor.conversion_ms_per_mb =
+        rounded(std::max(ms_per_mb, processor.copy_ms_per_mb), kOverheadDigits);
   }
 
   /// The large size shows the growth best. The tiny one serves where the large one would take too
@@ -253,25 +263,51 @@ class OverheadMeter {
 /// same key, in both directions.
 using LinkKey = std::tuple<int, int, bool>;
 
-/// A processor with a working form of its own converts each tensor at its border, whoever its
-/// partner is. So its link to the first core stands for its links to all cores and teams.
-LinkKey key_of_border(const Machine& machine, int processor) {
-  return {kNone, machine.twin[processor], false};
-}
+/// One measured link, and a pair of processors between which it can be measured.
+struct Leg {
+  LinkKey key;
+  ProcessorPair ends;
+};
 
-/// The measured links that add up to the link between two processors.
-std::vector<LinkKey> legs_between(const Machine& machine, const PlanScope& scope, int a, int b) {
-  std::vector<LinkKey> legs;
+/// The legs that add up to the link between two processors. A tensor crosses each other engine's own
+/// border, and goes from the one's cores to the other's. A device's border includes that way.
+std::vector<Leg> legs_between(const Machine& machine, const PlanScope& scope, int a, int b) {
+  std::vector<Leg> legs;
+  bool has_device = false;
   for (const int end : {a, b}) {
-    if (!machine.abilities[end].runs_everything) legs.push_back(key_of_border(machine, end));
+    if (machine.abilities[end].runs_everything) continue;
+    const int home = home_of(machine, end);
+    has_device |= scope.units[home] != scope.units[end];
+    legs.push_back({{kNone, machine.twin[end], false}, {home, end}});
   }
-  if (!legs.empty()) return legs;
+  if (has_device) return legs;
 
-  const auto [low, high] = std::minmax(machine.twin[a], machine.twin[b]);
-  return {{low, high, scope.overlap(a, b)}};
+  // Two processors of one engine pass a tensor as two tasks of one processor do.
+  const Abilities& abilities = machine.abilities[a];
+  if (scope.processors[a].engine == scope.processors[b].engine &&
+      abilities.working_form.layout == Layout::kChannelBlocks) {
+    legs.clear();
+  }
+
+  const auto [first, second] = std::minmax({home_of(machine, a), home_of(machine, b)});
+  if (first == second) return legs;
+  const auto [low, high] = std::minmax(machine.twin[first], machine.twin[second]);
+  legs.push_back({{low, high, scope.overlap(a, b)}, {first, second}});
+  return legs;
 }
 
 }  // namespace
+
+int home_of(const Machine& machine, int processor) {
+  if (machine.abilities[processor].runs_everything) return processor;
+  const auto is_on_same_units = [&](int other) {
+    return machine.abilities[other].runs_everything &&
+           machine.processors[other].units == machine.processors[processor].units;
+  };
+  const std::vector<int> all = indices(isize(machine.processors));
+  const auto home = std::ranges::find_if(all, is_on_same_units);
+  return home == all.end() ? 0 : *home;
+}
 
 Link line_through(CutSample small, CutSample large) {
   const double ms_per_mb =
@@ -281,16 +317,14 @@ Link line_through(CutSample small, CutSample large) {
 
 std::map<int, std::string> measure_overheads(const Compiler& compiler, const Machine& machine,
                                              const Deadline& deadline, const Progress& progress,
-                                             CostTable& table, const Deadline& latest) {
+                                             CostTable& table, const Deadline& latest, const std::vector<int>& skipped) {
   progress("measuring the cost of tasks and transfers");
 
-  // The first processor is a core, so each border is first met in a pair with that core.
   const int count = table.processor_count();
   std::map<LinkKey, ProcessorPair> examples;
   for (int a = 0; a < count; ++a) {
     for (int b = 0; b < a; ++b) {
-      for (const LinkKey& leg : legs_between(machine, table, a, b))
-        examples.emplace(leg, ProcessorPair(b, a));
+      for (const Leg& leg : legs_between(machine, table, a, b)) examples.emplace(leg.key, leg.ends);
     }
   }
 
@@ -300,6 +334,7 @@ std::map<int, std::string> measure_overheads(const Compiler& compiler, const Mac
   OverheadMeter meter(compiler, machine,
                       std::min(kLongestTrialMs, deadline.remaining_ms() / (2 * trials)), deadline);
   std::map<int, std::string> problems;
+  for (const int processor : skipped) problems[machine.twin[processor]] = "";
   const auto keep_problem = [&](int processor, const std::string& problem) {
     if (problem.empty()) return;
     if (processor == 0) fail("a chain of small operators does not run on a core: {}", problem);
@@ -308,12 +343,15 @@ std::map<int, std::string> measure_overheads(const Compiler& compiler, const Mac
 
   for (int p = 0; p < count; ++p) {
     Processor& processor = table.processors[p];
-    if (machine.twin[p] == p) keep_problem(p, meter.measure_processor(p, processor));
+    if (machine.twin[p] == p && !problems.contains(p)) {
+      keep_problem(p, meter.measure_processor(p, processor));
+    }
 
     const Processor& twin = table.processors[machine.twin[p]];
     processor.task_ms = twin.task_ms;
     processor.round_trip_ms_per_mb = twin.round_trip_ms_per_mb;
     processor.copy_ms_per_mb = twin.copy_ms_per_mb;
+    processor.conversion_ms_per_mb = twin.conversion_ms_per_mb;
   }
 
   std::map<LinkKey, Link> measured;
@@ -344,10 +382,11 @@ std::map<int, std::string> measure_overheads(const Compiler& compiler, const Mac
     for (int b = 0; b < count; ++b) {
       if (a == b) continue;
       Link total;
-      for (const LinkKey& leg : legs_between(machine, table, a, b)) {
-        total.fixed_ms += measured.at(leg).fixed_ms;
-        total.ms_per_mb += measured.at(leg).ms_per_mb;
+      for (const Leg& leg : legs_between(machine, table, a, b)) {
+        total.fixed_ms += measured.at(leg.key).fixed_ms;
+        total.ms_per_mb += measured.at(leg.key).ms_per_mb;
       }
+      total.fixed_ms = at_least_a_clock_read(total.fixed_ms);
       table.links[a][b] = {rounded(total.fixed_ms, kOverheadDigits),
                            rounded(total.ms_per_mb, kOverheadDigits)};
     }

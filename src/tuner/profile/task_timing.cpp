@@ -3,6 +3,7 @@
 #include "base/stats.h"
 #include "base/text.h"
 #include "runtime/measure.h"
+#include "tuner/correction.h"
 
 namespace parapipe {
 namespace {
@@ -67,27 +68,70 @@ Lane lane_of(const Coverage& coverage, int processor, int longest) {
   return lane;
 }
 
-/// By task, the median of its times. Tasks on the fallback count as 0.
-std::vector<double> time_tasks(const TaskTimingJob& job, const Lane& lane,
+/// What the cost model charges the task for converting tensors that cannot pass in blocks.
+std::vector<double> conversions_ms(const CostTable& table, const Lane& lane) {
+  const Dag tasks = task_graph(lane.tasks, table.dag);
+  std::vector<double> times_ms(lane.tasks.size(), 0);
+  for (int task = 0; task < isize(times_ms); ++task) {
+    double read_bytes = 0;
+    double written_bytes = 0;
+    for (const Arc& arc : tasks.predecessors(task)) read_bytes += arc.is_unblocked ? arc.bytes : 0;
+    for (const Arc& arc : tasks.successors(task)) {
+      if (arc.is_unblocked) written_bytes = std::max(written_bytes, arc.bytes);
+    }
+    times_ms[task] = (read_bytes + written_bytes) / kBytesPerMb *
+                     table.processors[lane.tasks[task].processor].conversion_ms_per_mb;
+  }
+  return times_ms;
+}
+
+/// By task, its usual time without those conversions. Tasks on the fallback count as 0.
+std::vector<double> time_tasks(const TaskTimingJob& job, Pipeline& pipeline,
                                const Deadline& deadline) {
-  constexpr double kLongestMs = 500;
-  Pipeline pipeline(job.compiler, job.table, {{lane}});
+  constexpr double kLongestMs = 700;
+  const Lane& lane = pipeline.plan().lanes.front();
   std::vector<TaskRun> runs;
   measure_trial(pipeline, {job.frame}, {2, deadline.within_ms(kLongestMs).remaining_ms()}, &runs);
 
-  std::vector<std::vector<double>> samples_ms(lane.tasks.size());
-  for (const TaskRun& run : runs) samples_ms[run.task].push_back(run.end_ms - run.start_ms);
-
+  const TimedLane timed = with_measured_times(lane, runs);
+  const std::vector<double> converting_ms = conversions_ms(job.table, lane);
   std::vector<double> times_ms(lane.tasks.size(), 0);
   for (int task = 0; task < isize(times_ms); ++task) {
-    if (lane.tasks[task].processor == job.processor) times_ms[task] = median(samples_ms[task]);
+    if (lane.tasks[task].processor != job.processor) continue;
+    const double ms = timed.end_ms[task] - timed.start_ms[task];
+    times_ms[task] = std::max(ms - converting_ms[task], 0.1 * ms);
   }
   return times_ms;
+}
+
+/// The same for the machine's speed at the time of the table's other figures. Engines on the same cores
+/// differ by less than that speed can drift, so short trials take turns with those of a yardstick.
+std::vector<double> time_tasks_without_drift(const TaskTimingJob& job, Pipeline& pipeline,
+                                             const Deadline& deadline) {
+  constexpr int kMostTurns = 10;
+  constexpr double kTurnMs = 40;
+  if (!job.slowness_of_cores) return time_tasks(job, pipeline, deadline);
+
+  std::vector<std::vector<double>> turns_ms;
+  double turn_ms = 0;
+  while (turns_ms.empty() || (isize(turns_ms) < kMostTurns && turn_ms < deadline.remaining_ms())) {
+    const double began_ms = now_ms();
+    const double slowness = job.slowness_of_cores();
+    turns_ms.push_back(time_tasks(job, pipeline, deadline.within_ms(kTurnMs)));
+    for (double& ms : turns_ms.back()) ms /= slowness;
+    turn_ms = now_ms() - began_ms;
+  }
+  std::ranges::sort(turns_ms, {}, sum);
+  return turns_ms[turns_ms.size() / 2];
 }
 
 /// Into how many tasks the processor's operators can be cut, if compiling those may take 40% of the
 /// time that is left.
 int affordable_tasks(const TaskTimingJob& job, const Coverage& coverage, const Deadline& deadline) {
+  // An engine that takes layers has prepared its weights by now, and a piece costs it little more.
+  constexpr int kMostTasksOfLayers = 1000;
+  if (job.refusals != nullptr) return std::min(coverage.taken, kMostTasksOfLayers);
+
   constexpr double kFewestTasks = 8;
   const double began_ms = now_ms();
   job.compiler.why_not({coverage.runs.front().operators.front()},
@@ -119,13 +163,18 @@ OperatorTimes time_as_tasks(const TaskTimingJob& job, const Deadline& deadline,
   const Lane coarse = lane_of(coverage, job.processor, count);
   OperatorTimes result{std::vector<double>(count, kInfinity), coarse};
   if (coverage.taken == 0) return result;
-  const std::vector<double> coarse_ms = time_tasks(job, coarse, deadline.share(0.4));
+  auto pipeline = std::make_unique<Pipeline>(job.compiler, table, Plan{{coarse}});
+  const std::vector<double> coarse_ms = time_tasks_without_drift(job, *pipeline, deadline.share(0.6));
+
+  // An engine that takes layers shares its prepared weights with the next lane, if they are still held.
+  if (job.refusals == nullptr) pipeline.reset();
 
   const int tasks = affordable_tasks(job, coverage, deadline);
   Lane fine = lane_of(coverage, job.processor, (coverage.taken + tasks - 1) / tasks);
   std::vector<double> fine_ms;
   try {
-    fine_ms = time_tasks(job, fine, deadline);
+    pipeline = std::make_unique<Pipeline>(job.compiler, table, Plan{{fine}});
+    fine_ms = time_tasks(job, *pipeline, deadline);
   } catch (const InputError&) {
     // It takes some operators only together with their neighbours.
     fine = coarse;

@@ -33,6 +33,9 @@ struct TaskTimingJob {
   /// The result of Compiler::why_not_each(), if that is quick. Otherwise it is null, and what the
   /// processor takes is found out by compiling.
   const std::vector<std::string>* refusals = nullptr;
+
+  /// If it is set, it measures how much slower the processor's cores are now than the table has them.
+  std::function<double()> slowness_of_cores;
 };
 
 /// Where compiling each operator by itself would overrun the deadline, neighbours are timed

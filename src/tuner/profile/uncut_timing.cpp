@@ -2,13 +2,18 @@
 
 #include "base/stats.h"
 #include "runtime/measure.h"
+#include "schedule/cost_model.h"
 #include "tuner/budget.h"
+#include "tuner/race.h"
 
 namespace parapipe {
 namespace {
 
-constexpr int kUncutRounds = 6;
-constexpr double kLongestUncutTrialMs = 200;
+constexpr int kUncutRounds = 12;
+constexpr double kLongestUncutTrialMs = 60;
+
+/// A frame that is this slow takes as long alone as it does in the steady state.
+constexpr double kSlowUncutFrameMs = 200;
 
 Plan uncut_plan(const PlanScope& scope, int processor) {
   return {{uncut_lane(scope.dag, processor)}};
@@ -20,7 +25,7 @@ Trial uncut_trial(const Workbench& bench, const PlanScope& scope, int processor,
   const bool is_warm = bench.plans.is_loaded(plan);
   Pipeline& pipeline = bench.plans.load(scope, plan);
   const std::vector<Frame> frames = {bench.frames.front()};
-  if (bench.plans.footprint().core_frame_ms < kLongestUncutTrialMs) {
+  if (bench.plans.footprint().core_frame_ms < kSlowUncutFrameMs) {
     return measure_trial(pipeline, frames, {1, trial_ms});
   }
   if (!is_warm) measure_one_frame(pipeline, frames.front());
@@ -54,9 +59,27 @@ std::map<int, double> time_uncut(const Workbench& bench, const PlanScope& scope,
     }
   }
 
+  // The machine's speed drifts, so each trial counts against the others of its round.
+  std::vector<RoundScores> scores;
+  for (const auto& [p, of_processor] : trials) {
+    RoundScores& by_round = scores.emplace_back();
+    for (const Trial& trial : of_processor) by_round[isize(by_round)] = median(trial.latencies_ms);
+  }
+  const std::map<int, double> slowness = slowness_of_rounds(scores);
+
   std::map<int, double> times_ms;
-  for (const auto& [p, of_processor] : trials) times_ms[p] = summarise(of_processor).p50_ms;
+  for (int i = 0; const auto& [p, of_processor] : trials) {
+    std::vector<double> scaled_ms;
+    for (const auto& [round, ms] : scores[i++]) scaled_ms.push_back(ms / slowness.at(round));
+    times_ms[p] = median(scaled_ms);
+  }
   return times_ms;
+}
+
+double slowness_now(const Workbench& bench, const CostTable& table, int processor) {
+  const Lane uncut = uncut_lane(table.dag, processor);
+  const Trial trial = uncut_trial(bench, table, processor, kLongestUncutTrialMs / 2);
+  return median(trial.latencies_ms) / task_duration_ms(table, uncut.tasks.front());
 }
 
 double time_uncut_again(const Workbench& bench, const PlanScope& scope, int processor,

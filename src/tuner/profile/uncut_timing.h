@@ -1,6 +1,7 @@
 // Times the uncut model on processors that run everything, without a profiler.
 #pragma once
 
+#include "formats/cost_table.h"
 #include <map>
 
 #include "tuner/workbench.h"
@@ -19,5 +20,8 @@ std::map<int, double> time_uncut(const Workbench& bench, const PlanScope& scope,
 /// no time for this.
 double time_uncut_again(const Workbench& bench, const PlanScope& scope, int processor,
                         double early_ms, const Deadline& deadline);
+
+/// The uncut model's time on this processor in one short trial, over the time that the table has.
+double slowness_now(const Workbench& bench, const CostTable& table, int processor);
 
 }  // namespace parapipe

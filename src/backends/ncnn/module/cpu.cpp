@@ -64,7 +64,7 @@ struct CompiledNetwork {
       : network{request.network.operands, {}, request.network.inputs, request.network.outputs},
         input_forms(request.input_forms),
         output_forms(request.output_forms),
-        matrices(request.precision, request.chunks, host),
+        matrices(request.precision, std::max(request.chunks, layers::kFewestTiles), host),
         steps(plan_steps(request.network)),
         homes(network.operands.size()) {
     for (const layers::Operand& operand : network.operands) samples.emplace_back(operand.sizes);
