@@ -48,6 +48,13 @@ auto in_module(const std::string& title, Work work) {
   }
 }
 
+/// `named` is the number in the team's name, or 0.
+int chunks_for(int cores, int named) {
+  constexpr int kUsualChunksForEachCore = 2;
+  if (cores == 1) return 1;
+  return named > 0 ? std::max(cores, named) : kUsualChunksForEachCore * cores;
+}
+
 /// Layers hold 8-bit integers as floats. This converts between the two, in either direction.
 void convert_elements(const Tensor& from, const Tensor& to) {
   const auto convert = [&](const auto* source, auto* target) {
@@ -189,12 +196,9 @@ layers::ProgramRequest LayerBackend::request_for(const PieceRequest& piece) cons
                                  .gpu = gpu_of(processor.engine),
                                  .precision = processor.engine.precision};
   if (request.gpu == kNone) {
-    constexpr int kUsualChunksForEachCore = 2;
-    const int cores = isize(cpus_of(processor));
-    request.chunks = chunks_of(processor) > 0 ? std::max(cores, chunks_of(processor))
-                     : cores > 1              ? kUsualChunksForEachCore * cores
-                                              : 1;
-    if (cpus_of(processor).empty()) {
+    request.cores = isize(cpus_of(processor));
+    request.chunks = chunks_for(request.cores, chunks_of(processor));
+    if (request.cores == 0) {
       refuse("the units of '{}' are not CPUs, which are named like 'cpu0'", processor.name);
     }
   } else if (request.gpu >= isize(module_->gpus())) {

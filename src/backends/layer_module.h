@@ -78,7 +78,8 @@ struct ProgramRequest {
   int gpu = -1;
   Precision precision = Precision::kExact;
 
-  /// Into how many chunks at least a kernel should divide its work.
+  /// The size of its team, and into how many chunks at least a kernel should divide its work.
+  int cores = 1;
   int chunks = 1;
 };
 

@@ -62,7 +62,7 @@ std::optional<double> chosen_memory_limit_mb() {
   return limit_mb;
 }
 
-double usual_memory_limit_mb(const Footprint& footprint, double before_mb) {
+double usual_memory_limit_mb(const Footprint& footprint, double before_mb, int further_engines) {
   // This is a little under three, since the estimates of what a step will add are rough.
   constexpr double kTimesPlainPeak = 2.8;
 
@@ -70,7 +70,9 @@ double usual_memory_limit_mb(const Footprint& footprint, double before_mb) {
   constexpr double kAlwaysAllowedMb = 150;
 
   const double application_mb = std::max(0.0, before_mb - Footprint().plain_peak_mb());
-  return application_mb + std::max(kAlwaysAllowedMb, kTimesPlainPeak * footprint.plain_peak_mb());
+  const double for_one_engine_mb = std::max(kAlwaysAllowedMb, footprint.plain_peak_mb());
+  return application_mb + std::max(kAlwaysAllowedMb, kTimesPlainPeak * footprint.plain_peak_mb()) +
+         further_engines * for_one_engine_mb;
 }
 
 void require_memory(const std::string& model_name, double more_mb, const MemoryReading& memory,

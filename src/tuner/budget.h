@@ -28,8 +28,8 @@ std::optional<double> chosen_memory_limit_mb();
 
 /// The most that the process should hold: three times the peak of a program that only runs the
 /// model, on top of what the application holds. `before_mb` is the process's memory without the
-/// model.
-double usual_memory_limit_mb(const Footprint& footprint, double before_mb);
+/// model. Each further engine that the user has brought in may add one such peak.
+double usual_memory_limit_mb(const Footprint& footprint, double before_mb, int further_engines = 0);
 
 /// Throws RunError, saying what is needed and what there is, unless the process can take `more_mb`
 /// within both the system's limit and the chosen one.

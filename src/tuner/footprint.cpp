@@ -91,9 +91,13 @@ bool is_uncut(const Plan& plan) {
 
 // A lane with several tasks also holds the tensors between them, which one task would have freed.
 double memory_to_run_mb(const Footprint& footprint, const Plan& plan) {
-  double frames = 0;
-  for (const Lane& lane : plan.lanes) frames += lane.frames_in_flight + (lane.tasks.size() > 1);
-  return frames * footprint.running_mb + isize(plan.lanes) * footprint.outputs_mb;
+  const double between_tasks_mb = std::min(footprint.running_mb, 2 * footprint.largest_tensor_mb);
+  double total_mb = 0;
+  for (const Lane& lane : plan.lanes) {
+    total_mb += lane.frames_in_flight * footprint.running_mb + footprint.outputs_mb;
+    if (lane.tasks.size() > 1) total_mb += between_tasks_mb;
+  }
+  return total_mb;
 }
 
 // Lanes are compiled one after another. Those that run the uncut model share its weights.

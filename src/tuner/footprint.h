@@ -22,6 +22,9 @@ struct Footprint {
   /// What running a frame adds, its outputs included.
   double running_mb = 0;
 
+  /// Of the tensors between operators, once it is known.
+  double largest_tensor_mb = kInfinity;
+
   /// The sizes of one frame's inputs and outputs.
   double inputs_mb = 0;
   double outputs_mb = 0;

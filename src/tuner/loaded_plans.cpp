@@ -38,6 +38,7 @@ LoadedPlans::LoadedPlans(Compiler& compiler, const Footprint& footprint, double 
                          FrameFunction defaults, MemoryMeter meter)
     : compiler_(compiler),
       footprint_(footprint),
+      plan_footprint_(footprint),
       most_mb_(most_mb),
       meter_(std::move(meter)),
       weights_(weights_of_operators(compiler.model())),
@@ -89,7 +90,7 @@ std::set<LoadedPlans::Prepared> LoadedPlans::prepared_by(const Plan& plan) const
 
 double LoadedPlans::mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const {
   std::set<Prepared> prepared = prepared_by(plan);
-  if (prepared.empty()) return memory_to_load_mb(footprint_, compiler_.model(), plan, is_lowered);
+  if (prepared.empty()) return memory_to_load_mb(plan_footprint_, compiler_.model(), plan, is_lowered);
 
   // The reference engine loads only its own share of the weights.
   std::set<int> elsewhere;
@@ -98,7 +99,7 @@ double LoadedPlans::mb_to_load(const Plan& plan, bool is_lowered, bool counts_lo
   for (const int op : elsewhere) elsewhere_mb += weights_[op].given_mb;
   const double all_mb = weights_mb(compiler_.model());
   const double own_share = all_mb > 0 ? std::clamp(1 - elsewhere_mb / all_mb, 0.1, 1.0) : 1;
-  Footprint own = footprint_;
+  Footprint own = plan_footprint_;
   own.loading_mb *= own_share;
   own.loaded_mb *= own_share;
 
@@ -122,12 +123,12 @@ double LoadedPlans::mb_for_operators_as_tasks(int processor) const {
   constexpr double kCopiesOfTheGraph = 12;
   const Model& model = compiler_.model();
   const Plan uncut{{uncut_lane(model.dag, processor)}};
-  return std::max(footprint_.loading_mb, mb_to_load(uncut, false, false)) +
-         2 * footprint_.running_mb + kCopiesOfTheGraph * graph_mb(model);
+  return std::max(footprint_.loading_mb, mb_to_load(uncut, false, false) + plan_footprint_.running_mb) +
+         kCopiesOfTheGraph * graph_mb(model);
 }
 
 bool LoadedPlans::fits_operators_as_tasks(int processor, bool beside_uncut_plan) const {
-  const double uncut_mb = beside_uncut_plan ? footprint_.loaded_mb + footprint_.running_mb : 0;
+  const double uncut_mb = beside_uncut_plan ? footprint_.loaded_mb + plan_footprint_.running_mb : 0;
   return has_room(when_empty_, {mb_for_operators_as_tasks(processor) + uncut_mb});
 }
 
@@ -161,7 +162,7 @@ LoadedPlans::Entry& LoadedPlans::touch(const std::optional<Plan>& plan) {
 Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
   Entry& entry = touch(plan);
   if (entry.pipeline) {
-    make_room_beside(&entry, {memory_to_run_mb(footprint_, plan)});
+    make_room_beside(&entry, {memory_to_run_mb(plan_footprint_, plan)});
     return *entry.pipeline;
   }
 
@@ -169,7 +170,6 @@ Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
   const bool is_cached = entry.load_ms > 0 && Context::instance().resources().cache.is_enabled();
   const double needed_mb = mb_to_load(plan, is_cached || is_lowered(plan), /*counts_loaded_plans=*/true);
   const double shared_mb = is_lowered(plan) ? shared_mb_ : 0;
-  const double dbg0=meter_.in_use().resident_mb;int ev0=evictions_;
   make_room_beside(nullptr, {needed_mb + tasks_and_parts_mb(plan), shared_mb});
   require_room({needed_mb, shared_mb});
 
@@ -183,7 +183,6 @@ Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
   has_uncut_lowering_ = is_uncut_on_reference(plan);
   if (!has_uncut_lowering_) forget_lowering();
   entry.load_ms = now_ms() - began_ms;
-  if(getenv("DBG"))fprintf(stderr,"  LOAD %s cached %d need %.0f res %.0f->%.0f peak %.0f of %.0f evicted %d  %.0f ms\n",describe(plan,scope).c_str(),is_cached,needed_mb,dbg0,meter_.in_use().resident_mb,meter_.in_use().peak_mb,most_mb_,evictions_-ev0,entry.load_ms);
   if (!is_uncut(plan)) slowness_ = std::max(slowness_, entry.load_ms / expected_ms);
 
   if (should_share) {
@@ -191,6 +190,20 @@ Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
     shared_mb_ = std::clamp(footprint_.loaded_mb - added_mb, 0.0, shared_mb_);
   }
   return *entry.pipeline;
+}
+
+// The pool keeps the pages of the blocks that a frame has freed, so they show how much it needed at once.
+void LoadedPlans::measure_running(Pipeline& uncut, const Frame& frame) {
+  constexpr double kMargin = 1.2;
+  const double before_mb = meter_.in_use().resident_mb;
+  uncut.take(uncut.submit(frame));
+  const double used_mb = kMargin * (meter_.glance().resident_mb - before_mb);
+  plan_footprint_.running_mb =
+      std::min(footprint_.running_mb, std::max(used_mb, footprint_.inputs_mb + footprint_.outputs_mb));
+
+  double largest_bytes = 0;
+  for (const Edge& edge : uncut.scope().dag.edges()) largest_bytes = std::max(largest_bytes, edge.bytes);
+  plan_footprint_.largest_tensor_mb = largest_bytes / kBytesPerMb;
 }
 
 const FrameFunction& LoadedPlans::load_defaults() {
@@ -210,7 +223,7 @@ LoadedPlans::Need LoadedPlans::profilers_need() const {
   const Model& model = compiler_.model();
   const Plan uncut{{uncut_lane(model.dag, 0)}};
   const double records_mb = kProfilerMb + kProfilerMbForEachOperator * isize(model.operators);
-  return {memory_to_load_mb(footprint_, model, uncut, is_lowered(uncut)) + records_mb,
+  return {memory_to_load_mb(plan_footprint_, model, uncut, is_lowered(uncut)) + records_mb,
           is_lowered(uncut) ? shared_mb_ : 0};
 }
 

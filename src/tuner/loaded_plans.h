@@ -50,6 +50,10 @@ class LoadedPlans {
   Pipeline& load(const PlanScope& scope, const Plan& plan);
   const FrameFunction& load_defaults();
 
+  /// Plans reuse their memory better than the engine's defaults do. This runs a frame through a newly
+  /// loaded plan of the uncut model, and judges later plans by what that took.
+  void measure_running(Pipeline& uncut, const Frame& frame);
+
   /// Whether the profiler is expected to stay within the limits if no plan is loaded.
   bool profiler_fits() const;
 
@@ -122,6 +126,9 @@ class LoadedPlans {
 
   Compiler& compiler_;
   Footprint footprint_;
+
+  /// The same, with the memory that a frame takes in a plan.
+  Footprint plan_footprint_;
   double most_mb_;
   MemoryMeter meter_;
   std::vector<Processor> processors_;

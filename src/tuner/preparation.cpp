@@ -1,6 +1,7 @@
 #include "tuner/preparation.h"
 
 #include <ctime>
+#include <set>
 
 #include "base/dtype.h"
 #include "base/text.h"
@@ -14,6 +15,18 @@ namespace parapipe {
 namespace {
 
 constexpr int kRandomFrames = 3;
+
+/// How many engines the user has installed or described beyond those that are always there. A GPU's
+/// driver counts as one too.
+int further_engines(const Machine& machine) {
+  std::set<std::pair<std::string, std::string>> engines;
+  for (int p = 0; p < isize(machine.processors); ++p) {
+    const Abilities& abilities = machine.abilities[p];
+    if (abilities.runs_everything || abilities.is_always_there) continue;
+    engines.insert({machine.processors[p].engine.name, machine.processors[p].engine.device});
+  }
+  return isize(engines);
+}
 
 }  // namespace
 
@@ -32,7 +45,7 @@ Preparation::Preparation(const Model& model, const Platform& platform, const Pat
   report_setting(input.empty());
   measure_running(defaults, input.empty(), deadline);
 
-  most_mb_ = chosen_limit_mb.value_or(usual_memory_limit_mb(footprint_, before_mb));
+  most_mb_ = chosen_limit_mb.value_or(usual_memory_limit_mb(footprint_, before_mb, further_engines(machine_)));
   if (const int count = affordable_frames(most_frames, deadline); count > 1) {
     frames_ = sample_frames(model, input, {}, count, std::min(count, kRandomFrames));
   }

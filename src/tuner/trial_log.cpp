@@ -61,7 +61,8 @@ bool TrialLog::can_leave_out_disturbed() const {
     all.insert(record.candidate);
     if (!record.is_disturbed) undisturbed.insert(record.candidate);
   }
-  return undisturbed == all;
+  const auto undisturbed_count = std::ranges::count(records_, false, &Record::is_disturbed);
+  return undisturbed == all && 3 * undisturbed_count >= isize(records_);
 }
 
 }  // namespace parapipe

@@ -19,16 +19,24 @@ Plan uncut_plan(const PlanScope& scope, int processor) {
   return {{uncut_lane(scope.dag, processor)}};
 }
 
+void warm_up(const Workbench& bench, Pipeline& pipeline, int processor) {
+  if (processor == 0) {
+    bench.plans.measure_running(pipeline, bench.frames.front());
+  } else if (bench.plans.footprint().core_frame_ms >= kSlowUncutFrameMs) {
+    measure_one_frame(pipeline, bench.frames.front());
+  }
+}
+
 /// A steady trial runs at least four frames, which is a waste if each is longer than the trial.
 Trial uncut_trial(const Workbench& bench, const PlanScope& scope, int processor, double trial_ms) {
   const Plan plan = uncut_plan(scope, processor);
   const bool is_warm = bench.plans.is_loaded(plan);
   Pipeline& pipeline = bench.plans.load(scope, plan);
   const std::vector<Frame> frames = {bench.frames.front()};
+  if (!is_warm) warm_up(bench, pipeline, processor);
   if (bench.plans.footprint().core_frame_ms < kSlowUncutFrameMs) {
     return measure_trial(pipeline, frames, {1, trial_ms});
   }
-  if (!is_warm) measure_one_frame(pipeline, frames.front());
   return measure_one_frame(pipeline, frames.front());
 }
 

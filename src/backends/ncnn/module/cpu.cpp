@@ -4,11 +4,10 @@
 // result goes. A result that leaves the piece in blocks is written straight into the piece's output,
 // and one that a Concat joins along the channels is written into its place in the joined image. A
 // slice of channels or of rows is only a view.
-#include <optional>
-
+#include "backends/ncnn/module/compiled_network.h"
 #include "backends/ncnn/module/loops.h"
-#include "backends/ncnn/module/matrices.h"
 #include "backends/ncnn/module/programs.h"
+#include "backends/ncnn/module/strips.h"
 
 namespace parapipe::ncnn_module {
 namespace {
@@ -19,117 +18,6 @@ struct Sample {
   ncnn::Mat owner;
 
   bool may_be_overwritten() const { return matrix.refcount != nullptr && *matrix.refcount == 1; }
-};
-
-/// A place that an operand should be written to in the first place, to save a copy.
-struct Home {
-  /// The position among the outputs, or else -1.
-  int output = -1;
-
-  /// Otherwise the image that it is joined into, and its first channel there.
-  int within = -1;
-  int64_t first_channel = 0;
-};
-
-/// Kernels have no state, so all programs that need the same one share it with its weights.
-std::shared_ptr<const ncnn::Layer> shared_kernel(const Kernel& kernel, const ncnn::Option& options,
-                                                 layers::Host& host) {
-  ncnn::Option preparing = options;
-  preparing.blob_allocator = preparing.workspace_allocator = nullptr;
-  const auto make = [&]() -> std::shared_ptr<void> {
-    const std::shared_ptr<ncnn::Layer> made(ncnn::create_layer_cpu(kernel.type.c_str()),
-                                            [preparing](ncnn::Layer* layer) {
-                                              layer->destroy_pipeline(preparing);
-                                              delete layer;
-                                            });
-    made->type = kernel.type;
-    kernel.prepare(*made, preparing);
-    return made;
-  };
-
-  const std::string settings = kernel.description() + " " + std::to_string(options.num_threads) +
-                               (options.use_fp16_storage ? " fp16" : "") +
-                               (options.use_bf16_storage ? " bf16" : "");
-  std::vector<std::string_view> description = {"a kernel of ncnn", settings};
-  for (const layers::Constant& weight : kernel.weights) {
-    description.emplace_back(reinterpret_cast<const char*>(weight.values().data()),
-                             weight.values().size_bytes());
-  }
-  return std::static_pointer_cast<ncnn::Layer>(host.share(description, make));
-}
-
-/// All that is the same in every run.
-struct CompiledNetwork {
-  CompiledNetwork(const layers::ProgramRequest& request, layers::Host& host)
-      : network{request.network.operands, {}, request.network.inputs, request.network.outputs},
-        input_forms(request.input_forms),
-        output_forms(request.output_forms),
-        matrices(request.precision, std::max(request.chunks, layers::kFewestTiles), host),
-        steps(plan_steps(request.network)),
-        homes(network.operands.size()) {
-    for (const layers::Operand& operand : network.operands) samples.emplace_back(operand.sizes);
-    for (Step& step : steps) {
-      std::vector<std::shared_ptr<const ncnn::Layer>>& of_step = kernels.emplace_back();
-      for (Kernel& kernel : step.kernels) {
-        of_step.push_back(shared_kernel(kernel, matrices.options(), host));
-        kernel.weights.clear();
-      }
-    }
-    find_homes();
-  }
-
-  /// Whether the step joins or slices images along this axis of a sample.
-  bool moves_along(const Step& step, Layer::Kind kind, int axis) const {
-    const Samples& result = samples[step.layer.output];
-    return step.layer.kind == kind && result.sizes.size() == 3 &&
-           result.axis(step.layer.axis) == axis;
-  }
-
-  Packing usual_packing(int operand) const {
-    return matrices.usual_packing(samples[operand].sizes.front());
-  }
-
-  /// Whether the step is a Concat whose inputs can each be seen as a range of its result.
-  bool joins_ranges(const Step& step) const {
-    const auto is_packed_alike = [&](int input) {
-      return usual_packing(input) == usual_packing(step.layer.output);
-    };
-    return moves_along(step, Layer::Kind::kConcat, 1) ||
-           (moves_along(step, Layer::Kind::kConcat, 0) &&
-            std::ranges::all_of(step.layer.inputs, is_packed_alike));
-  }
-
-  void find_homes() {
-    for (int i = 0; i < std::ssize(network.outputs); ++i) {
-      const int operand = network.outputs[i];
-      const bool is_as_made = output_forms[i].layout == Layout::kChannelBlocks &&
-                              usual_packing(operand) == Packing{sizeof(float), largest_block()};
-      if (is_as_made) homes[operand] = {.output = i};
-    }
-
-    for (const Step& step : steps) {
-      if (!joins_ranges(step) || !moves_along(step, Layer::Kind::kConcat, 0)) continue;
-      int64_t channel = 0;
-      for (const int input : step.layer.inputs) {
-        if (!homes[input]) homes[input] = {.within = step.layer.output, .first_channel = channel};
-        channel += samples[input].sizes.front();
-      }
-    }
-  }
-
-  /// Its layers are in `steps`.
-  Network network;
-  std::vector<Form> input_forms;
-  std::vector<Form> output_forms;
-  Matrices matrices;
-
-  /// By step.
-  std::vector<Step> steps;
-  std::vector<std::vector<std::shared_ptr<const ncnn::Layer>>> kernels;
-
-  /// By operand.
-  std::vector<Samples> samples;
-  std::vector<std::optional<Home>> homes;
 };
 
 using SampleLists = std::vector<std::vector<Sample>>;
@@ -162,7 +50,7 @@ class CpuRun {
       take_input(network.inputs[i], inputs[i].host, compiled_.input_forms[i]);
     }
     for (size_t step = 0; step < compiled_.steps.size(); ++step) {
-      run_step(compiled_.steps[step], compiled_.kernels[step]);
+      run_step(compiled_.steps[step], compiled_.kernels[step], compiled_.strip_rows[step]);
       for (const int operand : compiled_.steps[step].last_reads) values_[operand].clear();
     }
     for (int i = 0; i < std::ssize(outputs_); ++i) {
@@ -230,10 +118,18 @@ class CpuRun {
     return joined;
   }
 
-  void run_step(const Step& step, Kernels kernels) {
+  void run_step(const Step& step, Kernels kernels, int64_t strip_rows) {
     const Layer& layer = step.layer;
     if (kernels.empty()) {
       values_[layer.output] = chosen_samples(compiled_.network, layer, values_);
+    } else if (strip_rows > 0) {
+      for (int sample = 0; sample < compiled_.samples[layer.output].count; ++sample) {
+        values_[layer.output].push_back(convolve_in_strips(layer, kernels, strip_rows, sample));
+      }
+    } else if (compiled_.stays_in_parts[layer.output]) {
+      for (int sample = 0; sample < compiled_.samples[layer.output].count; ++sample) {
+        for (const int input : layer.inputs) values_[layer.output].push_back(values_[input][sample]);
+      }
     } else if (compiled_.joins_ranges(step)) {
       join_ranges(layer);
     } else if (is_a_view(step)) {
@@ -250,6 +146,26 @@ class CpuRun {
         values_[layer.output].push_back(run_kernels(step, kernels, sample, std::move(home)));
       }
     }
+  }
+
+  Sample convolve_in_strips(const Layer& layer, Kernels kernels, int64_t rows, int sample) {
+    const std::vector<Sample>& given = values_[layer.inputs.front()];
+    const size_t parts = given.size() / compiled_.samples[layer.output].count;
+    StripJob job{layer, rows, kernels};
+    for (const Sample& part : std::span(given).subspan(sample * parts, parts)) {
+      const Packing wanted = matrices_.packing_for(*kernels.front(), part.matrix);
+      job.input.push_back(packing_of(part.matrix) == wanted ? part.matrix
+                                                            : matrices_.repacked(part.matrix, wanted));
+    }
+
+    Sample result = home_of(layer.output, sample);
+    if (result.matrix.empty()) {
+      result = {matrices_.make(compiled_.samples[layer.output].sizes,
+                               compiled_.usual_packing(layer.output))};
+    }
+    job.result = result.matrix;
+    run_in_strips(job, matrices_);
+    return result;
   }
 
   /// Copies the inputs that were not written into their places.
@@ -369,7 +285,7 @@ class CpuRun {
   std::span<layers::Port> outputs_;
   const Sample no_home_;
 
-  /// By operand.
+  /// By operand. One that stays in parts has those of its first sample, then those of its second, and so on.
   SampleLists values_;
 };
 

@@ -9,7 +9,6 @@
 namespace parapipe::ncnn_module {
 namespace {
 
-constexpr int kSmallestBlock = 4;
 constexpr int kHalfBytes = 2;
 
 Sizes sizes_of(const ncnn::Mat& matrix) {

@@ -10,6 +10,8 @@
 
 namespace parapipe::ncnn_module {
 
+inline constexpr int kSmallestBlock = 4;
+
 /// The most float32 channels that ncnn puts into a block on this CPU.
 int largest_block();
 
