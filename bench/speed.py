@@ -185,7 +185,9 @@ class Comparison:
         except CannotRun as problem:
             say(f"  {peer} is left out: {problem}")
             return
-        sides = {name: Side(f"{peer}, {name}", partial(process.turn, name)) for name in process.names}
+        sides = {
+            name: Side(f"{peer}, {name}", partial(process.turn, name)) for name in process.names
+        }
         take_turns(list(sides.values()), SCREENING_ROUNDS)
         self.best[peer] = min(sides.values(), key=lambda side: side.ms)
         self.alone[peer] = [sides[name] for name in peers.ALONE]
@@ -265,7 +267,11 @@ def case_table(case: Case, results: list[Result]) -> str:
 
     ratios = [[r.to_best_peer, r.to_uncut_team, r.frame_rate] for r in results]
     rows = [
-        [r.model, *map(ms, [r.limit_ms, *map(r.peer_ms.get, case.peers), r.ours_ms]), *map(str, own)]
+        [
+            r.model,
+            *map(ms, [r.limit_ms, *map(r.peer_ms.get, case.peers), r.ours_ms]),
+            *map(str, own),
+        ]
         for r, own in zip(results, ratios, strict=True)
     ]
     means = [mean_of(list(column)) for column in zip(*ratios, strict=True)]

@@ -5,8 +5,20 @@ import re
 
 import numpy as np
 import onnx
-from helpers import CORES, assert_same, cli, cli_json, lane, save_model, save_plan, write_json
+import pytest
+from helpers import (
+    CORES,
+    assert_same,
+    cli,
+    cli_json,
+    lane,
+    operators_of,
+    save_model,
+    save_plan,
+    write_json,
+)
 from helpers import uncut_outputs as uncut
+from layer_cases import NODES, save_detector, save_nodes
 
 WEIGHTS = {
     "w0": (16, 3, 3, 3),
@@ -65,7 +77,7 @@ def save_soc(path, *processors):
     return write_json(path, soc)
 
 
-def check_run(model, plan, folder, *flags, frames=3):
+def check_run(model, plan, folder, *flags, frames=3, error=1e-4):
     """Different frames, through a full pipeline, give ONNX Runtime's outputs."""
     (given,) = onnx.load(model).graph.input
     shape = [axis.dim_value for axis in given.type.tensor_type.shape.dim]
@@ -77,7 +89,7 @@ def check_run(model, plan, folder, *flags, frames=3):
     for number, x in enumerate(inputs):
         expected = uncut(model, {given.name: x})
         largest = max(np.abs(array).max() for array in expected.values())
-        assert_same(dict(np.load(folder / f"out/{number}.npz")), expected, atol=1e-4 * largest)
+        assert_same(dict(np.load(folder / f"out/{number}.npz")), expected, atol=error * largest)
 
 
 class Conformance:
@@ -86,6 +98,8 @@ class Conformance:
     # The operators of the network that it must take, and the type of a node that it must not.
     takes = frozenset(OPERATORS)
     lacks = "Det"
+    # As a fraction of the largest output.
+    error = 1e-4
 
     def place(self, name, otherwise=CORES[0]):
         return "it" if name in self.takes else otherwise
@@ -93,7 +107,9 @@ class Conformance:
     def check(self, tmp_path, processor, stages, frames_in_flight=3):
         soc = save_soc(tmp_path / "soc.json", processor)
         plan = save_plan(tmp_path / "plan.json", lane(stages, frames_in_flight))
-        check_run(save_inception(tmp_path / "m.onnx"), plan, tmp_path, "--soc", soc)
+        check_run(
+            save_inception(tmp_path / "m.onnx"), plan, tmp_path, "--soc", soc, error=self.error
+        )
 
     def test_it_is_listed(self, tmp_path, processor):
         found = cli_json("devices", "--soc", save_soc(tmp_path / "soc.json", processor))
@@ -140,7 +156,8 @@ class Conformance:
         )
         soc, costs = ["--soc", save_soc(tmp_path / "soc.json", processor)], tmp_path / "costs.json"
         # The processor must be in the table even when there is no time to measure it.
-        cli("profile", model, "-o", costs, "--time-limit", 0.001, *soc)
+        half = ["--precision", "half"] if "precision" in processor else []
+        cli("profile", model, "-o", costs, "--time-limit", 0.001, *soc, *half)
         table = json.loads(costs.read_text())
         assert ["it" in operator["ms"] for operator in table["operators"]] == [True, False]
         assert table["operators"][0]["ms"]["it"] > 0
@@ -150,3 +167,39 @@ class Conformance:
         refused = cli("run", model, "--plan", plan, *soc, status=2)
         assert "processor 'it' cannot run task 0" in refused.stderr
         assert not re.search(r"\.(cc|cpp|h|hpp):\d", refused.stderr)
+
+
+class TakesWholeNetworks(Conformance):
+    """For an engine that has kernels for all the usual layers, and for the parts of a split."""
+
+    def check_uncut(self, model, processor):
+        plan = save_plan(model.with_name("plan.json"), lane([[("it", operators_of(model))]]))
+        soc = save_soc(model.with_name("soc.json"), processor)
+        check_run(model, plan, model.parent, "--soc", soc, frames=2, error=self.error)
+
+    @pytest.mark.parametrize("name", NODES)
+    def test_each_kind_of_node(self, tmp_path, processor, name):
+        self.check_uncut(save_nodes(tmp_path / "m.onnx", name), processor)
+
+    def test_a_detector(self, tmp_path, processor):
+        self.check_uncut(save_detector(tmp_path / "m.onnx", side=112), processor)
+
+    def test_a_detector_in_overlapping_parts(self, tmp_path, processor):
+        model = save_detector(tmp_path / "m.onnx")
+        splits, tasks = [], []
+        for operator in cli_json("inspect", model)["operators"]:
+            name = operator["name"]
+            rows = [way for way in operator.get("divides", []) if way["axis"] == 2]
+            if not rows or rows[0].get("step", 1) > 2:
+                tasks.append(("it", [name]))
+                continue
+            middle = rows[0]["size"] // 4 * 2
+            spans = [(0, middle + 2), (middle, rows[0]["size"])]
+            parts = [{"name": f"{name}#{a}", "from": a, "to": b} for a, b in spans]
+            splits.append({"operator": name, "axis": 2, "parts": parts})
+            tasks += [("it", [part["name"]]) for part in parts]
+        assert len(splits) > 8
+
+        plan = save_plan(tmp_path / "plan.json", lane([tasks], 1) | {"splits": splits})
+        soc = save_soc(tmp_path / "soc.json", processor)
+        check_run(model, plan, tmp_path, "--soc", soc, frames=2, error=self.error)

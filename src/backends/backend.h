@@ -51,11 +51,12 @@ struct OptimisedModel {
 
 /// The tensors at which a model that is optimised will be cut.
 struct Borders {
-  /// Those between tasks. They must keep their names and values, and nothing may be fused across them.
+  /// Those between tasks. They must keep their names and values, and nothing may be fused across
+  /// them.
   std::vector<std::string> tensors;
 
-  /// The inputs and outputs of the model that may be in Layout::kChannelBlocks, because the engine on
-  /// the other side has the same channel_block(). Each is a float32 image with whole blocks.
+  /// The inputs and outputs of the model that may be in Layout::kChannelBlocks, because the engine
+  /// on the other side has the same channel_block(). Each is a float32 image with whole blocks.
   std::vector<std::string> shared_ports;
 };
 
@@ -132,8 +133,8 @@ class Backend {
 
   // The remaining methods are optional.
 
-  /// The size of the blocks in which it takes and gives images as Layout::kChannelBlocks, or 0 if it
-  /// does not. Images pass with no copy among all the pieces for which this is the same.
+  /// The size of the blocks in which it takes and gives images as Layout::kChannelBlocks, or 0 if
+  /// it does not. Images pass with no copy among all the pieces for which this is the same.
   virtual int channel_block(const EngineChoice& /*engine*/) const { return 0; }
 
   /// Rewrites a model of all its tasks. The result is cached. Returning nothing asks for portable

@@ -63,8 +63,8 @@ class Program {
   virtual void run(std::span<const Port> inputs, std::span<Port> outputs, Team& team) = 0;
 };
 
-/// A kernel may lay its weights out in tiles, one for each chunk that it expects. So few tiles cost a
-/// single core nothing, and with them it can share its weights with a small team.
+/// A kernel may lay its weights out in tiles, one for each chunk that it expects. So few tiles cost
+/// a single core nothing, and with them it can share its weights with a small team.
 inline constexpr int kFewestTiles = 4;
 
 struct ProgramRequest {

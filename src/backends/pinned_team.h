@@ -1,10 +1,10 @@
 // A team whose threads are the context's own, for the engines that let us schedule their loops.
 //
 // Engines divide a loop equally among their threads, so the slowest core decides when it ends. Here
-// a loop has several chunks for each core. Each member starts on a range of neighbouring chunks, the
-// same in every loop, so that it finds much of its data in its own cache. A member that has finished
-// its range takes chunks from the far end of another's. A fast core thus does more of the work, and
-// the leader never waits for a member that has not woken yet.
+// a loop has several chunks for each core. Each member starts on a range of neighbouring chunks,
+// the same in every loop, so that it finds much of its data in its own cache. A member that has
+// finished its range takes chunks from the far end of another's. A fast core thus does more of the
+// work, and the leader never waits for a member that has not woken yet.
 #pragma once
 
 #include <atomic>

@@ -24,8 +24,8 @@ struct Resources {
   /// The key is a digest of all that went into the object.
   SharedObjects<Digest, void> compiled;
 
-  /// The team on these CPUs, which all plans share. Its threads have the priority of the caller, and
-  /// a forked child has none of them, so both of those tell teams apart too.
+  /// The team on these CPUs, which all plans share. Its threads have the priority of the caller,
+  /// and a forked child has none of them, so both of those tell teams apart too.
   std::shared_ptr<PinnedTeam> team(const std::vector<int>& cpus) {
     return teams_.get({fork_generation(), priority_of_this_thread(), cpus},
                       [&] { return std::make_shared<PinnedTeam>(cpus, team_threads); });

@@ -106,7 +106,9 @@ class Compiler::LaneModel {
     const auto takes_layers = [&](const EngineChoice& engine) {
       return compiler.abilities(engine).takes_layers;
     };
-    const auto reads_a_shape = [](const onnx::NodeProto& node) { return is_standard(node, "Shape"); };
+    const auto reads_a_shape = [](const onnx::NodeProto& node) {
+      return is_standard(node, "Shape");
+    };
     fixes_shapes = !lane.splits.empty() ||
                    (std::ranges::any_of(engines, takes_layers) &&
                     std::ranges::any_of(compiler.model_.onnx->proto.graph().node(), reads_a_shape));
@@ -114,8 +116,7 @@ class Compiler::LaneModel {
     // A lane of one engine that optimises has no use for these, and finding them out takes time.
     const bool has_portable_pieces = std::ranges::any_of(engines, takes_layers);
     for (const EngineChoice& engine : engines) {
-      channel_blocks.push_back(
-          has_portable_pieces ? compiler.channel_block(engine) : 0);
+      channel_blocks.push_back(has_portable_pieces ? compiler.channel_block(engine) : 0);
     }
   }
 

@@ -57,7 +57,8 @@ class Compiler {
   /// if its engine does not start.
   std::string why_not(const std::vector<int>& operators, const Processor& processor);
 
-  /// The same for each operator as a task of its own. It is quick only for an engine that takes layers.
+  /// The same for each operator as a task of its own. It is quick only for an engine that takes
+  /// layers.
   std::vector<std::string> why_not_each(const Processor& processor);
 
   /// As Backend::time_operators, for the uncut model on this processor.

@@ -47,7 +47,8 @@ void add_initializers(const Frame& values, OnnxModel& piece) {
     tensor.set_raw_data(std::string(bytes_of(value)));
   }
   OnnxModel separated = separate_weights(std::move(holder), {});
-  piece.proto.mutable_graph()->mutable_initializer()->MergeFrom(separated.proto.graph().initializer());
+  piece.proto.mutable_graph()->mutable_initializer()->MergeFrom(
+      separated.proto.graph().initializer());
   piece.weights.merge(separated.weights);
 }
 

@@ -118,7 +118,8 @@ std::optional<LoweredTasks> lower_optimised(const LoweringJob& job, Backend& bac
   }
   std::ranges::sort(borders);
 
-  const std::optional<OptimisedModel> optimised = backend.optimise(own, {borders, ports_to_share(job)}, job.engine);
+  const std::optional<OptimisedModel> optimised =
+      backend.optimise(own, {borders, ports_to_share(job)}, job.engine);
   if (!optimised) return std::nullopt;
 
   LoweredTasks lowered = keep_working_pieces(cut(optimised->graph, own, job.tasks));

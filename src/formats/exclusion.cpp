@@ -22,7 +22,8 @@ void require_known_names(const std::vector<std::string>& names,
   }
   for (const std::string& name : names) {
     if (contains(known, name)) continue;
-    refuse("--exclude: there is no unit, processor or engine '{}'{}", name, suggestion(name, known));
+    refuse("--exclude: there is no unit, processor or engine '{}'{}", name,
+           suggestion(name, known));
   }
 }
 

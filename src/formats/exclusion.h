@@ -13,7 +13,8 @@ bool is_excluded(const Processor& processor, const std::vector<std::string>& nam
 
 /// Throws InputError unless each name excludes one of these processors, or is one of `engines`.
 void require_known_names(const std::vector<std::string>& names,
-                         const std::vector<Processor>& processors, std::vector<std::string> engines);
+                         const std::vector<Processor>& processors,
+                         std::vector<std::string> engines);
 
 /// Takes all operators away from the excluded processors, which stay in the table so that no index
 /// changes. Throws InputError if that leaves an operator with nowhere to run.

@@ -125,13 +125,13 @@ Json measurement_json(const Measurement& measured) {
   if (!measured.has_spread()) too_few_samples.push_back("spread");
 
   Json object = {{"p50_ms", rounded(measured.p50_ms, kDigits)},
-          {"p99_ms", rounded(measured.p99_ms, kDigits)},
-          {"latency_ms", rounded(measured.latency_ms, kDigits)},
-          {"fps", rounded(measured.fps, kDigits)},
-          {"spread", rounded(measured.spread, kDigits)},
-          {"frames", measured.frames},
-          {"trials", measured.trials},
-          {"too_few_samples", std::move(too_few_samples)}};
+                 {"p99_ms", rounded(measured.p99_ms, kDigits)},
+                 {"latency_ms", rounded(measured.latency_ms, kDigits)},
+                 {"fps", rounded(measured.fps, kDigits)},
+                 {"spread", rounded(measured.spread, kDigits)},
+                 {"frames", measured.frames},
+                 {"trials", measured.trials},
+                 {"too_few_samples", std::move(too_few_samples)}};
   if (measured.error) object["error"] = rounded(*measured.error, 3);
   return object;
 }

@@ -66,8 +66,8 @@ struct Processor {
   /// give it.
   double round_trip_ms_per_mb = 0;
 
-  /// What it adds, on its side of a cut, to pass a tensor that cannot stay in blocks of channels. Only
-  /// cost tables give it.
+  /// What it adds, on its side of a cut, to pass a tensor that cannot stay in blocks of channels.
+  /// Only cost tables give it.
   double conversion_ms_per_mb = 0;
 };
 

@@ -128,9 +128,19 @@ int NameIndex::find(const std::string& name, const JsonValue& place) const {
 
 std::vector<Processor> read_processors(const JsonValue& list,
                                        const std::vector<std::string>& other_fields) {
-  std::vector<std::string> fields = {
-      "name",   "kind",   "units",     "task_ms",     "copy_ms_per_mb",      "engine",
-      "device", "driver", "needs_soc", "takes_parts", "round_trip_ms_per_mb", "precision", "conversion_ms_per_mb"};
+  std::vector<std::string> fields = {"name",
+                                     "kind",
+                                     "units",
+                                     "task_ms",
+                                     "copy_ms_per_mb",
+                                     "engine",
+                                     "device",
+                                     "driver",
+                                     "needs_soc",
+                                     "takes_parts",
+                                     "round_trip_ms_per_mb",
+                                     "precision",
+                                     "conversion_ms_per_mb"};
   fields.insert(fields.end(), other_fields.begin(), other_fields.end());
 
   NameIndex names("processor");

@@ -412,7 +412,8 @@ std::optional<AxisRule> rule_for(const SizedGraph& graph, const onnx::NodeProto&
     return std::nullopt;
   }
 
-  // The rules themselves may assume float32 values, and a result whose axis has a fixed size of at least 2.
+  // The rules themselves may assume float32 values, and a result whose axis has a fixed size of at
+  // least 2.
   const TensorType* in = graph.type(node.input(0));
   const TensorType* out = graph.type(node.output(0));
   if (in == nullptr || out == nullptr || (is_quantize(node) ? in : out)->type != DType::kFloat32 ||

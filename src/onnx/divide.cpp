@@ -60,8 +60,8 @@ class DivisionFinder {
       }
 
       for (int i = 0; i < node.input_size(); ++i) {
-        // A part narrows the integers, and has a DequantizeLinear of its own. That would have to narrow
-        // the scales too, if there is one for each channel.
+        // A part narrows the integers, and has a DequantizeLinear of its own. That would have to
+        // narrow the scales too, if there is one for each channel.
         std::string tensor = node.input(i);
         if (const onnx::NodeProto* dequantize = graph_.dequantizer_of(tensor)) {
           const bool is_weight = graph_.is_constant(tensor);

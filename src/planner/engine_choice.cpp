@@ -34,9 +34,10 @@ std::vector<int> quickest_way(const CostTable& table, const std::vector<int>& op
     }
     for (const int to : options) {
       for (const int from : options) {
-        const double change_ms = from == to ? 0
-                                            : dispatch_ms(table, choices[to]) +
-                                                  transfer_ms(table, choices[from], choices[to], moved);
+        const double change_ms = from == to
+                                     ? 0
+                                     : dispatch_ms(table, choices[to]) +
+                                           transfer_ms(table, choices[from], choices[to], moved);
         const double ms =
             done_ms[at - 1][from] + change_ms + operator_ms(table, operators[at], choices[to]);
         if (ms >= done_ms[at][to]) continue;
@@ -72,8 +73,8 @@ void append_few_tasks(const Dag& dag, const std::vector<int>& operators,
   }
 
   while (!ready.empty()) {
-    const auto earliest =
-        std::ranges::min_element(ready, {}, [](const auto& entry) { return *entry.second.begin(); });
+    const auto earliest = std::ranges::min_element(
+        ready, {}, [](const auto& entry) { return *entry.second.begin(); });
     auto& [processor, positions] = *earliest;
     Task& task = schedule.emplace_back(Task{processor, {}, stage});
     while (!positions.empty()) {
@@ -91,7 +92,9 @@ void append_few_tasks(const Dag& dag, const std::vector<int>& operators,
 }  // namespace
 
 bool has_engines_to_choose(const CostTable& table) {
-  const auto shares_its_units = [&](int p) { return index_of(table.unit_sets, table.unit_sets[p]) < p; };
+  const auto shares_its_units = [&](int p) {
+    return index_of(table.unit_sets, table.unit_sets[p]) < p;
+  };
   return std::ranges::any_of(indices(table.processor_count()), shares_its_units);
 }
 

@@ -212,8 +212,7 @@ double ChainMaker::estimate_ms(const SplitChain& chain, int part) const {
       const Arc share{source, is_unblocked, bytes / isize(processors_)};
       const double round_trip_ms = transfer_ms(table_, p, p, share);
       if (is_from_chain) {
-        const double wait_ms =
-            std::max(round_trip_ms, transfer_ms(table_, neighbour, p, share));
+        const double wait_ms = std::max(round_trip_ms, transfer_ms(table_, neighbour, p, share));
         ms += wait_ms + dispatch_ms(table_, p) + copy_ms(table_, p, bytes);
       } else {
         ms += round_trip_ms;
@@ -293,8 +292,8 @@ ChainBorders ChainMaker::borders(const SplitChain& chain,
     const int to = processor_of[output->node];
     const Arc share{op, output->is_unblocked, output->bytes / isize(processors_)};
     if (!is_elsewhere(to)) {
-      borders.exit_ms += copy_ms(table_, first, output->bytes) +
-                         transfer_ms(table_, processors_[1], first, share);
+      borders.exit_ms +=
+          copy_ms(table_, first, output->bytes) + transfer_ms(table_, processors_[1], first, share);
       continue;
     }
     borders.exit_ms += copy_ms(table_, to, output->bytes);

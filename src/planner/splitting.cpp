@@ -205,7 +205,8 @@ Lane with_splits(const CostTable& table, const TimedLane& timed, double eagernes
   }
   if (!has_engines_to_choose(table)) return SplitSearch(table, timed, eagerness, context).run();
 
-  // A chain is laid out for one processor on each set of units. Its parts get their engines afterwards.
+  // A chain is laid out for one processor on each set of units. Its parts get their engines
+  // afterwards.
   Lane lane = SplitSearch(with_engines_blended(table), timed, eagerness, context).run();
   lane.tasks = with_best_engines(with_parts(table, lane), lane.tasks, table.operator_count());
   return lane;

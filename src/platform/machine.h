@@ -43,8 +43,8 @@ struct Machine {
   /// Whether the processors are those of a SoC file.
   bool is_described = false;
 
-  /// Whether a processor is only a further way to use some cores, which the user has neither described
-  /// nor installed an engine for. Profiling does not overrun its time for one.
+  /// Whether a processor is only a further way to use some cores, which the user has neither
+  /// described nor installed an engine for. Profiling does not overrun its time for one.
   bool is_extra(int processor) const;
 };
 
@@ -52,8 +52,8 @@ struct Machine {
 struct Selection {
   bool allows_half = false;
 
-  /// Names of units, processors and engines. The cores of the engine that runs everything stay in the
-  /// machine unless their units are named, since profiling needs them.
+  /// Names of units, processors and engines. The cores of the engine that runs everything stay in
+  /// the machine unless their units are named, since profiling needs them.
   std::vector<std::string> excluded;
 };
 
@@ -81,11 +81,12 @@ std::string missing_engine_reason(const Processor& processor);
 /// each of their cores alone. Throws InputError if those are not here. With `warns`, the user is
 /// told of each accelerator that is left out for want of an engine.
 Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMeter& measure,
-                 const EngineCatalogue& engines, const Selection& selection = {}, bool warns = true);
+                 const EngineCatalogue& engines, const Selection& selection = {},
+                 bool warns = true);
 
 /// The processors that a plan names. Each is taken from the SoC file, or else as the plan records
-/// it, or else from a name like "cpu0-3" or "ncnn:cpu0-3". Throws InputError, naming the difference, if the plan is
-/// for another machine.
+/// it, or else from a name like "cpu0-3" or "ncnn:cpu0-3". Throws InputError, naming the
+/// difference, if the plan is for another machine.
 std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<Soc>& soc,
                                       const Topology& topology, const EngineCatalogue& engines);
 

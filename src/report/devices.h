@@ -23,8 +23,8 @@ struct DeviceList {
     Processor processor;
     /// Present for the one processor that stands for a CPU core by itself.
     std::optional<Core> core;
-    /// As Machine::is_extra. The JSON lists these apart, since programs take its `processors` to have
-    /// one entry for each core unless the user has installed or described more.
+    /// As Machine::is_extra. The JSON lists these apart, since programs take its `processors` to
+    /// have one entry for each core unless the user has installed or described more.
     bool is_extra = false;
   };
   struct Unusable {

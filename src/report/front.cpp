@@ -21,7 +21,8 @@ void append_cells(Cells& row, const Cells& more) {
 }
 
 Cells measured_heading(bool with_energy) {
-  Cells heading = {"p50 ms", "p99 ms", "frames/s", "spread", "output error", "latency error", "fps error"};
+  Cells heading = {"p50 ms",       "p99 ms",        "frames/s", "spread",
+                   "output error", "latency error", "fps error"};
   if (with_energy) heading.emplace_back("mJ/frame");
   return heading;
 }

@@ -107,9 +107,9 @@ BlindSpots Reference::find_blind_spots(const Compiler& compiler) const {
 }
 
 // A value that lies near the middle between two integers goes to either, by the order in which a
-// kernel adds. Each such step spreads through the later layers, and how far depends on the model. So
-// we see how much the reference engine's integer kernels differ from the model as it is written, and
-// let other kernels differ by a few times that.
+// kernel adds. Each such step spreads through the later layers, and how far depends on the model.
+// So we see how much the reference engine's integer kernels differ from the model as it is written,
+// and let other kernels differ by a few times that.
 std::optional<double> Reference::tolerance_for_other_kernels() const {
   constexpr double kLeast = 0.02;
   constexpr double kMost = 0.3;
@@ -162,7 +162,8 @@ double Reference::largest_error(Pipeline& pipeline) const {
     const Frame outputs = outputs_or_throw(pipeline.take(pipeline.submit(frames_[frame])));
     for (const auto& [name, output] : outputs) {
       const Difference difference = compare_output(name, output, frame, tolerance_for_half());
-      largest = std::max(largest, difference.flipped > 0 ? difference.flipped : difference.relative_error);
+      largest = std::max(largest,
+                         difference.flipped > 0 ? difference.flipped : difference.relative_error);
     }
   }
   return largest;
@@ -184,7 +185,8 @@ Verdict Reference::check(Pipeline& pipeline) const {
     }
     for (const std::string& name : outputs_) {
       if (!verdict.problem.empty()) break;
-      const Difference difference = compare_output(name, outcome->outputs.at(name), frame, tolerance);
+      const Difference difference =
+          compare_output(name, outcome->outputs.at(name), frame, tolerance);
       verdict.flipped = std::max(verdict.flipped, difference.flipped);
       verdict.relative_error = std::max(verdict.relative_error, difference.relative_error);
       if (difference.problem.empty()) continue;

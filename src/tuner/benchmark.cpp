@@ -16,7 +16,8 @@ namespace {
 /// While time allows, every candidate has so many rounds, which is enough for a spread.
 constexpr int kRoundsOfAll = Measurement::kTrialsForSpread;
 
-/// A race goes on for at least the first of these even if it is decided, and a tie ends at the second.
+/// A race goes on for at least the first of these even if it is decided, and a tie ends at the
+/// second.
 constexpr int kFewestRounds = 10;
 constexpr int kMostRounds = 100;
 constexpr int kMostTimingRounds = 25;
@@ -134,8 +135,8 @@ std::vector<TimedLane> Benchmark::time_tasks(const std::vector<Lane>& lanes,
   constexpr double kTrialMs = 40;
   std::vector<std::vector<TaskRun>> runs(lanes.size());
   double round_ms = 0;
-  for (int round = 0; round == 0 || (round < kMostTimingRounds && round_ms < deadline.remaining_ms());
-       ++round) {
+  for (int round = 0;
+       round == 0 || (round < kMostTimingRounds && round_ms < deadline.remaining_ms()); ++round) {
     const double began_ms = now_ms();
     cool_down(deadline.share(0.1), bench_.progress);
 
@@ -291,7 +292,8 @@ std::vector<Benchmark::Candidate*> Benchmark::still_racing(const Limits& limits,
 void Benchmark::measure(const Deadline& deadline, const Limits& limits) {
   if (candidates_.empty()) return;
   constexpr int kRoundsOfAllThatFit = 15;
-  const double least_latency_ms = std::ranges::min(candidates_, {}, &Candidate::latency_ms).latency_ms;
+  const double least_latency_ms =
+      std::ranges::min(candidates_, {}, &Candidate::latency_ms).latency_ms;
   const double trial_ms =
       std::min(std::clamp(kLatenciesOfATrial * least_latency_ms, kShortestTrialMs, kLongestTrialMs),
                deadline.remaining_ms() / (kRoundsOfAllThatFit * isize(candidates_)));
@@ -321,7 +323,9 @@ void Benchmark::measure(const Deadline& deadline, const Limits& limits) {
 
     // If a round of them all would use up the time, those that were slowest so far are left out.
     constexpr int kRoundsWorthKeeping = 3;
-    const auto too_many = [&] { return kRoundsWorthKeeping * round_ms() > deadline.remaining_ms(); };
+    const auto too_many = [&] {
+      return kRoundsWorthKeeping * round_ms() > deadline.remaining_ms();
+    };
     if (too_many()) keep_the_likeliest(racing, too_many);
     if (round_ms() > deadline.remaining_ms()) break;
 

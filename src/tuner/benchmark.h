@@ -54,12 +54,13 @@ class Benchmark {
   /// How long that takes at the least.
   double ms_to_time(const std::vector<Lane>& lanes) const;
 
-  /// Races the candidates (race.h) for the least latency and for the highest frame rate, and for those
-  /// within the limits. It ends when the races are decided, or else at the deadline.
+  /// Races the candidates (race.h) for the least latency and for the highest frame rate, and for
+  /// those within the limits. It ends when the races are decided, or else at the deadline.
   void measure(const Deadline& deadline, const Limits& limits = {});
 
-  /// The entries that have had a trial, with their measurements. Each trial is scaled by how fast the
-  /// machine was in its round, so that those who dropped out early can be compared with the rest.
+  /// The entries that have had a trial, with their measurements. Each trial is scaled by how fast
+  /// the machine was in its round, so that those who dropped out early can be compared with the
+  /// rest.
   std::vector<ScoredPlan> results() const;
 
   const TrialLog& log() const { return log_; }

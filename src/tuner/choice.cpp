@@ -24,8 +24,8 @@ std::vector<int> allowed_by_mode(const std::vector<ScoredPlan>& measured,
   return allowed;
 }
 
-/// The position of the best replicas, if any are among `kept` and no plan's frame rate leads theirs by
-/// more than the noise. Otherwise it is kNone.
+/// The position of the best replicas, if any are among `kept` and no plan's frame rate leads theirs
+/// by more than the noise. Otherwise it is kNone.
 int replicas_within_noise(const std::vector<ScoredPlan>& measured, const std::vector<int>& kept) {
   constexpr double kLeastNoise = 0.03;
   constexpr double kNoiseWithoutSpread = 0.15;

@@ -64,8 +64,8 @@ class ClosedLoop {
     return best;
   }
 
-  /// One operator at a time, each on the best engine of the same units. Its time depends least on how
-  /// well the cores keep in step.
+  /// One operator at a time, each on the best engine of the same units. Its time depends least on
+  /// how well the cores keep in step.
   Lane quickest_lane_without_branches() const {
     std::vector<Schedule> schedules = {layer_switched(table_)};
     for (int p = 0; p < table_.processor_count(); ++p) {
@@ -105,9 +105,9 @@ class ClosedLoop {
     const CostTable costs = round % 2 == 1 ? with_cautious_helpers(table_) : table_;
     const Deadline for_mapping = deadline.share(0.3).within_ms(kLongestMappingMs);
     const SearchSwitches& use = options_.settings.use;
-    const Lane mapped = use.branches
-                            ? Lane{1, map_operators(costs, options_.mapper, until(for_mapping)).schedule}
-                            : quickest_lane_without_branches();
+    const Lane mapped =
+        use.branches ? Lane{1, map_operators(costs, options_.mapper, until(for_mapping)).schedule}
+                     : quickest_lane_without_branches();
 
     if (options_.mapper == Mapper::kAuto && use.splits) {
       const Lane split = with_splits(table_, with_predicted_times(table_, mapped),

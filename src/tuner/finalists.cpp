@@ -29,8 +29,8 @@ std::vector<ScoredPlan> ends_of(const std::vector<ScoredPlan>& front) {
   return ends;
 }
 
-/// What an engine's own users could get from it: its best team, or else its best unit, and a replica
-/// on each unit. Predictions err, so these take part even where they are predicted to lose.
+/// What an engine's own users could get from it: its best team, or else its best unit, and a
+/// replica on each unit. Predictions err, so these take part even where they are predicted to lose.
 struct OwnBest {
   /// One for each engine.
   std::vector<ScoredPlan> quickest;
@@ -51,8 +51,18 @@ OwnBest own_best_of_each_engine(const CostTable& table) {
     by_engine[table.processors[p].engine].emplace(task_duration_ms(table, lane.tasks.front()), p);
 
     std::vector<Lane>& lanes = replicas[table.processors[p].engine].lanes;
-    const auto is_there = [&](const Lane& other) { return table.overlap(other.tasks[0].processor, p); };
+    const auto is_there = [&](const Lane& other) {
+      return table.overlap(other.tasks[0].processor, p);
+    };
     if (table.units[p].size() == 1 && std::ranges::none_of(lanes, is_there)) lanes.push_back(lane);
+  }
+
+  // The baselines have the best single unit already.
+  double best_unit_ms = kInfinity;
+  for (const auto& [engine, by_ms] : by_engine) {
+    for (const auto& [ms, p] : by_ms) {
+      if (table.units[p].size() == 1) best_unit_ms = std::min(best_unit_ms, ms);
+    }
   }
 
   OwnBest best;
@@ -61,11 +71,12 @@ OwnBest own_best_of_each_engine(const CostTable& table) {
     for (const auto& [ms, p] : by_ms) {
       const bool is_best_team = table.units[p].size() > 1 && !std::exchange(has_a_team, true);
       const bool is_first = ms == by_ms.begin()->first;
-      if (!is_best_team && ms > kNear * by_ms.begin()->first) continue;
+      if (!is_best_team && (ms == best_unit_ms || ms > kNear * by_ms.begin()->first)) continue;
       (is_first || is_best_team ? best.quickest : best.runners_up)
           .push_back(scored_plan({{uncut_lane(table.dag, p)}}, table));
     }
-    if (replicas[engine].lanes.size() > 1) best.runners_up.push_back(scored_plan(replicas[engine], table));
+    if (replicas[engine].lanes.size() > 1)
+      best.runners_up.push_back(scored_plan(replicas[engine], table));
   }
   std::ranges::stable_sort(best.quickest, {}, [](auto& p) { return p.plan->predicted.latency_ms; });
   return best;

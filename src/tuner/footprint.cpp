@@ -42,8 +42,8 @@ double Footprint::plain_peak_mb() const {
 
 double weights_mb(const Model& model) { return frame_mb(model.onnx->weights); }
 
-// Winograd's method holds a 3x3 filter as 4x4 numbers, or as 6x6 or 8x8. The larger forms are used on
-// the larger images, which have the fewer weights. Quantised weights may be turned into float32.
+// Winograd's method holds a 3x3 filter as 4x4 numbers, or as 6x6 or 8x8. The larger forms are used
+// on the larger images, which have the fewer weights. Quantised weights may be turned into float32.
 std::vector<OperatorWeights> weights_of_operators(const Model& model) {
   constexpr double kGrowthOfSmallFilters = 4;
   const onnx::GraphProto& graph = model.onnx->proto.graph();
@@ -55,9 +55,11 @@ std::vector<OperatorWeights> weights_of_operators(const Model& model) {
       for (const std::string& tensor : graph.node(node).input()) {
         const int maker = index.producer(tensor);
         const bool is_indirect = maker != kNone && graph.node(maker).input_size() > 0;
-        const auto found = model.onnx->weights.find(is_indirect ? graph.node(maker).input(0) : tensor);
-        if (found == model.onnx->weights.end() || (is_indirect && graph.node(maker).input_size() > 1 &&
-                                                   !is_dequantize(graph.node(maker)))) {
+        const auto found =
+            model.onnx->weights.find(is_indirect ? graph.node(maker).input(0) : tensor);
+        if (found == model.onnx->weights.end() ||
+            (is_indirect && graph.node(maker).input_size() > 1 &&
+             !is_dequantize(graph.node(maker)))) {
           continue;
         }
         const Tensor& weight = found->second;

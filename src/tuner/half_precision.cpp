@@ -49,7 +49,8 @@ int exact_stand_in(const CostTable& table, int half, int op) {
   EngineChoice exact = table.processors[half].engine;
   exact.precision = Precision::kExact;
   for (int p = 0; p < table.processor_count(); ++p) {
-    const bool is_alike = table.processors[p].engine == exact && table.units[p] == table.units[half];
+    const bool is_alike =
+        table.processors[p].engine == exact && table.units[p] == table.units[half];
     if (is_alike && table.can_run(op, p)) return p;
   }
   return kFirstProcessor;
@@ -132,7 +133,8 @@ double speed_against(const Workbench& bench, const PlanScope& scope, const Plan&
 
 std::vector<std::string> keep_sensitive_operators_exact(const Workbench& bench,
                                                         const Reference& reference,
-                                                        const Deadline& deadline, CostTable& table) {
+                                                        const Deadline& deadline,
+                                                        CostTable& table) {
   std::vector<std::string> notes;
   const std::vector<int> halves = widest_in_half(table.processors);
   for (int left = isize(halves); const int half : halves) {

@@ -54,21 +54,25 @@ LoadedPlans::LoadedPlans(Compiler& compiler, const Footprint& footprint, double 
 }
 
 bool LoadedPlans::has_uncut_plan() const {
-  return std::ranges::any_of(
-      entries_, [&](const Entry& entry) { return entry.pipeline && is_uncut_on_reference(*entry.plan); });
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.pipeline && is_uncut_on_reference(*entry.plan);
+  });
 }
 
 bool LoadedPlans::is_reference(int processor) const {
-  return processors_.empty() || compiler_.abilities(processors_.at(processor).engine).runs_everything;
+  return processors_.empty() ||
+         compiler_.abilities(processors_.at(processor).engine).runs_everything;
 }
 
 bool LoadedPlans::is_uncut_on_reference(const Plan& plan) const {
-  const auto is_there = [&](const Lane& lane) { return is_reference(lane.tasks.front().processor); };
+  const auto is_there = [&](const Lane& lane) {
+    return is_reference(lane.tasks.front().processor);
+  };
   return is_uncut(plan) && std::ranges::all_of(plan.lanes, is_there);
 }
 
-// An engine that takes layers shares an operator's weights among all who divide it alike. Any other has
-// a copy for each piece, which a negative number stands for here.
+// An engine that takes layers shares an operator's weights among all who divide it alike. Any other
+// has a copy for each piece, which a negative number stands for here.
 std::set<LoadedPlans::Prepared> LoadedPlans::prepared_by(const Plan& plan) const {
   std::set<Prepared> prepared;
   int unshared = 0;
@@ -90,7 +94,8 @@ std::set<LoadedPlans::Prepared> LoadedPlans::prepared_by(const Plan& plan) const
 
 double LoadedPlans::mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const {
   std::set<Prepared> prepared = prepared_by(plan);
-  if (prepared.empty()) return memory_to_load_mb(plan_footprint_, compiler_.model(), plan, is_lowered);
+  if (prepared.empty())
+    return memory_to_load_mb(plan_footprint_, compiler_.model(), plan, is_lowered);
 
   // The reference engine loads only its own share of the weights.
   std::set<int> elsewhere;
@@ -123,7 +128,8 @@ double LoadedPlans::mb_for_operators_as_tasks(int processor) const {
   constexpr double kCopiesOfTheGraph = 12;
   const Model& model = compiler_.model();
   const Plan uncut{{uncut_lane(model.dag, processor)}};
-  return std::max(footprint_.loading_mb, mb_to_load(uncut, false, false) + plan_footprint_.running_mb) +
+  return std::max(footprint_.loading_mb,
+                  mb_to_load(uncut, false, false) + plan_footprint_.running_mb) +
          kCopiesOfTheGraph * graph_mb(model);
 }
 
@@ -166,9 +172,11 @@ Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
     return *entry.pipeline;
   }
 
-  // A plan that has been loaded before comes from the cache, which takes no more than holding it does.
+  // A plan that has been loaded before comes from the cache, which takes no more than holding it
+  // does.
   const bool is_cached = entry.load_ms > 0 && Context::instance().resources().cache.is_enabled();
-  const double needed_mb = mb_to_load(plan, is_cached || is_lowered(plan), /*counts_loaded_plans=*/true);
+  const double needed_mb =
+      mb_to_load(plan, is_cached || is_lowered(plan), /*counts_loaded_plans=*/true);
   const double shared_mb = is_lowered(plan) ? shared_mb_ : 0;
   make_room_beside(nullptr, {needed_mb + tasks_and_parts_mb(plan), shared_mb});
   require_room({needed_mb, shared_mb});
@@ -192,17 +200,19 @@ Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
   return *entry.pipeline;
 }
 
-// The pool keeps the pages of the blocks that a frame has freed, so they show how much it needed at once.
+// The pool keeps the pages of the blocks that a frame has freed, so they show how much it needed at
+// once.
 void LoadedPlans::measure_running(Pipeline& uncut, const Frame& frame) {
   constexpr double kMargin = 1.2;
   const double before_mb = meter_.in_use().resident_mb;
   uncut.take(uncut.submit(frame));
   const double used_mb = kMargin * (meter_.glance().resident_mb - before_mb);
-  plan_footprint_.running_mb =
-      std::min(footprint_.running_mb, std::max(used_mb, footprint_.inputs_mb + footprint_.outputs_mb));
+  plan_footprint_.running_mb = std::min(
+      footprint_.running_mb, std::max(used_mb, footprint_.inputs_mb + footprint_.outputs_mb));
 
   double largest_bytes = 0;
-  for (const Edge& edge : uncut.scope().dag.edges()) largest_bytes = std::max(largest_bytes, edge.bytes);
+  for (const Edge& edge : uncut.scope().dag.edges())
+    largest_bytes = std::max(largest_bytes, edge.bytes);
   plan_footprint_.largest_tensor_mb = largest_bytes / kBytesPerMb;
 }
 

@@ -40,7 +40,8 @@ class LoadedPlans {
   LoadedPlans(Compiler& compiler, const Footprint& footprint, double most_mb,
               FrameFunction defaults = nullptr, MemoryMeter meter = {});
 
-  /// Says which processors the plans' indices stand for. Until then, all are the reference engine's.
+  /// Says which processors the plans' indices stand for. Until then, all are the reference
+  /// engine's.
   void set_processors(std::vector<Processor> processors) { processors_ = std::move(processors); }
 
   const Footprint& footprint() const { return footprint_; }
@@ -50,8 +51,8 @@ class LoadedPlans {
   Pipeline& load(const PlanScope& scope, const Plan& plan);
   const FrameFunction& load_defaults();
 
-  /// Plans reuse their memory better than the engine's defaults do. This runs a frame through a newly
-  /// loaded plan of the uncut model, and judges later plans by what that took.
+  /// Plans reuse their memory better than the engine's defaults do. This runs a frame through a
+  /// newly loaded plan of the uncut model, and judges later plans by what that took.
   void measure_running(Pipeline& uncut, const Frame& frame);
 
   /// Whether the profiler is expected to stay within the limits if no plan is loaded.
@@ -116,7 +117,8 @@ class LoadedPlans {
     return has_uncut_lowering_ && is_uncut_on_reference(plan);
   }
 
-  /// The operators whose weights another engine prepares for a plan. Equal entries share their memory.
+  /// The operators whose weights another engine prepares for a plan. Equal entries share their
+  /// memory.
   using Prepared = std::tuple<EngineChoice, int, int>;
   std::set<Prepared> prepared_by(const Plan& plan) const;
   double mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const;

@@ -93,7 +93,8 @@ TuneResult plan_from_costs(CostTable table, const SearchOptions& options) {
 }
 
 TuneResult plan_from_file(const Path& costs, SearchOptions options,
-                          const std::vector<std::string>& excluded, const std::vector<std::string>& engines) {
+                          const std::vector<std::string>& excluded,
+                          const std::vector<std::string>& engines) {
   const auto say_needed = [&](double needed_ms) {
     options.progress(
         "this cost table needs about {:g} s to be read and given its first plans, which is over "

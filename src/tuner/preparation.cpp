@@ -45,7 +45,8 @@ Preparation::Preparation(const Model& model, const Platform& platform, const Pat
   report_setting(input.empty());
   measure_running(defaults, input.empty(), deadline);
 
-  most_mb_ = chosen_limit_mb.value_or(usual_memory_limit_mb(footprint_, before_mb, further_engines(machine_)));
+  most_mb_ = chosen_limit_mb.value_or(
+      usual_memory_limit_mb(footprint_, before_mb, further_engines(machine_)));
   if (const int count = affordable_frames(most_frames, deadline); count > 1) {
     frames_ = sample_frames(model, input, {}, count, std::min(count, kRandomFrames));
   }

@@ -48,8 +48,8 @@ struct ScoredPlan {
   /// The ends of the front that this plan is: any of "latency", "throughput" and "energy".
   std::vector<std::string> ends;
 
-  /// Whether it has several lanes that each run one frame at a time, as the baseline with a replica on
-  /// each processor does.
+  /// Whether it has several lanes that each run one frame at a time, as the baseline with a replica
+  /// on each processor does.
   bool is_replicas() const {
     const auto is_pipelined = [](const Lane& lane) { return lane.frames_in_flight > 1; };
     return plan && plan->lanes.size() > 1 && std::ranges::none_of(plan->lanes, is_pipelined);

@@ -52,7 +52,8 @@ std::vector<int> find_sensitive_operators(const SensitivityProblem& problem,
 
   // The least harmful come first, so the runs that stay in half precision are those at the front.
   std::vector<OperatorRun> runs = halve_worst_runs(problem, all, deadline.share(0.7));
-  std::ranges::sort(runs, {}, [&](const OperatorRun& run) { return harm_for_each_ms(problem, run); });
+  std::ranges::sort(runs, {},
+                    [&](const OperatorRun& run) { return harm_for_each_ms(problem, run); });
 
   std::vector<int> sensitive;
   while (!runs.empty()) {

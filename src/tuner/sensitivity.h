@@ -1,9 +1,10 @@
 // Finds the operators that cause most of the error of computing in half precision.
 //
-// Trying each operator by itself would take a compilation for each. But errors from different places
-// are nearly independent, so their squares add up, and most of the total usually comes from a few
-// places. The search therefore keeps halving the run of operators that has the largest error. It then
-// takes runs out of half precision, first those with the most error for the time that they save.
+// Trying each operator by itself would take a compilation for each. But errors from different
+// places are nearly independent, so their squares add up, and most of the total usually comes from
+// a few places. The search therefore keeps halving the run of operators that has the largest error.
+// It then takes runs out of half precision, first those with the most error for the time that they
+// save.
 #pragma once
 
 #include <functional>
@@ -25,8 +26,9 @@ struct SensitivityProblem {
   double allowed_error = 0;
 };
 
-/// The operators that must stay exact. The error without them has been measured to be allowed, or else
-/// they are all of the operators. With less time, the runs are longer and more of them stay.
-std::vector<int> find_sensitive_operators(const SensitivityProblem& problem, const Deadline& deadline);
+/// The operators that must stay exact. The error without them has been measured to be allowed, or
+/// else they are all of the operators. With less time, the runs are longer and more of them stay.
+std::vector<int> find_sensitive_operators(const SensitivityProblem& problem,
+                                          const Deadline& deadline);
 
 }  // namespace parapipe

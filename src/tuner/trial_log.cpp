@@ -62,7 +62,8 @@ bool TrialLog::can_leave_out_disturbed() const {
     if (!record.is_disturbed) undisturbed.insert(record.candidate);
   }
   const auto undisturbed_count = std::ranges::count(records_, false, &Record::is_disturbed);
-  return undisturbed == all && 3 * undisturbed_count >= isize(records_);
+  const bool has_enough_to_compare = all.size() == 1 || 3 * undisturbed_count >= isize(records_);
+  return undisturbed == all && has_enough_to_compare;
 }
 
 }  // namespace parapipe

@@ -18,8 +18,8 @@ class TrialLog {
 
   /// The trials to judge a candidate by. The disturbed ones are left out, but only if every
   /// candidate has an undisturbed one. Otherwise some would be compared under load with others
-  /// without it. A third of all trials must be left too, since a few quiet ones say less than many
-  /// that were disturbed alike.
+  /// without it. To compare several candidates, a third of all trials must be left too, since a few
+  /// quiet ones say less than many that were disturbed alike.
   std::vector<Trial> counted(int candidate) const;
 
   /// The same by round. Those outside the race are left out if it has any others.

@@ -95,8 +95,8 @@ void look_for_quicker_lanes(Benchmark& benchmark, const SearchOptions& search,
                     std::back_inserter(result.notes));
 }
 
-void add_gain_of_half(const Workbench& bench, const Benchmark& benchmark, const Reference& reference,
-                      const Deadline& deadline, TuneResult& result) {
+void add_gain_of_half(const Workbench& bench, const Benchmark& benchmark,
+                      const Reference& reference, const Deadline& deadline, TuneResult& result) {
   std::vector<ScoredPlan> measured = benchmark.results();
   std::erase_if(measured, [](const ScoredPlan& entry) { return !entry.plan; });
   if (measured.empty()) return;

@@ -6,13 +6,21 @@ import shlex
 from pathlib import Path
 
 import pytest
-from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
+from conformance import (
+    OPERATORS,
+    Conformance,
+    TakesWholeNetworks,
+    check_run,
+    save_inception,
+    save_soc,
+)
 from helpers import CORES, cli, cli_json, lane, save_plan
 
 ROOT = Path(__file__).parents[2]
 (WHEEL,) = Path(os.environ["ARM_ROOT"]).glob("opt/wheel/onnxruntime/capi/libonnxruntime.so.1*")
 WHEEL = str(WHEEL).removeprefix(os.environ["ARM_ROOT"])
 NEON = {"name": "it", "engine": "acl", "device": "neon", "units": CORES}
+NCNN = {"name": "it", "engine": "ncnn", "units": CORES}
 OPENCL = {"name": "it", "kind": "gpu", "engine": "acl", "device": "opencl", "driver": CORES[0]}
 
 
@@ -51,6 +59,28 @@ class TestOpenCl(Conformance):
     @pytest.fixture
     def processor(self):
         return OPENCL
+
+
+class TestNcnnOnCortexA53(TakesWholeNetworks):
+    @pytest.fixture
+    def processor(self):
+        return NCNN
+
+
+class TestNcnnInHalfOnCortexA55(TakesWholeNetworks):
+    error = 2e-2
+
+    @pytest.fixture
+    def processor(self, monkeypatch):
+        monkeypatch.setenv("QEMU_CPU", "cortex-a55")
+        return NCNN | {"precision": "fp16"}
+
+
+@pytest.mark.parametrize(("cpu", "has_half"), [("cortex-a53", False), ("cortex-a55", True)])
+def test_fp16_is_offered_only_where_the_cpu_has_it(monkeypatch, cpu, has_half):
+    monkeypatch.setenv("QEMU_CPU", cpu)
+    offered = {entry.get("precision") for entry in cli_json("devices")["extra_processors"]}
+    assert offered == ({None, "fp16"} if has_half else {None})
 
 
 class TestXnnpack(Conformance):

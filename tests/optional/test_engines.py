@@ -11,7 +11,14 @@ import numpy as np
 import parapipe
 import pytest
 from awkward_graphs import GRAPHS
-from conformance import OPERATORS, Conformance, check_run, save_inception, save_soc
+from conformance import (
+    OPERATORS,
+    Conformance,
+    TakesWholeNetworks,
+    check_run,
+    save_inception,
+    save_soc,
+)
 from helpers import (
     CORES,
     CPUS,
@@ -26,11 +33,13 @@ from helpers import (
     threads,
     uncut_outputs,
 )
+from layer_cases import save_quantised
 from random_graphs import Layers, random_lane, random_split_lane
 from team_models import CASES, check_on_a_team, run_plan, save_chain
 
 ENGINES = Path(os.environ["ENGINES"])
 OPENVINO = {"name": "it", "engine": "openvino", "units": CORES[:1]}
+VULKAN = {"name": "it", "kind": "gpu", "units": ["gpu"], "engine": "ncnn", "device": "vulkan"}
 WEBGPU = {
     "name": "it",
     "kind": "gpu",
@@ -57,6 +66,31 @@ class TestWebGpu(Conformance):
     @pytest.fixture
     def processor(self, with_plugins):
         return WEBGPU
+
+
+class TestVulkan(TakesWholeNetworks):
+    @pytest.fixture
+    def processor(self):
+        return VULKAN
+
+
+class TestVulkanInHalf(Conformance):
+    error = 2e-2
+
+    @pytest.fixture
+    def processor(self):
+        return VULKAN | {"precision": "fp16"}
+
+
+def test_a_software_driver_is_no_gpu_to_offer():
+    assert [p["name"] for p in cli_json("devices")["processors"] if p["kind"] != "cpu"] == []
+
+
+def test_openvino_takes_a_quantised_model(tmp_path):
+    model = save_quantised(tmp_path / "m.onnx")
+    found = cli_json("tune", model, "-o", tmp_path, "--time-limit", 15)
+    assert any("uncut on openvino:" in entry["name"] for entry in found["plans"] + found["others"])
+    assert not [note for note in found["notes"] if "dropped" in note]
 
 
 def open_inception_on(processor, folder):

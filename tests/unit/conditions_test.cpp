@@ -51,6 +51,13 @@ TEST(DisturbedTrials, AreLeftOutOnceEveryCandidateHasAnUndisturbedOne) {
   EXPECT_EQ(log.discarded_count(), 2);
 }
 
+TEST(DisturbedTrials, StayIfTheQuietOnesAreTooFewToCompareBy) {
+  TrialLog log;
+  for (int trial = 0; trial < 10; ++trial)
+    log.add(trial % 2, {.fps = 50}, trial < 2 ? kQuiet : kBusy);
+  EXPECT_EQ(log.discarded_count(), 0);
+}
+
 TEST(DisturbedTrials, ShortOnesAreJudgedTogether) {
   const Interference brief{.elapsed_ms = 20, .cpus = 2, .periods = 1, .other_programs_ms = 20};
   ASSERT_FALSE(brief.is_disturbing());

@@ -47,6 +47,18 @@ TEST(OnnxRuntime, CuttingAddsNoNodeToTheOptimisedModel) {
   EXPECT_EQ(nodes, optimised(model).graph.proto.graph().node_size());
 }
 
+TEST(OnnxRuntime, SharedPortsAreNeverConverted) {
+  Backend& backend = Context::instance().backends().reference();
+  if (backend.channel_block({}) == 0) GTEST_SKIP() << "it has no blocked layout on this CPU";
+
+  const Model model = convolution_chain(2, 10'000);
+  const std::vector<std::string> ports = {model.inputs.front().name, model.outputs.front()};
+  const OptimisedModel shared = backend.optimise(model, {.shared_ports = ports}, {}).value();
+  EXPECT_EQ(shared.graph.proto.graph().node_size(), count_nodes(shared.graph, "Conv"));
+  for (const std::string& port : ports) EXPECT_EQ(shared.layouts.at(port), Layout::kChannelBlocks);
+  EXPECT_EQ(count_nodes(optimised(model).graph, "ReorderInput"), 1);
+}
+
 TEST(OnnxRuntime, NeitherAGateNorAHaloLeavesTheBlockedLayout) {
   Model model = convolution_chain(4, 10'000);
   const int uncut = count_nodes(optimised(model).graph, "ReorderOutput");

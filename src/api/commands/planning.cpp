@@ -55,7 +55,8 @@ commands::Report commands::plan(const Path& costs, const Path& folder, const Opt
   require_writable_folder(folder);
 
   const Platform& platform = options.values().platform;
-  const TuneResult result = plan_from_file(costs, search, platform.selection.excluded, platform.backends().names());
+  const TuneResult result =
+      plan_from_file(costs, search, platform.selection.excluded, platform.backends().names());
   write_folder(result, folder, /*with_costs=*/false);
   warn_of_stale_plans(result, folder, options.values().warn);
   return to_report(render_plan(result, folder), failure_of(result));

@@ -127,8 +127,7 @@ std::vector<onnx::TypeProto> infer_outputs(const Library& library, const OnnxMod
 
 }  // namespace
 
-OptimisedModel optimise(const Library& library, const Model& model,
-                        const Borders& borders) {
+OptimisedModel optimise(const Library& library, const Model& model, const Borders& borders) {
   const OperatorTags tags(model);
   OptimisedModel optimised{run_optimisers(library, with_borders_as_outputs(model, tags, borders))};
   OnnxModel& graph = optimised.graph;

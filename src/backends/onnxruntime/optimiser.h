@@ -14,7 +14,6 @@ namespace parapipe::ort {
 
 /// As Backend::optimise. Each node is tagged with its operator. ONNX Runtime can hand over its
 /// result only as a file, so this throws RunError if TMPDIR has no room for the weights.
-OptimisedModel optimise(const Library& library, const Model& model,
-                        const Borders& borders);
+OptimisedModel optimise(const Library& library, const Model& model, const Borders& borders);
 
 }  // namespace parapipe::ort

@@ -131,7 +131,8 @@ std::map<std::string, std::string> options_for(const Processor& processor) {
   // An NPU has no float32, so whoever names one has asked for less.
   constexpr auto kHints = std::to_array<const char*>({"f32", "f16", "bf16"});
   if (!device.starts_with("NPU")) {
-    options.emplace("INFERENCE_PRECISION_HINT", kHints.at(static_cast<int>(processor.engine.precision)));
+    options.emplace("INFERENCE_PRECISION_HINT",
+                    kHints.at(static_cast<int>(processor.engine.precision)));
   }
   if (device == "CPU") {
     options.emplace("INFERENCE_NUM_THREADS", std::to_string(processor.units.size()));
@@ -265,7 +266,8 @@ class OpenVino final : public Backend {
     const std::string capabilities = listed;
     api_->function<void(const char*)>("free")(listed);
 
-    if (device == "CPU" && capabilities.find("BF16") != std::string::npos) return {Precision::kBf16};
+    if (device == "CPU" && capabilities.find("BF16") != std::string::npos)
+      return {Precision::kBf16};
     if (capabilities.find("FP16") != std::string::npos) return {Precision::kFp16};
     return {};
   }

@@ -139,9 +139,9 @@ void translate_prelu(Translation& at) {
 void translate_quantisation(Translation& at) {
   const int64_t stated = integer_attribute(at.node(), "output_dtype", onnx::TensorProto::UINT8);
   const DType type = at.has_input(2) ? at.constant(2).type() : static_cast<DType>(stated);
-  at.require((type == DType::kUint8 || type == DType::kInt8) &&
-                 at.constant(1).type() == DType::kFloat32,
-             "only 8-bit integers are covered");
+  at.require(
+      (type == DType::kUint8 || type == DType::kInt8) && at.constant(1).type() == DType::kFloat32,
+      "only 8-bit integers are covered");
   const float least = type == DType::kInt8 ? -128 : 0;
 
   int result = add_arithmetic_by_number(at, Layer::Kind::kDivide, at.operand(0), at.scalar(1));

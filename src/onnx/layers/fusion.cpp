@@ -148,7 +148,8 @@ void scale_and_shift(Layer& layer, std::span<const float> scale, std::span<const
     const size_t row_length = weights.size() / bias.size();
     for (size_t row = 0; row < bias.size(); ++row) {
       const float factor = scale[row % scale.size()];
-      for (float& weight : std::span(weights).subspan(row * row_length, row_length)) weight *= factor;
+      for (float& weight : std::span(weights).subspan(row * row_length, row_length))
+        weight *= factor;
       bias[row] *= factor;
     }
     layer.weights = Constant(std::move(weights));

@@ -1,8 +1,8 @@
 // Translates a piece from ONNX into layers. The backends of ncnn and Arm Compute Library share it.
 //
-// Each node becomes one layer or a few, by the rules in window_layers.cpp, arithmetic_layers.cpp and
-// shape_layers.cpp. fusion.h then merges neighbouring layers. A backend checks afterwards whether
-// its engine has a kernel for each of them.
+// Each node becomes one layer or a few, by the rules in window_layers.cpp, arithmetic_layers.cpp
+// and shape_layers.cpp. fusion.h then merges neighbouring layers. A backend checks afterwards
+// whether its engine has a kernel for each of them.
 #pragma once
 
 #include "onnx/layers/network.h"

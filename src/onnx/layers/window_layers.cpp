@@ -72,9 +72,9 @@ Layer convolution_layer(const Translation& at, Layer::Kind kind) {
               .window = window_of(at, {weights[2], weights[3]}),
               .groups = integer_attribute(at.node(), "group", 1),
               .weights = at.floats(1)};
-  at.require(layer.window.kernel == std::array{weights[2], weights[3]} &&
-                 weights[0] % layer.groups == 0,
-             "its weights do not fit its attributes");
+  at.require(
+      layer.window.kernel == std::array{weights[2], weights[3]} && weights[0] % layer.groups == 0,
+      "its weights do not fit its attributes");
   return layer;
 }
 
@@ -156,16 +156,16 @@ void translate_matmul(Translation& at) {
 void translate_pool(Translation& at) {
   const Sizes image = image_sizes(at);
   const Window window = window_of(at, {image[2], image[3]});
-  const bool has_window_of_padding =
-      std::max(window.pads[0], window.pads[2]) >= window.kernel[0] ||
-      std::max(window.pads[1], window.pads[3]) >= window.kernel[1];
+  const bool has_window_of_padding = std::max(window.pads[0], window.pads[2]) >= window.kernel[0] ||
+                                     std::max(window.pads[1], window.pads[3]) >= window.kernel[1];
   at.require(window.dilations == Window().dilations && !has_window_of_padding &&
                  !(window.counts_pads && window.rounds_up),
              "its windows are not covered");
 
   const bool is_maximum = at.node().op_type().ends_with("MaxPool");
-  at.emit({.kind = is_maximum ? Layer::Kind::kMaxPool : Layer::Kind::kAveragePool, .window = window},
-          sizes_after_sliding(at, window));
+  at.emit(
+      {.kind = is_maximum ? Layer::Kind::kMaxPool : Layer::Kind::kAveragePool, .window = window},
+      sizes_after_sliding(at, window));
 }
 
 void translate_mean(Translation& at) {

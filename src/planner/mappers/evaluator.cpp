@@ -88,7 +88,8 @@ template <bool kJoins>
   double from_others_ms = choice.release_ms;
   for (const auto& [source, is_unblocked, megabytes] : inputs_[op]) {
     const double made_ms = kJoins ? task_end_ms_[times_[source].task] : times_[source].run.end_ms;
-    const Link& link = (is_unblocked ? unblocked_links_ : links_)[placement.processor_of[source]][processor];
+    const Link& link =
+        (is_unblocked ? unblocked_links_ : links_)[placement.processor_of[source]][processor];
     const double arrival_ms = made_ms + transfer_ms(link, megabytes);
     if (kJoins && times_[source].task == open_task) {
       from_open_task_ms = std::max(from_open_task_ms, arrival_ms);

@@ -109,7 +109,7 @@ class Evaluator {
   std::vector<std::vector<Input>> inputs_;  // by operator
   Grid<Link> links_;                        // by source and target processor
   Grid<Link> unblocked_links_;
-  std::vector<double> processor_tail_ms_;   // the longest tail of any of its units
+  std::vector<double> processor_tail_ms_;  // the longest tail of any of its units
 
   std::vector<OperatorTime> accepted_times_;
 

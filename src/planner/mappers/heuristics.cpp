@@ -20,7 +20,8 @@ Schedule best_heuristic(const CostTable& table) {
 
   std::vector<Schedule> schedules = {layer_switched(table), heft(table), cpop(table)};
   if (auto schedule = heft_without_teams(table)) schedules.push_back(std::move(*schedule));
-  if (has_engines_to_choose(table)) schedules.push_back(with_best_engines(table, schedules.front()));
+  if (has_engines_to_choose(table))
+    schedules.push_back(with_best_engines(table, schedules.front()));
   return cheapest(table, std::move(schedules));
 }
 

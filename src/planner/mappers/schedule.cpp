@@ -104,8 +104,8 @@ class Joiner {
     double from_others_ms = 0;
     for (const Arc& arc : graph_.predecessors(task)) {
       const int source = holder_of(arc.node);
-      const double arrival_ms = runs_[source].end_ms +
-                                transfer_ms(table_, tasks_[source].processor, processor, arc);
+      const double arrival_ms =
+          runs_[source].end_ms + transfer_ms(table_, tasks_[source].processor, processor, arc);
       if (source == previous) {
         from_previous_ms = std::max(from_previous_ms, arrival_ms);
       } else {

@@ -8,7 +8,8 @@ CostTable empty_table(const Model& model, const std::map<std::string, TensorType
                       std::vector<Processor> processors, const Frame& frame, int channel_block) {
   std::map<std::pair<int, int>, Edge> by_ends;
   for (const TensorEdge& tensor : model.edges) {
-    Edge& edge = by_ends.try_emplace({tensor.from, tensor.to}, tensor.from, tensor.to).first->second;
+    Edge& edge =
+        by_ends.try_emplace({tensor.from, tensor.to}, tensor.from, tensor.to).first->second;
     const auto found = types.find(tensor.tensor);
     if (found == types.end()) continue;
     edge.bytes += byte_size(found->second.type, found->second.shape);

@@ -185,8 +185,8 @@ class CostMeter {
   bool may_time_as_tasks(int p) {
     if (needs_all_engines_ && !bench_.machine.is_extra(p)) return true;
 
-    // It is compiled for at least three times, and runs two lanes. Each operator that is a task of its
-    // own takes a while to compile, however small it is.
+    // It is compiled for at least three times, and runs two lanes. Each operator that is a task of
+    // its own takes a while to compile, however small it is.
     constexpr double kMsForEachOperator = 0.3;
     const double needed_ms = 3 * footprint_.load_ms + 4 * footprint_.core_frame_ms +
                              kMsForEachOperator * table_.operator_count();
@@ -206,7 +206,8 @@ class CostMeter {
     const std::string& name = table_.processors[p].name;
     bench_.progress("timing the operators on {}", name);
     bench_.plans.make_room_for_operators_as_tasks(p);
-    TaskTimingJob job{bench_.compiler, table_, bench_.frames.front(), p, kFirstCore, refusals_of(p)};
+    TaskTimingJob job{bench_.compiler, table_,        bench_.frames.front(), p,
+                      kFirstCore,      refusals_of(p)};
 
     const int home = home_of(bench_.machine, p);
     const Plan yardstick{{uncut_lane(table_.dag, home)}};

@@ -269,8 +269,8 @@ struct Leg {
   ProcessorPair ends;
 };
 
-/// The legs that add up to the link between two processors. A tensor crosses each other engine's own
-/// border, and goes from the one's cores to the other's. A device's border includes that way.
+/// The legs that add up to the link between two processors. A tensor crosses each other engine's
+/// own border, and goes from the one's cores to the other's. A device's border includes that way.
 std::vector<Leg> legs_between(const Machine& machine, const PlanScope& scope, int a, int b) {
   std::vector<Leg> legs;
   bool has_device = false;
@@ -317,7 +317,8 @@ Link line_through(CutSample small, CutSample large) {
 
 std::map<int, std::string> measure_overheads(const Compiler& compiler, const Machine& machine,
                                              const Deadline& deadline, const Progress& progress,
-                                             CostTable& table, const Deadline& latest, const std::vector<int>& skipped) {
+                                             CostTable& table, const Deadline& latest,
+                                             const std::vector<int>& skipped) {
   progress("measuring the cost of tasks and transfers");
 
   const int count = table.processor_count();

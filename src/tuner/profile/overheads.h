@@ -19,14 +19,15 @@ namespace parapipe {
 /// the links between those that remain get the highest costs of any that were measured.
 ///
 /// Returns the processors whose costs could not be measured, each with the reason. One stands for
-/// all of its twins, and those that are `skipped` have no reason. Their tasks and links look free, so they must be given no operator.
+/// all of its twins, and those that are `skipped` have no reason. Their tasks and links look free,
+/// so they must be given no operator.
 std::map<int, std::string> measure_overheads(const Compiler& compiler, const Machine& machine,
                                              const Deadline& deadline, const Progress& progress,
                                              CostTable& table, const Deadline& latest = {},
- const std::vector<int>& skipped = {});
+                                             const std::vector<int>& skipped = {});
 
-/// The processor of the engine that runs everything which stands for this one in links between cores.
-/// It has the same units if there is such a one, and otherwise it is the first core.
+/// The processor of the engine that runs everything which stands for this one in links between
+/// cores. It has the same units if there is such a one, and otherwise it is the first core.
 int home_of(const Machine& machine, int processor);
 
 /// What one cut added to a frame's time, with a tensor of some size across it.

@@ -104,8 +104,9 @@ std::vector<double> time_tasks(const TaskTimingJob& job, Pipeline& pipeline,
   return times_ms;
 }
 
-/// The same for the machine's speed at the time of the table's other figures. Engines on the same cores
-/// differ by less than that speed can drift, so short trials take turns with those of a yardstick.
+/// The same for the machine's speed at the time of the table's other figures. Engines on the same
+/// cores differ by less than that speed can drift, so short trials take turns with those of a
+/// yardstick.
 std::vector<double> time_tasks_without_drift(const TaskTimingJob& job, Pipeline& pipeline,
                                              const Deadline& deadline) {
   constexpr int kMostTurns = 10;
@@ -164,9 +165,11 @@ OperatorTimes time_as_tasks(const TaskTimingJob& job, const Deadline& deadline,
   OperatorTimes result{std::vector<double>(count, kInfinity), coarse};
   if (coverage.taken == 0) return result;
   auto pipeline = std::make_unique<Pipeline>(job.compiler, table, Plan{{coarse}});
-  const std::vector<double> coarse_ms = time_tasks_without_drift(job, *pipeline, deadline.share(0.6));
+  const std::vector<double> coarse_ms =
+      time_tasks_without_drift(job, *pipeline, deadline.share(0.6));
 
-  // An engine that takes layers shares its prepared weights with the next lane, if they are still held.
+  // An engine that takes layers shares its prepared weights with the next lane, if they are still
+  // held.
   if (job.refusals == nullptr) pipeline.reset();
 
   const int tasks = affordable_tasks(job, coverage, deadline);

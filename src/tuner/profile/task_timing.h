@@ -34,7 +34,8 @@ struct TaskTimingJob {
   /// processor takes is found out by compiling.
   const std::vector<std::string>* refusals = nullptr;
 
-  /// If it is set, it measures how much slower the processor's cores are now than the table has them.
+  /// If it is set, it measures how much slower the processor's cores are now than the table has
+  /// them.
   std::function<double()> slowness_of_cores;
 };
 

@@ -1,8 +1,8 @@
 // Times the uncut model on processors that run everything, without a profiler.
 #pragma once
 
-#include "formats/cost_table.h"
 #include <map>
+#include "formats/cost_table.h"
 
 #include "tuner/workbench.h"
 

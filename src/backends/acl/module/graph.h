@@ -171,13 +171,14 @@ class Graph {
 
   static arm::PadStrideInfo windows_of(const layers::Window& window) {
     const auto pad = [&](int side) { return static_cast<unsigned>(window.pads[side]); };
-    return {static_cast<unsigned>(window.strides[1]),
-            static_cast<unsigned>(window.strides[0]),
-            pad(1),
-            pad(3),
-            pad(0),
-            pad(2),
-            window.rounds_up ? arm::DimensionRoundingType::CEIL : arm::DimensionRoundingType::FLOOR};
+    return {
+        static_cast<unsigned>(window.strides[1]),
+        static_cast<unsigned>(window.strides[0]),
+        pad(1),
+        pad(3),
+        pad(0),
+        pad(2),
+        window.rounds_up ? arm::DimensionRoundingType::CEIL : arm::DimensionRoundingType::FLOOR};
   }
 
   /// module.cpp lets no other kinds of layer through.
@@ -230,7 +231,8 @@ class Graph {
     add_function<typename Device::Concat>().configure(parts, out, 0);
   }
 
-  /// A layer orders each filter by channel and then by pixel, and the library wants the channel last.
+  /// A layer orders each filter by channel and then by pixel, and the library wants the channel
+  /// last.
   static layers::Constant with_channels_last(const Layer& layer, int64_t channels) {
     const std::span<const float> given = layer.weights.values();
     const int64_t area = layer.window.kernel[0] * layer.window.kernel[1];
@@ -255,8 +257,9 @@ class Graph {
     check(Device::Convolution::validate(in->info(), weights.info(), bias.info(), out->info(),
                                         windows_of(window), arm::WeightsInfo(), dilation,
                                         clamp_of(layer)));
-    add_function<typename Device::Convolution>().configure(
-        in, &weights, &bias, out, windows_of(window), arm::WeightsInfo(), dilation, clamp_of(layer));
+    add_function<typename Device::Convolution>().configure(in, &weights, &bias, out,
+                                                           windows_of(window), arm::WeightsInfo(),
+                                                           dilation, clamp_of(layer));
   }
 
   Device device_;

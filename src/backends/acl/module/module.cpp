@@ -1,4 +1,5 @@
-// The entry point of the Arm Compute Library module. backends/layer_module.h describes its interface.
+// The entry point of the Arm Compute Library module. backends/layer_module.h describes its
+// interface.
 #include <arm_compute/core/Version.h>
 
 #include <algorithm>
@@ -61,7 +62,8 @@ class Library final : public layers::Module {
   void check(const layers::ProgramRequest& request) override {
     const Network& network = request.network;
     for (const Layer& layer : network.layers) {
-      if (!is_covered(network, layer)) throw std::runtime_error(layer.origin + ": it is not covered");
+      if (!is_covered(network, layer))
+        throw std::runtime_error(layer.origin + ": it is not covered");
     }
     for (const int input : network.inputs) {
       const size_t rank = network.sizes(input).size();

@@ -14,7 +14,8 @@ namespace parapipe::acl {
 namespace {
 
 /// Runs the library's loops on our own teams. The library has a single scheduler for the whole
-/// process. This one takes its place, and uses the team that the calling thread has put in `current`.
+/// process. This one takes its place, and uses the team that the calling thread has put in
+/// `current`.
 class OnOurTeams final : public arm::IScheduler {
  public:
   struct Assignment {

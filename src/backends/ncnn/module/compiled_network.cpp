@@ -6,24 +6,23 @@ namespace parapipe::ncnn_module {
 namespace {
 
 /// Kernels have no state, so all programs that need the same one share it with its weights.
-std::shared_ptr<const ncnn::Layer> shared_kernel(const Kernel& kernel, const ncnn::Option& options,
+std::shared_ptr<const ncnn::Layer> shared_kernel(const Kernel& kernel, const Matrices& matrices,
                                                  layers::Host& host) {
-  ncnn::Option preparing = options;
-  preparing.blob_allocator = preparing.workspace_allocator = nullptr;
   const auto make = [&]() -> std::shared_ptr<void> {
-    const std::shared_ptr<ncnn::Layer> made(ncnn::create_layer_cpu(kernel.type.c_str()),
-                                            [preparing](ncnn::Layer* layer) {
-                                              layer->destroy_pipeline(preparing);
-                                              delete layer;
-                                            });
+    std::unique_ptr<ncnn::Layer> made(ncnn::create_layer_cpu(kernel.type.c_str()));
     made->type = kernel.type;
-    kernel.prepare(*made, preparing);
-    return made;
+
+    // It may outlive this program, and so cannot take its weights from the program's allocator.
+    ncnn::Option options = matrices.options_of(*made);
+    options.blob_allocator = options.workspace_allocator = nullptr;
+    kernel.prepare(*made, options);
+    return std::shared_ptr<ncnn::Layer>(made.release(), [options](ncnn::Layer* layer) {
+      layer->destroy_pipeline(options);
+      delete layer;
+    });
   };
 
-  const std::string settings = kernel.description() + " " + std::to_string(options.num_threads) +
-                               (options.use_fp16_storage ? " fp16" : "") +
-                               (options.use_bf16_storage ? " bf16" : "");
+  const std::string settings = kernel.description() + " in " + matrices.description();
   std::vector<std::string_view> description = {"a kernel of ncnn", settings};
   for (const layers::Constant& weight : kernel.weights) {
     description.emplace_back(reinterpret_cast<const char*>(weight.values().data()),
@@ -49,7 +48,7 @@ CompiledNetwork::CompiledNetwork(const layers::ProgramRequest& request, layers::
   for (Step& step : steps) {
     std::vector<std::shared_ptr<const ncnn::Layer>>& of_step = kernels.emplace_back();
     for (Kernel& kernel : step.kernels) {
-      of_step.push_back(shared_kernel(kernel, matrices.options(), host));
+      of_step.push_back(shared_kernel(kernel, matrices, host));
       kernel.weights.clear();
     }
   }
@@ -57,7 +56,8 @@ CompiledNetwork::CompiledNetwork(const layers::ProgramRequest& request, layers::
 
 bool CompiledNetwork::moves_along(const Step& step, Layer::Kind kind, int axis) const {
   const Samples& result = samples[step.layer.output];
-  return step.layer.kind == kind && result.sizes.size() == 3 && result.axis(step.layer.axis) == axis;
+  return step.layer.kind == kind && result.sizes.size() == 3 &&
+         result.axis(step.layer.axis) == axis;
 }
 
 bool CompiledNetwork::joins_ranges(const Step& step) const {

@@ -1,9 +1,9 @@
 // Runs a network on CPU cores.
 //
 // We call ncnn's kernels ourselves, and not through its Net, because that lets us say where each
-// result goes. A result that leaves the piece in blocks is written straight into the piece's output,
-// and one that a Concat joins along the channels is written into its place in the joined image. A
-// slice of channels or of rows is only a view.
+// result goes. A result that leaves the piece in blocks is written straight into the piece's
+// output, and one that a Concat joins along the channels is written into its place in the joined
+// image. A slice of channels or of rows is only a view.
 #include "backends/ncnn/module/compiled_network.h"
 #include "backends/ncnn/module/loops.h"
 #include "backends/ncnn/module/programs.h"
@@ -12,7 +12,8 @@
 namespace parapipe::ncnn_module {
 namespace {
 
-/// One sample of an operand. If `matrix` is a view of memory that ncnn allocated, `owner` holds that.
+/// One sample of an operand. If `matrix` is a view of memory that ncnn allocated, `owner` holds
+/// that.
 struct Sample {
   ncnn::Mat matrix;
   ncnn::Mat owner;
@@ -128,7 +129,8 @@ class CpuRun {
       }
     } else if (compiled_.stays_in_parts[layer.output]) {
       for (int sample = 0; sample < compiled_.samples[layer.output].count; ++sample) {
-        for (const int input : layer.inputs) values_[layer.output].push_back(values_[input][sample]);
+        for (const int input : layer.inputs)
+          values_[layer.output].push_back(values_[input][sample]);
       }
     } else if (compiled_.joins_ranges(step)) {
       join_ranges(layer);
@@ -154,8 +156,9 @@ class CpuRun {
     StripJob job{layer, rows, kernels};
     for (const Sample& part : std::span(given).subspan(sample * parts, parts)) {
       const Packing wanted = matrices_.packing_for(*kernels.front(), part.matrix);
-      job.input.push_back(packing_of(part.matrix) == wanted ? part.matrix
-                                                            : matrices_.repacked(part.matrix, wanted));
+      job.input.push_back(packing_of(part.matrix) == wanted
+                              ? part.matrix
+                              : matrices_.repacked(part.matrix, wanted));
     }
 
     Sample result = home_of(layer.output, sample);
@@ -201,7 +204,8 @@ class CpuRun {
         matrices_.make({layers::element_count(compiled_.network.sizes(layer.output))}, {});
     for (int sample = 0; sample < compiled_.samples[layer.inputs.front()].count; ++sample) {
       float* place = static_cast<float*>(all.data) + sample * layers::element_count(each);
-      matrices_.copy(run_kernels(step, kernels, sample, {}).matrix, matrices_.view(place, each, {}));
+      matrices_.copy(run_kernels(step, kernels, sample, {}).matrix,
+                     matrices_.view(place, each, {}));
     }
     values_[layer.output] = import_row_major(all, compiled_.samples[layer.output], matrices_);
   }
@@ -242,7 +246,8 @@ class CpuRun {
     return kernel.one_blob_only && kernel.support_inplace;
   }
 
-  // A plain convolution finds each channel by the matrix's own spacing, so it can read a view of rows.
+  // A plain convolution finds each channel by the matrix's own spacing, so it can read a view of
+  // rows.
   void adapt(Sample& input, const ncnn::Layer& kernel) const {
     const Packing wanted = matrices_.packing_for(kernel, input.matrix);
     const bool is_usable = packing_of(input.matrix) == wanted &&
@@ -261,7 +266,8 @@ class CpuRun {
     } else {
       result = {matrices_.repacked(input.matrix, packing_of(input.matrix))};
     }
-    check_status(kernel.forward_inplace(result.matrix, matrices_.options()), step.layer.origin);
+    check_status(kernel.forward_inplace(result.matrix, matrices_.options_of(kernel)),
+                 step.layer.origin);
     return result;
   }
 
@@ -271,8 +277,9 @@ class CpuRun {
     given.reserve(inputs.size());
     for (const Sample& input : inputs) given.push_back(input.matrix);
     std::vector<ncnn::Mat> made = {home.matrix};
-    check_status(kernel.one_blob_only ? kernel.forward(given[0], made[0], matrices_.options())
-                                      : kernel.forward(given, made, matrices_.options()),
+    const ncnn::Option& options = matrices_.options_of(kernel);
+    check_status(kernel.one_blob_only ? kernel.forward(given[0], made[0], options)
+                                      : kernel.forward(given, made, options),
                  step.layer.origin);
 
     // A kernel that has nothing to do gives back its input, which may be a view.
@@ -285,7 +292,8 @@ class CpuRun {
   std::span<layers::Port> outputs_;
   const Sample no_home_;
 
-  /// By operand. One that stays in parts has those of its first sample, then those of its second, and so on.
+  /// By operand. One that stays in parts has those of its first sample, then those of its second,
+  /// and so on.
   SampleLists values_;
 };
 
@@ -297,8 +305,8 @@ class CpuProgram final : public layers::Program {
       for (const int input : step.layer.inputs) {
         const layers::Constant& constant = compiled_.network.operands[input].constant;
         if (constant.empty()) continue;
-        constants_[input] =
-            import_row_major(constant.values().data(), compiled_.samples[input], compiled_.matrices);
+        constants_[input] = import_row_major(constant.values().data(), compiled_.samples[input],
+                                             compiled_.matrices);
       }
     }
   }

@@ -1,4 +1,5 @@
-// The numbers of the parameters are those of ncnn's documentation, in docs/developer-guide/operators.md.
+// The numbers of the parameters are those of ncnn's documentation, in
+// docs/developer-guide/operators.md.
 #include "backends/ncnn/module/kernels.h"
 
 #include <ncnn/modelbin.h>
@@ -114,11 +115,11 @@ class KernelChoice {
             "it has too many axes");
 
     std::vector<Kernel> chosen = computing_kernels();
-    const bool may_take_activation =
-        layer_.kind == Layer::Kind::kConvolution ||
-        layer_.kind == Layer::Kind::kTransposedConvolution;
-    const bool is_done = layer_.activation.kind == Activation::Kind::kIdentity ||
-                         (may_take_activation && take_activation(layer_.activation, chosen.front()));
+    const bool may_take_activation = layer_.kind == Layer::Kind::kConvolution ||
+                                     layer_.kind == Layer::Kind::kTransposedConvolution;
+    const bool is_done =
+        layer_.activation.kind == Activation::Kind::kIdentity ||
+        (may_take_activation && take_activation(layer_.activation, chosen.front()));
     if (!is_done) chosen.push_back(activation_kernel(layer_));
 
     std::vector<Sizes> given;
@@ -169,12 +170,12 @@ class KernelChoice {
         require(axis_ >= 0, layer_, "the axis of the batch is not covered");
         return {{"Softmax", {{0, whole(axis_)}, {1, whole(1)}}}};
       case Layer::Kind::kLayerNorm:
-        return {{"LayerNorm",
-                 {{0, in_.sizes.back()}, {1, numbers[0]}},
-                 {layer_.weights, layer_.bias}}};
+        return {
+            {"LayerNorm", {{0, in_.sizes.back()}, {1, numbers[0]}}, {layer_.weights, layer_.bias}}};
       case Layer::Kind::kLocalResponseNorm:
-        return {{"LRN",
-                 {{1, layer_.window.kernel[0]}, {2, numbers[0]}, {3, numbers[1]}, {4, numbers[2]}}}};
+        return {
+            {"LRN",
+             {{1, layer_.window.kernel[0]}, {2, numbers[0]}, {3, numbers[1]}, {4, numbers[2]}}}};
       case Layer::Kind::kConcat:
         if (axis_ < 0) return {};
         return {{"Concat", {{0, whole(axis_)}}}};
@@ -225,11 +226,12 @@ class KernelChoice {
   /// For an input that is one vector, whatever its axes.
   std::vector<Kernel> product_with_vector() const {
     const int64_t outputs = layers::element_count(out_.sizes);
-    return {{.type = "InnerProduct",
-             .parameters = {{0, outputs}, {1, whole(1)}, {2, whole(layer_.weights.values().size())}},
-             .weights = {layer_.weights, layer_.bias},
-             .result_sizes = {outputs}},
-            reshape_kernel(out_.sizes)};
+    return {
+        {.type = "InnerProduct",
+         .parameters = {{0, outputs}, {1, whole(1)}, {2, whole(layer_.weights.values().size())}},
+         .weights = {layer_.weights, layer_.bias},
+         .result_sizes = {outputs}},
+        reshape_kernel(out_.sizes)};
   }
 
   std::vector<Kernel> convolution() const {
@@ -290,7 +292,8 @@ class KernelChoice {
     }
 
     const auto padding_at_end = [&](int axis) {
-      const int64_t covered = (out_.sizes[axis + 1] - 1) * window.strides[axis] + window.kernel[axis];
+      const int64_t covered =
+          (out_.sizes[axis + 1] - 1) * window.strides[axis] + window.kernel[axis];
       return std::max(window.pads[axis + 2], covered - in_.sizes[axis + 1] - window.pads[axis]);
     };
     return {{"Pooling",
@@ -320,7 +323,8 @@ class KernelChoice {
   /// An operand that is a single constant becomes a parameter, and is no longer an input.
   Kernel arithmetic(Arithmetic plain, Arithmetic swapped) {
     for (int side = 0; side < 2; ++side) {
-      const std::span<const float> values = network_.operands[layer_.inputs[side]].constant.values();
+      const std::span<const float> values =
+          network_.operands[layer_.inputs[side]].constant.values();
       if (values.size() != 1) continue;
       layer_.inputs.erase(layer_.inputs.begin() + side);
       return {"BinaryOp", {{0, whole(side == 0 ? swapped : plain)}, {1, whole(1)}, {2, values[0]}}};

@@ -6,8 +6,8 @@
 
 #include <map>
 #include <stdexcept>
-#include <utility>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 

@@ -1,8 +1,8 @@
 // Runs ncnn's parallel loops on our own teams.
 //
 // ncnn is compiled for OpenMP, and uses nothing of it but `parallel for`. The compiler turns such a
-// loop into one call of the OpenMP library, and the loop's body asks that library which share of the
-// iterations is its own. This module defines those few functions itself, and links no OpenMP
+// loop into one call of the OpenMP library, and the loop's body asks that library which share of
+// the iterations is its own. This module defines those few functions itself, and links no OpenMP
 // library. So ncnn starts no threads, none of which could then spin on another engine's core. The
 // body is told that there are several times as many threads as cores, which makes each of those
 // shares a chunk that any member of the team can take.

@@ -55,9 +55,23 @@ bool has_usual_spacing(const ncnn::Mat& matrix) {
 }
 
 Matrices::Matrices(Precision precision, int threads, layers::Host& host)
-    : precision_(precision), allocator_(host), options_(options_for(precision)) {
-  options_.num_threads = threads;
-  options_.blob_allocator = options_.workspace_allocator = &allocator_;
+    : precision_(precision),
+      allocator_(host),
+      options_(options_for(precision)),
+      exact_options_(options_for(Precision::kExact)) {
+  for (ncnn::Option* options : {&options_, &exact_options_}) {
+    options->num_threads = threads;
+    options->blob_allocator = options->workspace_allocator = &allocator_;
+  }
+}
+
+std::string Matrices::description() const {
+  return std::string(name_of(precision_)) + " on " + std::to_string(options_.num_threads);
+}
+
+bool Matrices::takes_half(const ncnn::Layer& kernel) const {
+  return (precision_ == Precision::kFp16 && kernel.support_fp16_storage) ||
+         (precision_ == Precision::kBf16 && kernel.support_bf16_storage);
 }
 
 // Only Arm computes in fp16, and one of its vectors holds twice as many of those.
@@ -74,10 +88,8 @@ Packing Matrices::usual_packing(int64_t first_size) const {
 }
 
 Packing Matrices::packing_for(const ncnn::Layer& kernel, const ncnn::Mat& matrix) const {
-  const bool takes_half = (precision_ == Precision::kFp16 && kernel.support_fp16_storage) ||
-                          (precision_ == Precision::kBf16 && kernel.support_bf16_storage);
   const int first_size = (matrix.dims == 1 ? matrix.w : matrix.dims == 2 ? matrix.h : matrix.c);
-  return packing_with(takes_half ? kHalfBytes : sizeof(float),
+  return packing_with(takes_half(kernel) ? kHalfBytes : sizeof(float),
                       kernel.support_packing ? first_size * matrix.elempack : 1);
 }
 
@@ -110,8 +122,10 @@ void Matrices::copy(const ncnn::Mat& from, const ncnn::Mat& to) const {
   ncnn::Mat current = from;
   while (packing_of(current) != wanted) {
     const Packing packing = packing_of(current);
-    const bool casts_now = packing.block == wanted.block || packing.element_bytes > wanted.element_bytes;
-    const bool is_last = packing.block == wanted.block || packing.element_bytes == wanted.element_bytes;
+    const bool casts_now =
+        packing.block == wanted.block || packing.element_bytes > wanted.element_bytes;
+    const bool is_last =
+        packing.block == wanted.block || packing.element_bytes == wanted.element_bytes;
     ncnn::Mat next = is_last ? to : ncnn::Mat();
     if (casts_now) {
       cast(current, next);

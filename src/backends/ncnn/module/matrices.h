@@ -46,8 +46,14 @@ class Matrices {
   Matrices(const Matrices&) = delete;
   Matrices& operator=(const Matrices&) = delete;
 
-  /// For the kernels.
-  const ncnn::Option& options() const { return options_; }
+  /// What this kernel is prepared and run with. One that lacks the half precision must not be told
+  /// of it, or it would pass that on to the kernels that it is made of.
+  const ncnn::Option& options_of(const ncnn::Layer& kernel) const {
+    return takes_half(kernel) ? options_ : exact_options_;
+  }
+
+  /// Tells the kernels that are prepared with these options from all others.
+  std::string description() const;
 
   /// The packing in which kernels give a matrix whose first axis has this size.
   Packing usual_packing(int64_t first_size) const;
@@ -68,12 +74,14 @@ class Matrices {
   ncnn::Mat repacked(const ncnn::Mat& matrix, Packing packing) const;
 
  private:
+  bool takes_half(const ncnn::Layer& kernel) const;
   Packing packing_with(int element_bytes, int64_t first_size) const;
   void cast(const ncnn::Mat& from, ncnn::Mat& to) const;
 
   Precision precision_;
   mutable HostAllocator allocator_;
   ncnn::Option options_;
+  ncnn::Option exact_options_;
 };
 
 /// A view of some positions along the first axis of an image, or along its rows. Those of the first

@@ -28,7 +28,8 @@ char* row_of(const ncnn::Mat& image, int channel, int64_t row) {
   return static_cast<char*>(image.data) + (channel * image.cstep + row * image.w) * image.elemsize;
 }
 
-/// So many rows of the padded input, from the row `first` of the input itself, which may be negative.
+/// So many rows of the padded input, from the row `first` of the input itself, which may be
+/// negative.
 ncnn::Mat padded_rows(const StripJob& job, int64_t first, int64_t count, const Matrices& matrices) {
   const std::array<int64_t, 4>& pads = job.layer.window.pads;
   const ncnn::Mat& any = job.input.front();
@@ -43,8 +44,8 @@ ncnn::Mat padded_rows(const StripJob& job, int64_t first, int64_t count, const M
     top += part.h;
   }
 
-  const ncnn::Mat padded =
-      matrices.make({int64_t{any.c} * any.elempack, count, any.w + pads[1] + pads[3]}, packing_of(any));
+  const ncnn::Mat padded = matrices.make(
+      {int64_t{any.c} * any.elempack, count, any.w + pads[1] + pads[3]}, packing_of(any));
   const size_t pixel = any.elemsize;
   share_iterations(any.c, [&](int channel) {
     for (int64_t row = 0; row < count; ++row) {
@@ -70,11 +71,13 @@ void run_strip(const StripJob& job, int64_t first_row, const Matrices& matrices)
 
   const ncnn::Mat place = range_of(job.result, 1, first_row, rows);
   ncnn::Mat made = place;
-  check_status(job.kernels.front()->forward(input, made, matrices.options()), job.layer.origin);
+  const ncnn::Layer& convolution = *job.kernels.front();
+  check_status(convolution.forward(input, made, matrices.options_of(convolution)),
+               job.layer.origin);
   for (const auto& kernel : job.kernels.subspan(1)) {
     const Packing wanted = matrices.packing_for(*kernel, made);
     if (packing_of(made) != wanted) made = matrices.repacked(made, wanted);
-    check_status(kernel->forward_inplace(made, matrices.options()), job.layer.origin);
+    check_status(kernel->forward_inplace(made, matrices.options_of(*kernel)), job.layer.origin);
   }
   matrices.copy(made, place);
 }
@@ -98,7 +101,8 @@ int64_t rows_in_a_strip(const Network& network, const Step& step, int cores) {
   const layers::Window& window = step.layer.window;
   const Sizes input = Samples(network.sizes(step.layer.inputs.front())).sizes;
   const Sizes result = Samples(network.sizes(step.layer.output)).sizes;
-  const bool is_winograd = step.layer.groups == 1 && window.kernel == std::array<int64_t, 2>{3, 3} &&
+  const bool is_winograd = step.layer.groups == 1 &&
+                           window.kernel == std::array<int64_t, 2>{3, 3} &&
                            window.strides == layers::Window().strides;
 
   // Rows that two strips both read should be few beside the others.

@@ -1,13 +1,13 @@
 // Computes a convolution in strips of rows.
 //
 // ncnn takes a whole image through each phase of a convolution in turn: it pads it, unfolds or
-// transforms it, multiplies, and applies the activation. A large image leaves the cache between those,
-// and on a team every core reads what all the others have unfolded. A strip goes through all the phases
-// on one core while it is in that core's cache, and the same core gets the same rows in the next layer.
-// Each strip reads all the weights, so this pays only where those are small.
+// transforms it, multiplies, and applies the activation. A large image leaves the cache between
+// those, and on a team every core reads what all the others have unfolded. A strip goes through all
+// the phases on one core while it is in that core's cache, and the same core gets the same rows in
+// the next layer. Each strip reads all the weights, so this pays only where those are small.
 //
-// A strip's input is put together row by row, with its padding. It can therefore come straight from the
-// parts of a split image, which then need no join.
+// A strip's input is put together row by row, with its padding. It can therefore come straight from
+// the parts of a split image, which then need no join.
 #pragma once
 
 #include "backends/ncnn/module/matrices.h"

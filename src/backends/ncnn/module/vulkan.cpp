@@ -22,7 +22,8 @@ bool is_vulkan_open() { return ncnn::get_gpu_instance() != nullptr; }
 /// frees a matrix on the GPU holds the mutex. It is never destroyed.
 struct SharedGpu {
   explicit SharedGpu(int number) : device(ncnn::get_gpu_device(number)) {
-    if (device == nullptr || !device->is_valid()) throw std::runtime_error("the GPU does not start");
+    if (device == nullptr || !device->is_valid())
+      throw std::runtime_error("the GPU does not start");
     tensors = device->acquire_blob_allocator();
     staging = device->acquire_staging_allocator();
   }
@@ -87,7 +88,8 @@ class GpuNetwork {
     for (const Step& step : steps_) {
       for (const int input : step.layer.inputs) {
         const layers::Constant& constant = network_.operands[input].constant;
-        if (!constant.empty()) constants_[input] = upload(constant.values().data(), input, commands);
+        if (!constant.empty())
+          constants_[input] = upload(constant.values().data(), input, commands);
       }
     }
     check_status(commands.submit_and_wait(), "copying constants to the GPU");
@@ -125,7 +127,8 @@ class GpuNetwork {
         continue;
       }
       for (int sample = 0; sample < std::ssize(made); ++sample) {
-        downloads.emplace_back(ncnn::Mat(), row_major(outputs[i].host, network_.outputs[i], sample));
+        downloads.emplace_back(ncnn::Mat(),
+                               row_major(outputs[i].host, network_.outputs[i], sample));
         commands.record_download(made[sample], downloads.back().first, options_);
         if (downloads.back().first.empty()) throw std::bad_alloc();
       }
@@ -156,8 +159,8 @@ class GpuNetwork {
 
   ncnn::Mat row_major(const float* elements, int operand, int sample) const {
     const Sizes sizes = Samples(network_.sizes(operand)).sizes;
-    return on_host_.view(const_cast<float*>(elements + sample * layers::element_count(sizes)), sizes,
-                         {});
+    return on_host_.view(const_cast<float*>(elements + sample * layers::element_count(sizes)),
+                         sizes, {});
   }
 
   GpuSamples upload(const float* elements, int operand, ncnn::VkCompute& commands) const {
