@@ -23,7 +23,7 @@ from turns import CPUS, CannotRun, Run, Turn, latency_turn, rate_until, stream_s
 Array = NDArray[Any]
 Frame = dict[str, Array]
 
-# As a fraction of the largest output. It is wide enough for any rounding, and not for a wrong model.
+# As a fraction of the largest output. That allows any rounding, but not a wrong model.
 TOLERANCES = {"float32": 0.01, "half": 0.3, "int8": 0.3}
 
 

@@ -14,7 +14,8 @@ from statistics import median
 from typing import Any
 
 from common import parapipe, rmspe
-from speed import CPUS, slow_core
+from speed import slow_core
+from turns import CPUS
 
 ROUNDS = 3
 
@@ -69,7 +70,7 @@ def main() -> None:
     parser.add_argument("tuned", type=Path)
     parser.add_argument("--unequal", action="store_true")
     args = parser.parse_args()
-    cores = slow_core(3600) if args.unequal else nullcontext()
+    cores = slow_core() if args.unequal else nullcontext()
     with cores, tempfile.TemporaryDirectory() as folder:
         report(args.model, args.tuned, Path(folder))
 

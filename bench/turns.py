@@ -10,7 +10,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from statistics import median, quantiles
@@ -52,7 +52,7 @@ def stream_seconds(frame_ms: float) -> float:
 
 
 def rate_until(run: Run, cpu: int, until: float) -> float:
-    """Frames a second on one core. A frame that ends after the others have stopped doesn't count."""
+    """Frames a second on one core. One that ends after the others have stopped is left out."""
     with pinned([cpu]):
         stamps = [time.perf_counter()]
         while stamps[-1] < until:
@@ -80,11 +80,11 @@ def serve(settings: Settings, connection: Connection) -> None:
         return
     wait_until_idle()
     connection.send(list(turns))
-    while True:
-        name = connection.recv()
-        ms = turns[name]()
-        wait_until_idle()
-        connection.send(ms)
+    with suppress(EOFError):  # the benchmark has ended
+        while True:
+            ms = turns[connection.recv()]()
+            wait_until_idle()
+            connection.send(ms)
 
 
 class CannotRun(Exception):

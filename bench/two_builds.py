@@ -63,7 +63,7 @@ def main() -> None:
 
     print("| Model | Other, ms | This, ms | Speed, own plans | Speed, the same plan |")
     print("|---" * 5 + "|")
-    with slow_core(3600) if args.unequal else nullcontext():
+    with slow_core() if args.unequal else nullcontext():
         for model in args.models:
             with tempfile.TemporaryDirectory() as folder:
                 print(f"| {' | '.join(compare(model, Path(folder), args))} |", flush=True)

@@ -30,6 +30,22 @@ def test_a_round_trip_is_still_charged_between_two_tasks_of_a_gpu(tmp_path):
     assert latency_ms(["first"], ["second"]) == pytest.approx(4 + 2 * 3 + 5)
 
 
+def test_a_conversion_is_still_charged_only_where_a_tensor_cannot_stay_in_blocks(tmp_path):
+    def latency_ms(*tasks):
+        plan = save_plan(tmp_path / "plan.json", lane([list(tasks)], 1))
+        return cli_json("estimate", V1 / "conversions.costs.json", plan)["latency_ms"]
+
+    in_blocks = latency_ms(("half", ["first"]), ("cpu0", ["second", "third"]))
+    assert in_blocks == pytest.approx(2 + 5 + 6)
+    converted = latency_ms(("half", ["first", "second"]), ("cpu0", ["third"]))
+    assert converted == pytest.approx(2 + 3 + 2 * (0.25 + 0.5) + 6)
+
+
+def test_a_plan_in_half_precision_still_opens_with_its_measured_error():
+    figures = cli_json("estimate", V1 / "conversions.costs.json", V1 / "half.plan.json")
+    assert figures["latency_ms"] == pytest.approx(2 + 3 + 4)
+
+
 @pytest.mark.parametrize("name", ["tuned.plan.json", "split.plan.json"])
 def test_a_tuned_plan_still_fits_its_model(name, tmp_path):
     """This pins the operators' names, how they divide, and the model's fingerprint."""
