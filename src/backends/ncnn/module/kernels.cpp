@@ -6,6 +6,7 @@
 #include <ncnn/paramdict.h>
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 #include <sstream>
 
@@ -28,6 +29,11 @@ enum class Arithmetic : int64_t {
 };
 
 Kernel::Parameter whole(auto number) { return static_cast<int64_t>(number); }
+
+/// Arithmetic whose second operand is one number.
+Kernel with_number(Arithmetic arithmetic, float number) {
+  return {"BinaryOp", {{0, whole(arithmetic)}, {1, whole(1)}, {2, number}}};
+}
 
 void require(bool holds, const Layer& layer, const std::string& problem) {
   if (!holds) throw std::runtime_error(layer.origin + ": " + problem);
@@ -327,7 +333,7 @@ class KernelChoice {
           network_.operands[layer_.inputs[side]].constant.values();
       if (values.size() != 1) continue;
       layer_.inputs.erase(layer_.inputs.begin() + side);
-      return {"BinaryOp", {{0, whole(side == 0 ? swapped : plain)}, {1, whole(1)}, {2, values[0]}}};
+      return with_number(side == 0 ? swapped : plain, values[0]);
     }
     return {"BinaryOp", {{0, whole(plain)}}};
   }
@@ -421,12 +427,26 @@ void Kernel::prepare(ncnn::Layer& made, const ncnn::Option& options) const {
       dictionary.set(number, owned_vector<float>(std::get<std::vector<float>>(value)));
     }
   }
-  for (const Sizes& sizes : input_sizes) made.bottom_shapes.push_back(matrix_at(nullptr, sizes));
-  made.top_shapes = {matrix_at(nullptr, result_sizes)};
+
+  // A GPU's kernels would build the sizes into their shaders as if nothing were packed.
+  if (!options.use_vulkan_compute) {
+    for (const Sizes& sizes : input_sizes) made.bottom_shapes.push_back(matrix_at(nullptr, sizes));
+    made.top_shapes = {matrix_at(nullptr, result_sizes)};
+  }
 
   check_status(made.load_param(dictionary), "setting up a " + type);
   check_status(made.load_model(WeightSource(weights)), "loading the weights of a " + type);
   check_status(made.create_pipeline(options), "preparing a " + type);
+}
+
+std::vector<Kernel> gelu_from_erf() {
+  std::vector<Kernel> kernels = {with_number(Arithmetic::kDivide, std::numbers::sqrt2_v<float>),
+                                 {"Erf"},
+                                 with_number(Arithmetic::kAdd, 1),
+                                 with_number(Arithmetic::kDivide, 2),
+                                 {"BinaryOp", {{0, whole(Arithmetic::kMultiply)}}}};
+  kernels.front().keeps_input = true;
+  return kernels;
 }
 
 std::string Kernel::description() const {

@@ -51,12 +51,18 @@ struct Kernel {
   std::vector<Sizes> input_sizes;
   Sizes result_sizes;
 
+  /// Whether its input is also the second input of the next kernel that takes two.
+  bool keeps_input = false;
+
   /// Gives a new kernel of this type its parameters and weights, and has it prepare them.
   void prepare(ncnn::Layer& made, const ncnn::Option& options) const;
 
   /// All but the weights as bytes, to tell kernels apart by.
   std::string description() const;
 };
+
+/// GELU by its definition, for where ncnn's own kernel is only an approximation.
+std::vector<Kernel> gelu_from_erf();
 
 /// What a program does for one layer.
 struct Step {

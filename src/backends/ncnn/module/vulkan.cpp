@@ -22,8 +22,9 @@ bool is_vulkan_open() { return ncnn::get_gpu_instance() != nullptr; }
 /// frees a matrix on the GPU holds the mutex. It is never destroyed.
 struct SharedGpu {
   explicit SharedGpu(int number) : device(ncnn::get_gpu_device(number)) {
-    if (device == nullptr || !device->is_valid())
+    if (device == nullptr || !device->is_valid()) {
       throw std::runtime_error("the GPU does not start");
+    }
     tensors = device->acquire_blob_allocator();
     staging = device->acquire_staging_allocator();
   }
@@ -71,12 +72,24 @@ ncnn::Option gpu_options(Precision precision, const SharedGpu& gpu) {
   return options;
 }
 
+/// ncnn's shader for GELU is the approximation by tanh, which is off by up to 0.0005.
+std::vector<Step> gpu_steps(const Network& network) {
+  std::vector<Step> steps = plan_steps(network);
+  for (Step& step : steps) {
+    for (Kernel& kernel : std::exchange(step.kernels, {})) {
+      std::ranges::move(kernel.type == "GELU" ? gelu_from_erf() : std::vector{std::move(kernel)},
+                        std::back_inserter(step.kernels));
+    }
+  }
+  return steps;
+}
+
 /// All of a program that lies on the GPU. Its methods are called with the GPU's mutex held.
 class GpuNetwork {
  public:
   GpuNetwork(const layers::ProgramRequest& request, SharedGpu& gpu, layers::Host& host)
       : network_{request.network.operands, {}, request.network.inputs, request.network.outputs},
-        steps_(plan_steps(request.network)),
+        steps_(gpu_steps(request.network)),
         gpu_(gpu),
         options_(gpu_options(request.precision, gpu)),
         on_host_(Precision::kExact, 1, host),
@@ -88,8 +101,8 @@ class GpuNetwork {
     for (const Step& step : steps_) {
       for (const int input : step.layer.inputs) {
         const layers::Constant& constant = network_.operands[input].constant;
-        if (!constant.empty())
-          constants_[input] = upload(constant.values().data(), input, commands);
+        if (constant.empty()) continue;
+        constants_[input] = upload(constant.values().data(), input, commands);
       }
     }
     check_status(commands.submit_and_wait(), "copying constants to the GPU");
@@ -187,8 +200,12 @@ class GpuNetwork {
       for (const int input : layer.inputs) {
         current.push_back(values[input][values[input].size() == 1 ? 0 : sample]);
       }
-      for (const auto& kernel : kernels_[index]) {
-        check_status(record_kernel(*kernel, current, commands), layer.origin);
+      ncnn::VkMat kept;
+      for (size_t k = 0; k < step.kernels.size(); ++k) {
+        const ncnn::Layer& kernel = *kernels_[index][k];
+        if (step.kernels[k].keeps_input) kept = current.front();
+        if (!kernel.one_blob_only && !kept.empty()) current.push_back(std::exchange(kept, {}));
+        check_status(record_kernel(kernel, current, commands), layer.origin);
       }
       values[layer.output].push_back(current.front());
     }
@@ -263,7 +280,7 @@ void check_for_vulkan(const layers::ProgramRequest& request) {
   const auto exists = [](const Kernel& kernel) {
     return std::unique_ptr<ncnn::Layer>(ncnn::create_layer_vulkan(kernel.type.c_str())) != nullptr;
   };
-  for (const Step& step : plan_steps(request.network)) {
+  for (const Step& step : gpu_steps(request.network)) {
     if (regroups_samples(request.network, step) || !std::ranges::all_of(step.kernels, exists)) {
       throw std::runtime_error(step.layer.origin + ": it is not covered on a GPU");
     }
