@@ -1,4 +1,4 @@
-"""What the benchmarks of the planner share."""
+"""What the benchmarks share."""
 
 import json
 import subprocess
@@ -29,6 +29,12 @@ def plan(costs: Path, seconds: float, *flags: object) -> Any:
         began = time.perf_counter()
         result = parapipe("plan", costs, "-o", folder, "--time-limit", seconds, *flags)
         return result | {"seconds": time.perf_counter() - began}
+
+
+def save_uncut_plan(path: Path, processor: str, operators: Sequence[str]) -> Path:
+    lane = {"stages": [{"tasks": [{"processor": processor, "operators": operators}]}]}
+    path.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": [lane]}))
+    return path
 
 
 def rmspe(predicted: Sequence[float], measured: Sequence[float]) -> float:

@@ -7,7 +7,6 @@ are a stand-in (slow_core.cpp), which needs the right to use SCHED_FIFO.
 
 import argparse
 import itertools
-import json
 import os
 import subprocess
 import sys
@@ -24,9 +23,9 @@ import numpy as np
 import onnxruntime as ort
 import parapipe
 import peers
-from common import markdown
+from common import markdown, save_uncut_plan
 from common import parapipe as command
-from onnxruntime import quantization
+from quantise import quantised
 from turns import (
     CPUS,
     CannotRun,
@@ -107,23 +106,6 @@ def random_frame(model: Path, seed: int) -> peers.Frame:
     return {i.name: random.standard_normal(i.shape, np.float32) for i in inputs}
 
 
-def quantised(model: Path, folder: Path) -> Path:
-    """As ONNX Runtime's own tool does it. Its kernels need 7-bit weights on a CPU without VNNI."""
-    frames = iter([random_frame(model, seed) for seed in range(4)])
-
-    class Frames(quantization.CalibrationDataReader):
-        def get_next(self) -> peers.Frame | None:
-            return next(frames, None)
-
-    simplified, result = folder / "simplified.onnx", folder / f"{model.stem}-int8.onnx"
-    quantization.quant_pre_process(model, simplified, skip_symbolic_shape=True)
-    unsigned = quantization.QuantType.QUInt8
-    quantization.quantize_static(
-        simplified, result, Frames(), per_channel=True, reduce_range=True, activation_type=unsigned
-    )
-    return result
-
-
 def tune(model: Path, plans: Path, seconds: float, flags: list[str], without: str = "") -> Path:
     arguments = ["parapipe", "tune", str(model), "-o", str(plans), "--time-limit", str(seconds)]
     environment = os.environ | {"PARAPIPE_WITHOUT": without}
@@ -137,10 +119,7 @@ def save_uncut_team(operators: list[str], folder: Path) -> Path:
     ONNX Runtime does not see the slow-core stand-in as one, so its own settings would flatter us.
     """
     team = f"cpu{','.join(map(str, CPUS))}/{4 * len(CPUS)}"
-    lane = {"stages": [{"tasks": [{"processor": team, "operators": operators}]}]}
-    plan = folder / "uncut-team.json"
-    plan.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": [lane]}))
-    return plan
+    return save_uncut_plan(folder / "uncut-team.json", team, operators)
 
 
 def streamed_ms(runner: parapipe.Runner, frame: peers.Frame, frame_ms: float) -> float:
@@ -237,7 +216,7 @@ def measure(model: Path, name: str, folder: Path, args: argparse.Namespace) -> R
     folder = folder / f"{model.stem}-{name}"
     folder.mkdir(parents=True, exist_ok=True)
     if case.precision == "int8":
-        model = quantised(model, folder)
+        model = quantised(model, [random_frame(model, seed) for seed in range(4)], folder)
     frame = random_frame(model, seed=0)
     expected = ort.InferenceSession(model).run(None, frame)[0]
     operators = [operator["name"] for operator in command("inspect", model)["operators"]]
