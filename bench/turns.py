@@ -126,7 +126,8 @@ class Process:
 def together(processes: Sequence[Process], name: str) -> float:
     """The time for a frame when all of these stream at once."""
     with ThreadPoolExecutor(len(processes)) as pool:
-        return 1 / sum(1 / ms for ms in pool.map(lambda process: process.turn(name), processes))
+        times: list[float] = list(pool.map(lambda process: process.turn(name), processes))
+    return 1 / sum(1 / ms for ms in times)
 
 
 @dataclass

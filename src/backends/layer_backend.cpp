@@ -24,7 +24,7 @@ class ContextAsHost final : public layers::Host {
     throw_if_interrupted();
     DigestBuilder key;
     for (const std::string_view bytes : description) key.add(bytes);
-    return resources_.compiled.get(key.result(), make);
+    return resources_.compiled.get(key.result(), std::cref(make));
   }
 
  private:

@@ -52,7 +52,7 @@ class PinnedTeam final : public layers::Team {
     int32_t end = 0;
   };
   struct alignas(64) SharedRange {
-    std::atomic<Range> range;
+    std::atomic<Range> range{Range{0, 0}};
   };
 
   void set_state(State state);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 #include <optional>
+#include <ranges>
 
 #include "base/base.h"
 
@@ -54,9 +55,9 @@ class LayerGraph {
 void drop_unread_layers(Network& network) {
   std::vector<bool> is_read(network.operands.size(), false);
   for (const int output : network.outputs) is_read[output] = true;
-  for (auto layer = network.layers.rbegin(); layer != network.layers.rend(); ++layer) {
-    if (!is_read[layer->output]) continue;
-    for (const int input : layer->inputs) is_read[input] = true;
+  for (const Layer& layer : std::views::reverse(network.layers)) {
+    if (!is_read[layer.output]) continue;
+    for (const int input : layer.inputs) is_read[input] = true;
   }
   std::erase_if(network.layers, [&](const Layer& layer) { return !is_read[layer.output]; });
 }

@@ -144,8 +144,8 @@ class CpuRun {
       regroup(step, kernels);
     } else {
       for (int sample = 0; sample < compiled_.samples[layer.output].count; ++sample) {
-        Sample home = home_of(layer.output, sample);
-        values_[layer.output].push_back(run_kernels(step, kernels, sample, std::move(home)));
+        const Sample home = home_of(layer.output, sample);
+        values_[layer.output].push_back(run_kernels(step, kernels, sample, home));
       }
     }
   }
@@ -224,7 +224,7 @@ class CpuRun {
     return inputs;
   }
 
-  Sample run_kernels(const Step& step, Kernels kernels, int sample, Sample home) {
+  Sample run_kernels(const Step& step, Kernels kernels, int sample, const Sample& home) {
     std::vector<Sample> current = take_inputs(step, sample);
     for (size_t i = 0; i < kernels.size(); ++i) {
       const ncnn::Layer& kernel = *kernels[i];

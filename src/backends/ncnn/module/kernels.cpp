@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <numbers>
 #include <numeric>
+#include <ranges>
 #include <sstream>
 
 namespace parapipe::ncnn_module {
@@ -129,6 +130,7 @@ class KernelChoice {
     if (!is_done) chosen.push_back(activation_kernel(layer_));
 
     std::vector<Sizes> given;
+    given.reserve(layer_.inputs.size());
     for (const int input : layer_.inputs) given.push_back(Samples(network_.sizes(input)).sizes);
     for (Kernel& kernel : chosen) {
       if (kernel.result_sizes.empty()) kernel.result_sizes = out_.sizes;
@@ -478,9 +480,9 @@ std::vector<Step> plan_steps(const Network& network) {
 
   std::vector<bool> is_read_later(network.operands.size(), false);
   for (const int output : network.outputs) is_read_later[output] = true;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    for (const int input : step->layer.inputs) {
-      if (!is_read_later[input]) step->last_reads.push_back(input);
+  for (Step& step : std::views::reverse(steps)) {
+    for (const int input : step.layer.inputs) {
+      if (!is_read_later[input]) step.last_reads.push_back(input);
       is_read_later[input] = true;
     }
   }
