@@ -43,32 +43,36 @@ double Footprint::plain_peak_mb() const {
 double weights_mb(const Model& model) { return frame_mb(model.onnx->weights); }
 
 // Winograd's method holds a 3x3 filter as 4x4 numbers, or as 6x6 or 8x8. The larger forms are used
-// on the larger images, which have the fewer weights. Quantised weights may be turned into float32.
+// on the larger images, which have the fewer weights. Until a piece has loaded, there is also a
+// copy of each weight that had to be transposed, scaled or turned into float32.
 std::vector<OperatorWeights> weights_of_operators(const Model& model) {
   constexpr double kGrowthOfSmallFilters = 4;
   const onnx::GraphProto& graph = model.onnx->proto.graph();
   const GraphIndex index(graph);
+  const auto scales = [&](int node) {
+    const std::string& type = graph.node(node).op_type();
+    return type == "BatchNormalization" || type == "Mul";
+  };
 
   std::vector<OperatorWeights> all(model.operators.size());
   for (int op = 0; op < isize(all); ++op) {
+    const bool is_scaled = std::ranges::any_of(model.operators[op].nodes, scales);
     for (const int node : model.operators[op].nodes) {
       for (const std::string& tensor : graph.node(node).input()) {
         const int maker = index.producer(tensor);
-        const bool is_indirect = maker != kNone && graph.node(maker).input_size() > 0;
+        const bool is_derived = maker != kNone && (graph.node(maker).input_size() == 1 ||
+                                                   is_dequantize(graph.node(maker)));
         const auto found =
-            model.onnx->weights.find(is_indirect ? graph.node(maker).input(0) : tensor);
-        if (found == model.onnx->weights.end() ||
-            (is_indirect && graph.node(maker).input_size() > 1 &&
-             !is_dequantize(graph.node(maker)))) {
-          continue;
-        }
+            model.onnx->weights.find(is_derived ? graph.node(maker).input(0) : tensor);
+        if (found == model.onnx->weights.end()) continue;
+
         const Tensor& weight = found->second;
         const Shape& shape = weight.shape();
         const bool is_small_filter = shape.size() == 4 && shape[2] == 3 && shape[3] == 3;
-        const double floats_mb = weight.size() * sizeof(float) / kBytesPerMb;
+        const bool is_copied = is_derived || is_scaled || shape.size() == 2;
+        const double copies = (is_small_filter ? kGrowthOfSmallFilters : 1) + (is_copied ? 1 : 0);
         all[op].given_mb += weight.byte_size() / kBytesPerMb;
-        all[op].prepared_mb += floats_mb * (is_small_filter ? kGrowthOfSmallFilters : 1);
-        if (is_indirect && is_dequantize(graph.node(maker))) all[op].prepared_mb += floats_mb;
+        all[op].prepared_mb += copies * weight.size() * sizeof(float) / kBytesPerMb;
       }
     }
   }

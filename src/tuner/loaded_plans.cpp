@@ -92,18 +92,29 @@ std::set<LoadedPlans::Prepared> LoadedPlans::prepared_by(const Plan& plan) const
   return prepared;
 }
 
+double LoadedPlans::share_of_weights_on_reference(const Plan& plan) const {
+  std::set<int> operators;
+  for (const Lane& lane : plan.lanes) {
+    const std::vector<int> behind = operators_behind(isize(weights_), lane.splits);
+    for (const Task& task : lane.tasks) {
+      if (!is_reference(task.processor)) continue;
+      for (const int op : task.operators) operators.insert(behind[op]);
+    }
+  }
+  double own_mb = 0;
+  for (const int op : operators) own_mb += weights_[op].given_mb;
+  const double all_mb = weights_mb(compiler_.model());
+  return all_mb > 0 ? own_mb / all_mb : 1;
+}
+
 double LoadedPlans::mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const {
   std::set<Prepared> prepared = prepared_by(plan);
-  if (prepared.empty())
+  if (prepared.empty()) {
     return memory_to_load_mb(plan_footprint_, compiler_.model(), plan, is_lowered);
+  }
 
-  // The reference engine loads only its own share of the weights.
-  std::set<int> elsewhere;
-  for (const auto& [engine, op, division] : prepared) elsewhere.insert(op);
-  double elsewhere_mb = 0;
-  for (const int op : elsewhere) elsewhere_mb += weights_[op].given_mb;
-  const double all_mb = weights_mb(compiler_.model());
-  const double own_share = all_mb > 0 ? std::clamp(1 - elsewhere_mb / all_mb, 0.1, 1.0) : 1;
+  // The reference engine loads only its own share of the weights, and has some overhead for any.
+  const double own_share = std::clamp(share_of_weights_on_reference(plan), 0.1, 1.0);
   Footprint own = plan_footprint_;
   own.loading_mb *= own_share;
   own.loaded_mb *= own_share;
@@ -211,8 +222,9 @@ void LoadedPlans::measure_running(Pipeline& uncut, const Frame& frame) {
       footprint_.running_mb, std::max(used_mb, footprint_.inputs_mb + footprint_.outputs_mb));
 
   double largest_bytes = 0;
-  for (const Edge& edge : uncut.scope().dag.edges())
+  for (const Edge& edge : uncut.scope().dag.edges()) {
     largest_bytes = std::max(largest_bytes, edge.bytes);
+  }
   plan_footprint_.largest_tensor_mb = largest_bytes / kBytesPerMb;
 }
 

@@ -121,6 +121,7 @@ class LoadedPlans {
   /// memory.
   using Prepared = std::tuple<EngineChoice, int, int>;
   std::set<Prepared> prepared_by(const Plan& plan) const;
+  double share_of_weights_on_reference(const Plan& plan) const;
   double mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const;
   double mb_for_operators_as_tasks(int processor) const;
   MemoryReading make_room_beside(const Entry* kept, Need need);
