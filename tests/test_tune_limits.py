@@ -128,11 +128,12 @@ def test_tune_stays_within_three_times_the_engines_memory(chain, tmp_path):
 
 
 @pytest.mark.measures_memory
-def test_tune_counts_the_weights_that_another_engine_transposes(tmp_path):
+def test_profile_counts_the_weights_that_another_engine_transposes(tmp_path):
     """It has the time to try ncnn, which holds each matrix twice while it loads."""
     model = save_chain(tmp_path / "m.onnx", "MatMul", [16, 1024], [1024, 1024], 32)
     theirs = engines_peak_mb(model, [16, 1024])
-    assert peak_mb("parapipe", "tune", model, "-o", tmp_path, "--time-limit", 25) <= 3 * theirs
+    costs = tmp_path / "costs.json"
+    assert peak_mb("parapipe", "profile", model, "-o", costs, "--time-limit", 15) <= 3 * theirs
 
 
 @pytest.mark.measures_memory
