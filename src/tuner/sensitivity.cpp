@@ -37,9 +37,16 @@ std::vector<OperatorRun> halve_worst_runs(const SensitivityProblem& problem, Ope
   return runs;
 }
 
+// A small saving may be measured as none. Each operator therefore counts with a little of the mean
+// saving, or a harmless run that seems to save nothing would look worse than the real cause.
 double harm_for_each_ms(const SensitivityProblem& problem, const OperatorRun& run) {
-  double saved_ms = 1e-9;
-  for (const int op : run.operators) saved_ms += std::max(0.0, problem.saved_ms[op]);
+  constexpr double kLeastShareOfMean = 0.1;
+  double all_ms = 1e-9;
+  for (const int op : problem.operators) all_ms += std::max(0.0, problem.saved_ms[op]);
+  const double least_ms = kLeastShareOfMean * all_ms / std::ssize(problem.operators);
+
+  double saved_ms = 0;
+  for (const int op : run.operators) saved_ms += std::max(least_ms, problem.saved_ms[op]);
   return run.error * run.error / saved_ms;
 }
 

@@ -83,6 +83,13 @@ TEST(Sensitivity, FindsTheFewOperatorsThatCauseTheErrorWithoutTryingEach) {
   EXPECT_EQ(measurements, 1);
 }
 
+TEST(Sensitivity, DoesNotBlameHarmlessOperatorsThatSaveNoTime) {
+  int measurements = 0;
+  SensitivityProblem problem = with_errors({{7, 0.3}}, measurements);
+  std::fill(problem.saved_ms.begin() + 50, problem.saved_ms.end(), 0);
+  EXPECT_EQ(find_sensitive_operators(problem, {}), std::vector{7});
+}
+
 TEST(Sensitivity, KeepsAllExactIfThereIsNoTimeToLook) {
   int measurements = 0;
   EXPECT_EQ(find_sensitive_operators(with_errors({{7, 0.3}}, measurements), Deadline::in_ms(0)),
