@@ -503,6 +503,8 @@ ncnn::Option options_for(Precision precision) {
   options.use_fp16_storage = options.use_fp16_packed = is_fp16;
   options.use_fp16_arithmetic = options.use_fp16_uniform = is_fp16;
   options.use_bf16_storage = options.use_bf16_packed = precision == Precision::kBf16;
+  // The largest form of Winograd's method loses too many of fp16's digits.
+  options.use_winograd63_convolution = !is_fp16;
   options.use_int8_inference = false;
   options.num_threads = 1;
   return options;
