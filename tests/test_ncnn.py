@@ -20,6 +20,7 @@ from helpers import (
     needs_two_cores,
     operators_of,
     refusal,
+    save_model,
     save_module,
     save_plan,
     threads,
@@ -195,6 +196,16 @@ def test_a_processor_that_it_does_not_have_is_refused(tmp_path, entry, message):
     assert message in refusal(
         "run", save_inception(tmp_path / "m.onnx"), "--plan", plan, "--soc", soc
     )
+
+
+@pytest.mark.parametrize(("operator", "opset"), [("Upsample", 9), ("Resize", 10)])
+def test_integers_are_not_interpolated_as_if_they_were_fractions(tmp_path, operator, opset):
+    graph = f"""g (uint8[1, 8, 4, 4] x) => (float[1, 8, 8, 8] y) {{
+        larger = {operator} <mode = "linear"> (x, scales)
+        y = Cast <to = 1> (larger) }}"""
+    model = save_model(tmp_path / "m.onnx", graph, opset, scales=np.float32([1, 1, 2, 2]))
+    plan = save_plan(tmp_path / "p.json", lane([[(ON_A_CORE, operators_of(model))]]))
+    assert "not covered for integers" in refusal("run", model, "--plan", plan)
 
 
 def test_open_sizes_are_refused_by_name(tmp_path):

@@ -29,7 +29,8 @@ void follow_integers(const Translation& at, std::set<std::string>& integers) {
       node.input(), [&](const std::string& tensor) { return integers.contains(tensor); });
   if (type == "DequantizeLinear" || type == "Cast") return;
 
-  const bool keeps_whole_numbers = (moving.contains(type) && type != "Resize") || type == "MaxPool";
+  const bool interpolates = type == "Resize" || type == "Upsample";
+  const bool keeps_whole_numbers = (moving.contains(type) && !interpolates) || type == "MaxPool";
   at.require(!reads_integers || keeps_whole_numbers, "it is not covered for integers");
   if (reads_integers || type == "QuantizeLinear") {
     integers.insert(node.output().begin(), node.output().end());
