@@ -6,6 +6,7 @@
 // error by throwing std::exception.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <span>
@@ -30,6 +31,29 @@ class Team {
   /// Calls `work` once for each chunk, and returns when all those calls have. A member takes
   /// another chunk whenever it is free. `work` must not throw, nor call this again.
   virtual void share_out(int chunks, Work work, void* data) = 0;
+};
+
+/// Carries what the chunks of a loop throw to the thread that shared them out.
+class ChunkErrors {
+ public:
+  explicit ChunkErrors(int chunks) : errors_(chunks) {}
+
+  void catch_from(int chunk, const auto& work) noexcept {
+    try {
+      work();
+    } catch (...) {
+      errors_[chunk] = std::current_exception();
+    }
+  }
+
+  void throw_the_first() const {
+    for (const std::exception_ptr& error : errors_) {
+      if (error) std::rethrow_exception(error);
+    }
+  }
+
+ private:
+  std::vector<std::exception_ptr> errors_;
 };
 
 /// What a module borrows from the process's context. It is thread safe, and outlives all programs.

@@ -4,6 +4,7 @@
 // libraries that include this header, so it uses only standard types.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -42,6 +43,24 @@ class Constant {
   std::span<const float> values_;
 };
 
+/// Swaps the axes of sizes `rows` and `columns`, in weights that are ordered by anything, then by
+/// those two, and then by `inner` further positions.
+inline Constant with_axes_swapped(const Constant& weights, int64_t rows, int64_t columns,
+                                  int64_t inner) {
+  const std::span<const float> given = weights.values();
+  std::vector<float> swapped(given.size());
+  const int64_t matrix = rows * columns * inner;
+  for (int64_t first = 0; first < std::ssize(given); first += matrix) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        std::copy_n(&given[first + (row * columns + column) * inner], inner,
+                    &swapped[first + (column * rows + row) * inner]);
+      }
+    }
+  }
+  return Constant(std::move(swapped));
+}
+
 /// A tensor that layers read or write.
 struct Operand {
   Sizes sizes;
@@ -72,7 +91,6 @@ struct Activation {
     kErf,
     kGelu,
     kExp,
-    kSqrt,
     /// To the nearest whole number, with ties going to the even one.
     kRound,
   };
@@ -100,6 +118,9 @@ struct Window {
 
   /// Whether an average counts the padding, as with ONNX's count_include_pad.
   bool counts_pads = false;
+
+  /// How many positions of the input one window spans, with the gaps that dilation leaves.
+  int64_t extent(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 };
 
 /// One step of a network. Each kind uses only the fields that its comment names.

@@ -26,16 +26,12 @@ Window window_of(const Translation& at, const Sizes& kernel) {
   return window;
 }
 
-int64_t extent_of(const Window& window, int axis) {
-  return (window.kernel[axis] - 1) * window.dilations[axis] + 1;
-}
-
 /// The sizes of the image that has a pixel for each position of the window.
 Sizes sizes_after_sliding(const Translation& at, const Window& window) {
   Sizes result = at.sizes(0);
   for (int axis = 0; axis < 2; ++axis) {
     const int64_t room =
-        result[axis + 2] + window.pads[axis] + window.pads[axis + 2] - extent_of(window, axis);
+        result[axis + 2] + window.pads[axis] + window.pads[axis + 2] - window.extent(axis);
     at.require(room >= 0, "a window is larger than the image");
     const int64_t rounding = window.rounds_up ? window.strides[axis] - 1 : 0;
     result[axis + 2] = (room + rounding) / window.strides[axis] + 1;
@@ -45,23 +41,6 @@ Sizes sizes_after_sliding(const Translation& at, const Window& window) {
 
 Constant bias_of(const Translation& at, int input, int64_t count) {
   return at.has_input(input) ? at.per_channel(input, count) : Constant(std::vector<float>(count));
-}
-
-/// Swaps the axes of sizes `rows` and `columns`, in weights that are ordered by anything, then by
-/// those two, and then by `inner` further positions.
-Constant with_axes_swapped(const Constant& weights, int64_t rows, int64_t columns, int64_t inner) {
-  const std::span<const float> given = weights.values();
-  std::vector<float> swapped(given.size());
-  const int64_t matrix = rows * columns * inner;
-  for (int64_t first = 0; first < std::ssize(given); first += matrix) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        std::copy_n(&given[first + (row * columns + column) * inner], inner,
-                    &swapped[first + (column * rows + row) * inner]);
-      }
-    }
-  }
-  return Constant(std::move(swapped));
 }
 
 /// The layer with its window, groups and weights as ONNX gives them.
@@ -102,7 +81,7 @@ void translate_transposed_convolution(Translation& at) {
   result[1] = weights[1] * layer.groups;
   for (int axis = 0; axis < 2; ++axis) {
     const Window& window = layer.window;
-    result[axis + 2] = (result[axis + 2] - 1) * window.strides[axis] + extent_of(window, axis) +
+    result[axis + 2] = (result[axis + 2] - 1) * window.strides[axis] + window.extent(axis) +
                        added[axis] - window.pads[axis] - window.pads[axis + 2];
   }
 

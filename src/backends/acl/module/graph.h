@@ -231,19 +231,6 @@ class Graph {
     add_function<typename Device::Concat>().configure(parts, out, 0);
   }
 
-  /// A layer orders each filter by channel and then by pixel, and the library wants the channel
-  /// last.
-  static layers::Constant with_channels_last(const Layer& layer, int64_t channels) {
-    const std::span<const float> given = layer.weights.values();
-    const int64_t area = layer.window.kernel[0] * layer.window.kernel[1];
-    std::vector<float> weights(given.size());
-    for (int64_t i = 0; i < std::ssize(given); ++i) {
-      const int64_t filter_start = i - i % (channels * area);
-      weights[filter_start + i % area * channels + i / area % channels] = given[i];
-    }
-    return layers::Constant(std::move(weights));
-  }
-
   /// A dense layer is a 1x1 convolution of an image of one pixel.
   void add_convolution(const Layer& layer, Tensor* in, Tensor* out) {
     const layers::Window& window = layer.window;
@@ -251,8 +238,9 @@ class Graph {
     const auto channels = static_cast<int64_t>(in->info()->dimension(0));
     Tensor& weights = add_tensor({channels, window.kernel[1], window.kernel[0], filters});
     Tensor& bias = add_tensor({filters});
-    constants_.insert(constants_.end(),
-                      {{&weights, with_channels_last(layer, channels)}, {&bias, layer.bias}});
+    const layers::Constant channels_last =
+        layers::with_axes_swapped(layer.weights, channels, window.kernel[0] * window.kernel[1], 1);
+    constants_.insert(constants_.end(), {{&weights, channels_last}, {&bias, layer.bias}});
     const arm::Size2D dilation(window.dilations[1], window.dilations[0]);
     check(Device::Convolution::validate(in->info(), weights.info(), bias.info(), out->info(),
                                         windows_of(window), arm::WeightsInfo(), dilation,

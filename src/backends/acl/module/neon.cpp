@@ -47,13 +47,10 @@ class OnOurTeams final : public arm::IScheduler {
   void run_workloads(std::vector<Workload>& workloads) override {
     const int count = static_cast<int>(workloads.size());
     const int threads = std::min(count, static_cast<int>(current.chunks));
-    std::vector<std::exception_ptr> errors(count);
+    layers::ChunkErrors errors(count);
     auto run = [&](int chunk, int member) {
-      try {
-        workloads[chunk]({count == threads ? chunk : member, threads, &cpu_info()});
-      } catch (...) {
-        errors[chunk] = std::current_exception();
-      }
+      const arm::ThreadInfo thread{count == threads ? chunk : member, threads, &cpu_info()};
+      errors.catch_from(chunk, [&] { workloads[chunk](thread); });
     };
 
     if (current.team == nullptr) {
@@ -64,9 +61,7 @@ class OnOurTeams final : public arm::IScheduler {
       };
       current.team->share_out(count, call, &run);
     }
-    for (const std::exception_ptr& error : errors) {
-      if (error) std::rethrow_exception(error);
-    }
+    errors.throw_the_first();
   }
 };
 

@@ -6,7 +6,7 @@
 
 #include <ncnn/allocator.h>
 
-#include "backends/ncnn/module/kernels.h"
+#include "backends/ncnn/module/steps.h"
 
 namespace parapipe::ncnn_module {
 

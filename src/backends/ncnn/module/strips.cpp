@@ -21,7 +21,7 @@ constexpr int64_t kWinogradRows = 12;
 constexpr int64_t kLeastWinogradPixels = 450;
 
 int64_t rows_read(const layers::Window& window, int64_t result_rows) {
-  return (result_rows - 1) * window.strides[0] + (window.kernel[0] - 1) * window.dilations[0] + 1;
+  return (result_rows - 1) * window.strides[0] + window.extent(0);
 }
 
 char* row_of(const ncnn::Mat& image, int channel, int64_t row) {
@@ -134,17 +134,11 @@ void run_in_strips(const StripJob& job, const Matrices& matrices) {
   const auto strips = static_cast<int>((job.result.h + job.rows - 1) / job.rows);
   if (strips == 1) return run_strip(job, 0, matrices);
 
-  std::vector<std::exception_ptr> errors(strips);
+  layers::ChunkErrors errors(strips);
   share_iterations(strips, [&](int strip) {
-    try {
-      run_strip(job, strip * job.rows, matrices);
-    } catch (...) {
-      errors[strip] = std::current_exception();
-    }
+    errors.catch_from(strip, [&] { run_strip(job, strip * job.rows, matrices); });
   });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  errors.throw_the_first();
 }
 
 }  // namespace parapipe::ncnn_module
