@@ -101,11 +101,12 @@ TEST(Overheads, ADeviceWithoutConvolutionsIsMeasuredWithWhatItTakes) {
   for (const char* type : {"MatMul", "Gemm", "Add", "Mul", "Relu", "Sigmoid"}) {
     devices.push_back({.only_types = {type}});
   }
+  const double task_ms = sleep_above_the_noise_ms() / 2;
   for (GpuHabits& habits : devices) {
     habits.keeps_tensors = true;
-    habits.task_ms = 2;
+    habits.task_ms = task_ms;
     const CostTable table = overheads_with(habits, Deadline::in_ms(0));
-    EXPECT_GT(table.processors[GpuRig::kGpu].task_ms, 1);
+    EXPECT_GT(table.processors[GpuRig::kGpu].task_ms, task_ms / 2);
     EXPECT_GT(table.links[GpuRig::kCore][GpuRig::kGpu].ms_per_mb, 0);
   }
 }
