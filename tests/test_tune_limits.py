@@ -137,6 +137,17 @@ def test_profile_counts_the_weights_that_another_engine_transposes(tmp_path):
 
 
 @pytest.mark.measures_memory
+def test_weights_that_many_operators_share_count_once_against_the_memory(tmp_path):
+    """Counted for each of its readers, the matrix would take 1.6 GB, and ncnn would be left out."""
+    nodes = "\n".join(f"t{i + 1} = MatMul (t{i}, w)" for i in range(200))
+    graph = f"chain (float[1, 1024] t0) => (float[1, 1024] t200) {{ {nodes} }}"
+    model = save_model(tmp_path / "m.onnx", graph, w=np.eye(1024, dtype=np.float32))
+    limited = os.environ | {"PARAPIPE_TUNE_MB": "1400"}
+    done = cli("profile", model, "-o", tmp_path / "costs.json", "--time-limit", 10, env=limited)
+    assert "would not fit" not in done.stderr
+
+
+@pytest.mark.measures_memory
 def test_a_graph_too_large_for_the_profiler_is_tuned_within_three_times_too(tmp_path):
     length = 30_000
     nodes = "\n".join(f"t{i + 1} = Sin (t{i})" for i in range(length))

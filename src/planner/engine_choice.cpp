@@ -117,6 +117,12 @@ Schedule with_best_engines(const CostTable& table, const Schedule& schedule, int
   return improved;
 }
 
+std::vector<int> one_for_each_unit_set(const CostTable& table) {
+  std::vector<int> firsts = indices(table.processor_count());
+  std::erase_if(firsts, [&](int p) { return index_of(table.unit_sets, table.unit_sets[p]) != p; });
+  return firsts;
+}
+
 std::optional<Lane> lane_of_best_engines(const CostTable& table, int processor) {
   if (!table.can_run_all(processors_on_same_units(table, processor, /*for_parts=*/false))) {
     return std::nullopt;

@@ -23,6 +23,9 @@ Schedule with_best_engines(const CostTable& table, const Schedule& schedule,
 /// The whole model in that way, on the units of this processor. Nothing if they cannot run it all.
 std::optional<Lane> lane_of_best_engines(const CostTable& table, int processor);
 
+/// For each set of units that a processor has, the first such processor.
+std::vector<int> one_for_each_unit_set(const CostTable& table);
+
 /// The table in which each processor that takes parts has the times that changing engine would give
 /// it.
 CostTable with_engines_blended(CostTable table);

@@ -188,8 +188,8 @@ class Search {
 
     // On each set of units, the operators may also take turns among its engines.
     if (options_.mapper != Mapper::kAuto || !has_engines_to_choose(table_)) return;
-    for (int p = 0; p < table_.processor_count() && can_afford_a_lane(1); ++p) {
-      if (index_of(table_.unit_sets, table_.unit_sets[p]) != p) continue;
+    for (const int p : one_for_each_unit_set(table_)) {
+      if (!can_afford_a_lane(1)) break;
       if (const auto mixed = lane_of_best_engines(table_, p)) pool_.add(*mixed);
     }
   }

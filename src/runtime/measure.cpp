@@ -1,7 +1,10 @@
 #include "runtime/measure.h"
 
+#include <chrono>
+#include <ctime>
 #include <deque>
 #include <map>
+#include <thread>
 
 #include "base/stats.h"
 #include "runtime/stream.h"
@@ -119,7 +122,7 @@ Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vec
   return trial;
 }
 
-Trial measure_one_frame(Pipeline& pipeline, const Frame& frame) {
+Trial measure_one_frame(Pipeline& pipeline, const Frame& frame, std::vector<TaskRun>* runs) {
   throw_if_interrupted();
   Trial trial = empty_trial(pipeline.scope());
   const double start_ms = now_ms();
@@ -132,6 +135,7 @@ Trial measure_one_frame(Pipeline& pipeline, const Frame& frame) {
     for (const TaskRun& run : outcome.runs) {
       add_unit_time(pipeline, run, start_ms, kInfinity, trial);
     }
+    if (runs != nullptr) runs->insert(runs->end(), outcome.runs.begin(), outcome.runs.end());
     const double end_ms = std::ranges::max(outcome.runs, {}, &TaskRun::end_ms).end_ms;
     trial.fps += 1000 / (end_ms - outcome.admitted_ms);
     trial.latencies_ms.push_back(outcome.delivered_ms - outcome.admitted_ms);
@@ -139,6 +143,17 @@ Trial measure_one_frame(Pipeline& pipeline, const Frame& frame) {
     trial.elapsed_ms = outcome.delivered_ms - start_ms;
   }
   return trial;
+}
+
+void wait_until_idle() {
+  constexpr std::chrono::milliseconds kLook{4};
+  constexpr int kMostLooks = 100;
+  constexpr double kIdleShare = 0.1;
+  for (int look = 0; look < kMostLooks; ++look) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(kLook);
+    if (1000.0 * (std::clock() - before) / CLOCKS_PER_SEC < kIdleShare * kLook.count()) return;
+  }
 }
 
 Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,

@@ -49,9 +49,17 @@ Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialL
 Trial measure_trial(const std::function<void(const Frame&)>& run, const std::vector<Frame>& frames,
                     TrialLength length);
 
+/// A frame that is this slow takes as long alone as it does in the steady state.
+constexpr double kSlowFrameMs = 40;
+
 /// Measures one frame in each lane, with no warm-up. This takes a quarter of the time of the
 /// shortest steady trial, and is meant for slow frames. Each lane must take one frame at a time.
-Trial measure_one_frame(Pipeline& pipeline, const Frame& frame);
+Trial measure_one_frame(Pipeline& pipeline, const Frame& frame,
+                        std::vector<TaskRun>* runs = nullptr);
+
+/// Some engines' threads spin on after a run, for a tenth of a second on a slow core. That would
+/// halve the speed of whoever has the next trial, so this waits for the process to fall idle.
+void wait_until_idle();
 
 /// Describes a source that delivers `frames` frames at a steady rate, like a camera.
 struct Arrivals {

@@ -1,55 +1,17 @@
 #include "tuner/benchmark.h"
 
-#include <chrono>
-#include <ctime>
-#include <thread>
+#include <cmath>
 
 #include "base/stats.h"
-#include "base/text.h"
 #include "platform/thermal.h"
-#include "tuner/budget.h"
-#include "tuner/correction.h"
 
 namespace parapipe {
 namespace {
 
-/// While time allows, every candidate has so many rounds, which is enough for a spread.
-constexpr int kRoundsOfAll = Measurement::kTrialsForSpread;
-
-/// A race goes on for at least the first of these even if it is decided, and a tie ends at the
-/// second.
-constexpr int kFewestRounds = 10;
-constexpr int kMostRounds = 100;
-constexpr int kMostTimingRounds = 25;
-
-/// Many short trials follow the machine's drift better than a few long ones. But each spends some
-/// frames on filling and draining its lanes, so it should count as many.
-constexpr double kShortestTrialMs = 30;
-constexpr double kLongestTrialMs = 150;
-
 constexpr double kFirstTrialMs = 40;
-
-/// A trial in the steady state also fills and drains the lanes, which takes this many latencies.
-constexpr double kLatenciesOfATrial = 4;
-
-/// A frame that is this slow takes as long alone as it does in the steady state.
-constexpr double kSlowFrameMs = 200;
 
 bool takes_one_frame_in_each_lane(const Plan& plan) {
   return std::ranges::all_of(plan.lanes, [](auto& lane) { return lane.frames_in_flight == 1; });
-}
-
-/// Some engines' threads spin on after a run, for a tenth of a second on a slow core. That would
-/// halve the speed of whoever has the next trial.
-void wait_until_idle() {
-  constexpr std::chrono::milliseconds kLook{4};
-  constexpr int kMostLooks = 100;
-  constexpr double kIdleShare = 0.1;
-  for (int look = 0; look < kMostLooks; ++look) {
-    const std::clock_t before = std::clock();
-    std::this_thread::sleep_for(kLook);
-    if (1000.0 * (std::clock() - before) / CLOCKS_PER_SEC < kIdleShare * kLook.count()) return;
-  }
 }
 
 /// The order of the operators inside a task makes no difference to how it runs.
@@ -130,39 +92,27 @@ double Benchmark::ms_to_enter(const Plan& plan) const {
   return bench_.plans.ms_to_load(plan) + check_ms + kLatenciesOfATrial * predicted.latency_ms;
 }
 
-std::vector<TimedLane> Benchmark::time_tasks(const std::vector<Lane>& lanes,
-                                             const Deadline& deadline) {
-  constexpr double kTrialMs = 40;
-  std::vector<std::vector<TaskRun>> runs(lanes.size());
-  double round_ms = 0;
-  for (int round = 0;
-       round == 0 || (round < kMostTimingRounds && round_ms < deadline.remaining_ms()); ++round) {
-    const double began_ms = now_ms();
-    cool_down(deadline.share(0.1), bench_.progress);
-
-    // Every other round goes backwards, so that it starts with a lane that is still loaded.
-    for (int turn = 0; turn < isize(lanes); ++turn) {
-      const int i = round % 2 == 0 ? isize(lanes) - 1 - turn : turn;
-      Pipeline& pipeline = bench_.plans.load(scope_, entered_as({{lanes[i]}}));
-      wait_until_idle();
-      measure_trial(pipeline, bench_.frames, {2, kTrialMs}, &runs[i]);
-    }
-    round_ms = now_ms() - began_ms;
+// Its trials so far still count.
+void Benchmark::unless_out_of_memory(Candidate& candidate, const std::function<void()>& step) {
+  if (candidate.lacks_memory) return;
+  try {
+    step();
+  } catch (const OutOfMemory& error) {
+    candidate.lacks_memory = true;
+    bench_.progress("warning: {} gets no more trials: {}", candidate.entry.name, error.what());
   }
-  std::vector<TimedLane> timed;
-  timed.reserve(lanes.size());
-  for (int i = 0; i < isize(lanes); ++i) timed.push_back(with_measured_times(lanes[i], runs[i]));
-  return timed;
 }
 
-double Benchmark::ms_to_time(const std::vector<Lane>& lanes) const {
-  double total_ms = 0;
-  for (const Lane& lane : lanes) {
-    const Candidate& candidate = candidates_.at(find({{lane}}));
-    total_ms += bench_.plans.ms_to_load(candidate.entry.plan) +
-                (kLatenciesOfATrial + 1) * candidate.latency_ms;
-  }
-  return total_ms;
+void Benchmark::load_and_warm(Candidate& candidate) {
+  const std::optional<Plan>& plan = candidate.entry.plan;
+  if (bench_.plans.is_loaded(plan)) return;
+  unless_out_of_memory(candidate, [&] {
+    if (plan) {
+      measure_trial(bench_.plans.load(scope_, *plan), bench_.frames, {1, 0});
+    } else {
+      bench_.plans.load_defaults()(bench_.frames.front());
+    }
+  });
 }
 
 void Benchmark::run_trial(Candidate& candidate, double trial_ms, const Deadline& deadline) {
@@ -204,24 +154,21 @@ void Benchmark::take_turn(Candidate& candidate, double trial_ms, const Deadline&
   const double load_ms = bench_.plans.ms_to_load(candidate.entry.plan);
   const Deadline turn = deadline.within_ms(3 * load_ms);
   trial_ms = std::max(trial_ms, std::min(kLongestTrialMs, load_ms / Measurement::kTrialsForSpread));
-  try {
+  unless_out_of_memory(candidate, [&] {
     run_trial(candidate, trial_ms, deadline);
     for (int trials = 1; trials < Measurement::kTrialsForSpread; ++trials) {
       if (ms_for_turn(candidate, trial_ms) > turn.remaining_ms()) break;
       run_trial(candidate, trial_ms, deadline);
     }
-  } catch (const OutOfMemory& error) {
-    // Another program has taken the memory since it was entered. Its trials so far still count.
-    bench_.progress("warning: {} misses a trial: {}", candidate.entry.name, error.what());
-  }
+  });
 }
 
 double Benchmark::ms_for_turn(const Candidate& candidate, double trial_ms) const {
   const std::optional<Plan>& plan = candidate.entry.plan;
-  const bool is_one_slow_lane = plan && bench_.plans.is_loaded(plan) && plan->lanes.size() == 1 &&
+  const bool is_one_slow_lane = plan && plan->lanes.size() == 1 &&
                                 takes_one_frame_in_each_lane(*plan) &&
                                 candidate.latency_ms > kSlowFrameMs;
-  if (is_one_slow_lane) return candidate.latency_ms;
+  if (is_one_slow_lane && bench_.plans.is_loaded(plan)) return candidate.latency_ms;
   return bench_.plans.ms_to_load(plan) + trial_ms + kLatenciesOfATrial * candidate.latency_ms;
 }
 
@@ -233,134 +180,22 @@ Benchmark::Scores Benchmark::scores() const {
     for (const auto& [round, trials] : log_.counted_by_round(candidate.number)) {
       const Measurement measured = summarise(trials);
 
-      // First trials were taken at different times, and share no round.
-      const int own_round = round == kNone ? kNone - 1 - candidate.number : round;
-      latencies_ms[own_round] = measured.latency_ms;
-      periods_ms[own_round] = 1000 / measured.fps;
+      if (round != kNone) {
+        latencies_ms[round] = measured.latency_ms;
+        periods_ms[round] = 1000 / measured.fps;
+        continue;
+      }
+
+      // A first trial shares no round, and may have met a bad moment. So the prediction counts too.
+      const std::optional<Plan>& plan = candidate.entry.plan;
+      const int own_round = kNone - 1 - candidate.number;
+      latencies_ms[own_round] = std::sqrt(
+          measured.latency_ms * (plan ? plan->predicted.latency_ms : measured.latency_ms));
+      periods_ms[own_round] =
+          1000 / std::sqrt(measured.fps * (plan ? plan->predicted.fps : measured.fps));
     }
   }
   return scores;
-}
-
-/// The contenders in any of the races. Once the machine is quiet, the candidates whose trials were
-/// disturbed join them.
-std::vector<Benchmark::Candidate*> Benchmark::still_racing(const Limits& limits, bool& is_decided) {
-  // A plan that misses a limit by less than this may yet turn out to meet it.
-  constexpr double kNearMiss = 0.1;
-
-  // The engine's defaults are only for comparison.
-  Scores eligible = scores();
-  std::vector<double> excesses;
-  for (int i = 0; i < isize(candidates_); ++i) {
-    ScoredPlan entry = candidates_[i].entry;
-    const std::vector<Trial> trials = log_.counted(candidates_[i].number);
-    if (!trials.empty()) entry.measured = summarise(trials);
-    excesses.push_back(entry.plan ? limits.excess(entry.figures()) : kInfinity);
-  }
-  const double least_excess = std::ranges::min(excesses);
-  std::vector<int> racing;
-  for (int i = 0; i < isize(candidates_); ++i) {
-    if (excesses[i] <= least_excess) continue;
-    eligible.latencies_ms[i] = eligible.periods_ms[i] = {};
-    if (excesses[i] < kNearMiss && round_ < kFewestRounds) racing.push_back(i);
-  }
-
-  is_decided = true;
-  for (const auto* race : {&eligible.latencies_ms, &eligible.periods_ms}) {
-    const std::vector<int> left = contenders(*race);
-    is_decided &= left.size() <= 1;
-    for (const int i : left) intern(racing, i);
-  }
-
-  std::vector<Candidate*> chosen;
-  for (int i = 0; i < isize(candidates_); ++i) {
-    const int number = candidates_[i].number;
-    const bool is_owed_a_trial =
-        !log_.is_disturbed_now() &&
-        log_.undisturbed_count(number) < std::min(log_.trial_count(number), kRoundsOfAll);
-    if (contains(racing, i) || is_owed_a_trial) {
-      chosen.push_back(&candidates_[i]);
-    } else if (bench_.plans.evictions() > 0 && bench_.plans.is_loaded(candidates_[i].entry.plan)) {
-      bench_.plans.unload(candidates_[i].entry.plan);  // the others can use its memory
-    }
-  }
-  return chosen;
-}
-
-// Each round starts with another candidate, so that none always follows the same one. A round that
-// would not end by the deadline is not begun, since that would favour those who come first in it.
-void Benchmark::measure(const Deadline& deadline, const Limits& limits) {
-  if (candidates_.empty()) return;
-  constexpr int kRoundsOfAllThatFit = 15;
-  const double least_latency_ms =
-      std::ranges::min(candidates_, {}, &Candidate::latency_ms).latency_ms;
-  const double trial_ms =
-      std::min(std::clamp(kLatenciesOfATrial * least_latency_ms, kShortestTrialMs, kLongestTrialMs),
-               deadline.remaining_ms() / (kRoundsOfAllThatFit * isize(candidates_)));
-  bench_.progress("measuring {} in turn", counted(isize(candidates_), "candidate"));
-
-  std::vector<Candidate*> racing;
-  for (Candidate& candidate : candidates_) {
-    racing.push_back(&candidate);
-    if (log_.trial_count(candidate.number) > 0) continue;
-    if (can_afford(ms_for_turn(candidate, trial_ms), deadline)) {
-      take_turn(candidate, trial_ms, deadline);
-    }
-  }
-
-  const auto round_ms = [&] {
-    double total_ms = 0;
-    for (const Candidate* candidate : racing) total_ms += ms_for_turn(*candidate, trial_ms);
-    return total_ms;
-  };
-  const Deadline for_all = deadline.share(0.2);
-  for (round_ = 0; round_ < kMostRounds; ++round_) {
-    bool is_decided = false;
-    if (round_ >= kRoundsOfAll || round_ms() > for_all.remaining_ms()) {
-      racing = still_racing(limits, is_decided);
-    }
-    if (is_decided && round_ >= kFewestRounds && !log_.is_disturbed_now()) break;
-
-    // If a round of them all would use up the time, those that were slowest so far are left out.
-    constexpr int kRoundsWorthKeeping = 3;
-    const auto too_many = [&] {
-      return kRoundsWorthKeeping * round_ms() > deadline.remaining_ms();
-    };
-    if (too_many()) keep_the_likeliest(racing, too_many);
-    if (round_ms() > deadline.remaining_ms()) break;
-
-    // Loading one candidate may unload another, so a round can take longer than was foreseen.
-    for (int i = 0; i < isize(racing); ++i) {
-      Candidate& candidate = *racing[(i + round_) % racing.size()];
-      if (ms_for_turn(candidate, trial_ms) > deadline.remaining_ms()) continue;
-      take_turn(candidate, trial_ms, deadline);
-    }
-  }
-  round_ = kNone;
-}
-
-/// Takes out the candidate that is furthest from both the best latency and the best frame rate, for
-/// as long as there are `too_many`. A few always stay.
-void Benchmark::keep_the_likeliest(std::vector<Candidate*>& racing,
-                                   const std::function<bool()>& too_many) const {
-  constexpr size_t kFewestKept = 4;
-  std::map<const Candidate*, Measurement> figures;
-  double least_ms = kInfinity;
-  double most_fps = 0;
-  for (const Candidate* candidate : racing) {
-    const std::vector<Trial> trials = log_.counted(candidate->number);
-    if (trials.empty() || !candidate->entry.plan) continue;
-    const Measurement& measured = figures[candidate] = summarise(trials);
-    least_ms = std::min(least_ms, measured.latency_ms);
-    most_fps = std::max(most_fps, measured.fps);
-  }
-
-  std::ranges::stable_sort(racing, {}, [&](const Candidate* candidate) {
-    const auto own = figures.find(candidate);
-    if (own == figures.end()) return kInfinity;
-    return std::min(own->second.latency_ms / least_ms, most_fps / own->second.fps);
-  });
-  while (racing.size() > kFewestKept && too_many()) racing.pop_back();
 }
 
 std::vector<ScoredPlan> Benchmark::results() const {

@@ -4,7 +4,6 @@
 
 #include <vector>
 
-#include "planner/timed_lane.h"
 #include "runtime/verify.h"
 #include "tuner/race.h"
 #include "tuner/result.h"
@@ -47,15 +46,9 @@ class Benchmark {
   /// The plan must not have had a trial.
   void withdraw(const Plan& plan);
 
-  /// Runs some candidates in turn, to see when their tasks start and end. Each must be a plan of
-  /// one lane with one frame in flight.
-  std::vector<TimedLane> time_tasks(const std::vector<Lane>& lanes, const Deadline& deadline);
-
-  /// How long that takes at the least.
-  double ms_to_time(const std::vector<Lane>& lanes) const;
-
   /// Races the candidates (race.h) for the least latency and for the highest frame rate, and for
   /// those within the limits. It ends when the races are decided, or else at the deadline.
+  /// Candidates that do not fit in memory together run in heats.
   void measure(const Deadline& deadline, const Limits& limits = {});
 
   /// The entries that have had a trial, with their measurements. Each trial is scaled by how fast
@@ -66,6 +59,14 @@ class Benchmark {
   const TrialLog& log() const { return log_; }
 
  private:
+  /// Many short trials follow the machine's drift better than a few long ones. But each spends some
+  /// frames on filling and draining its lanes, so it should count as many.
+  static constexpr double kShortestTrialMs = 30;
+  static constexpr double kLongestTrialMs = 150;
+
+  /// A trial in the steady state also fills and drains the lanes, which takes this many latencies.
+  static constexpr double kLatenciesOfATrial = 4;
+
   struct Candidate {
     ScoredPlan entry;
 
@@ -77,6 +78,9 @@ class Benchmark {
 
     /// The largest error of its outputs.
     std::optional<double> error;
+
+    /// Whether another program has taken the memory that it needs since it was entered.
+    bool lacks_memory = false;
   };
 
   /// By candidate.
@@ -85,14 +89,49 @@ class Benchmark {
     std::vector<RoundScores> periods_ms;
   };
 
+  using Field = std::vector<Candidate*>;
+
+  struct Standings {
+    /// Those that are worth more trials.
+    Field racing;
+
+    /// The contenders of each race, with its leader first.
+    std::vector<Field> races;
+
+    bool is_decided() const;
+
+    /// The one that a candidate most needs to be compared with. It may be null.
+    Candidate* rival_of(const Candidate* candidate) const;
+  };
+
+  /// A candidate that has been loaded to meet its rival, and how long the two stay loaded.
+  struct Heat {
+    Candidate* challenger = nullptr;
+    Candidate* rival = nullptr;
+
+    /// The challenger, and the others for which there was room.
+    Field newcomers;
+    int end_round = 0;
+    Deadline end = Deadline::in_ms(0);
+
+    bool is_over(int round, const Field& racing) const;
+  };
+
   int find(const Plan& plan) const;
+  void unless_out_of_memory(Candidate& candidate, const std::function<void()>& step);
+  void load_and_warm(Candidate& candidate);
   void run_trial(Candidate& candidate, double trial_ms, const Deadline& deadline);
   void take_turn(Candidate& candidate, double trial_ms, const Deadline& deadline);
   double ms_for_turn(const Candidate& candidate, double trial_ms) const;
   Scores scores() const;
-  std::vector<Candidate*> still_racing(const Limits& limits, bool& is_decided);
-  void keep_the_likeliest(std::vector<Candidate*>& racing,
-                          const std::function<bool()>& too_many) const;
+
+  // These are in rounds.cpp.
+  bool is_owed_a_trial(const Candidate& candidate) const;
+  Standings standings(const Limits& limits);
+  void keep_the_likeliest(Field& racing, const std::function<bool()>& too_many) const;
+  Heat start_heat(const Field& racing, const Standings& standings, double trial_ms,
+                  const Deadline& deadline);
+  Field those_at_hand(const Field& racing, const Heat& heat);
 
   Workbench bench_;
   const PlanScope& scope_;

@@ -49,12 +49,30 @@ int replicas_within_noise(const std::vector<ScoredPlan>& measured, const std::ve
   return std::ranges::any_of(kept, leads) ? kNone : *replicas;
 }
 
+/// Whether a plan had too few trials for a spread, and leads one that had enough by no more than a
+/// lucky moment of the machine would explain.
+bool may_owe_its_place_to_luck(const ScoredPlan& plan, const std::vector<ScoredPlan>& all) {
+  constexpr double kLuck = 1.3;
+  const auto has_spread = [](const ScoredPlan& one) { return one.measured.value().has_spread(); };
+  if (has_spread(plan)) return false;
+
+  Prediction unlucky = plan.figures();
+  unlucky.latency_ms *= kLuck;
+  unlucky.fps /= kLuck;
+  return std::ranges::any_of(all, [&](const ScoredPlan& other) {
+    return has_spread(other) && pareto_front({other.figures(), unlucky}) == std::vector{0};
+  });
+}
+
 /// The Pareto front of the plans within the limits, which keeps the replicas for throughput if
 /// nothing clearly beats them.
 std::vector<int> measured_front(const std::vector<ScoredPlan>& measured,
                                 const std::vector<int>& within_limits, TuneResult& result) {
+  const std::vector<ScoredPlan> rivals = pick(measured, within_limits);
+  std::vector<int> sure = within_limits;
+  std::erase_if(sure, [&](int i) { return may_owe_its_place_to_luck(measured[i], rivals); });
   std::vector<int> front =
-      pick(within_limits, pareto_front(figures_of(pick(measured, within_limits)), kMeasuredMargin));
+      pick(sure, pareto_front(figures_of(pick(measured, sure)), kMeasuredMargin));
 
   const int replicas = replicas_within_noise(measured, within_limits);
   if (replicas == kNone) return front;

@@ -5,13 +5,13 @@
 #include "planner/splitting.h"
 #include "schedule/simulate.h"
 #include "tuner/correction.h"
+#include "tuner/lane_timing.h"
 #include "tuner/planning.h"
 
 namespace parapipe {
 namespace {
 
 constexpr int kMostFeedbackRounds = 5;
-constexpr double kLongestSamplingMs = 3000;
 constexpr double kLongestMappingMs = 1000;
 
 /// How many of the quickest lanes go on from one round to the next.
@@ -25,9 +25,13 @@ double measured_latency_ms(const TimedLane& timed) { return std::ranges::max(tim
 
 class ClosedLoop {
  public:
-  ClosedLoop(Benchmark& benchmark, CostTable& table, const SearchOptions& options,
-             const Deadline& deadline)
-      : benchmark_(benchmark), table_(table), options_(options), deadline_(deadline) {}
+  ClosedLoop(const Workbench& bench, Benchmark& benchmark, CostTable& table,
+             const SearchOptions& options, const Deadline& deadline)
+      : bench_(bench),
+        benchmark_(benchmark),
+        table_(table),
+        options_(options),
+        deadline_(deadline) {}
 
   std::vector<std::string> run(const Lane& first) {
     add(first);
@@ -36,15 +40,16 @@ class ClosedLoop {
 
     // A round is begun only if it is likely to end in time. The first times the lanes twice, and
     // each later one takes about as long as the one before.
-    double round_ms = 2 * benchmark_.ms_to_time(in_play_);
+    double round_ms = 2 * ms_to_time(bench_, table_, in_play_);
     for (int round = 0; round < kMostFeedbackRounds; ++round) {
       if (0.8 * round_ms >= deadline_.remaining_ms()) break;
       const double began_ms = now_ms();
       const Deadline share = deadline_.share(1.0 / std::min(3, kMostFeedbackRounds - round));
 
       propose_lanes(round, share.share(0.5));
+      if (in_play_.empty()) break;
       options_.progress("timing {} lanes segment by segment", in_play_.size());
-      learn_from_runs(share.share(0.8).within_ms(kLongestSamplingMs));
+      learn_from_runs(share.share(0.8));
       round_ms = now_ms() - began_ms;
     }
     return notes_;
@@ -68,8 +73,7 @@ class ClosedLoop {
   /// how well the cores keep in step.
   Lane quickest_lane_without_branches() const {
     std::vector<Schedule> schedules = {layer_switched(table_)};
-    for (int p = 0; p < table_.processor_count(); ++p) {
-      if (index_of(table_.unit_sets, table_.unit_sets[p]) != p) continue;
+    for (const int p : one_for_each_unit_set(table_)) {
       if (const auto lane = lane_of_best_engines(table_, p)) schedules.push_back(lane->tasks);
     }
     return {1, cheapest(table_, std::move(schedules))};
@@ -121,8 +125,8 @@ class ClosedLoop {
 
   /// Times the lanes in play, corrects the table, keeps the best lanes, and adds their splice.
   void learn_from_runs(const Deadline& deadline) {
-    if (in_play_.empty() || benchmark_.ms_to_time(in_play_) > deadline_.remaining_ms()) return;
-    std::vector<TimedLane> timed = benchmark_.time_tasks(in_play_, deadline);
+    if (ms_to_time(bench_, table_, in_play_) > deadline_.remaining_ms()) return;
+    std::vector<TimedLane> timed = time_lanes(bench_, table_, in_play_, deadline);
     correct_by_runs(table_, timed);
     const Lane spliced = splice(table_, timed, options_.settings.splits);
 
@@ -140,6 +144,7 @@ class ClosedLoop {
     add(spliced);
   }
 
+  Workbench bench_;
   Benchmark& benchmark_;
   CostTable& table_;
   const SearchOptions& options_;
@@ -153,15 +158,15 @@ class ClosedLoop {
 
 }  // namespace
 
-std::vector<std::string> improve_latency(Benchmark& benchmark, CostTable& table,
-                                         const Plan& predicted_best, const SearchOptions& options,
-                                         const Deadline& deadline) {
+std::vector<std::string> improve_latency(const Workbench& bench, Benchmark& benchmark,
+                                         CostTable& table, const Plan& predicted_best,
+                                         const SearchOptions& options, const Deadline& deadline) {
   // Segments can be exchanged only between lanes that run one frame at a time.
   const Lane& first = predicted_best.lanes.front();
   if (table.unit_count() == 1 || predicted_best.lanes.size() > 1 || first.frames_in_flight > 1) {
     return {};
   }
-  return ClosedLoop(benchmark, table, options, deadline).run(first);
+  return ClosedLoop(bench, benchmark, table, options, deadline).run(first);
 }
 
 }  // namespace parapipe

@@ -13,8 +13,8 @@ namespace parapipe {
 
 /// Enters the lanes that it finds in the benchmark, and withdraws those that fall far behind. It
 /// leaves `table` corrected, and returns a note for each lane that had to be dropped.
-std::vector<std::string> improve_latency(Benchmark& benchmark, CostTable& table,
-                                         const Plan& predicted_best, const SearchOptions& options,
-                                         const Deadline& deadline);
+std::vector<std::string> improve_latency(const Workbench& bench, Benchmark& benchmark,
+                                         CostTable& table, const Plan& predicted_best,
+                                         const SearchOptions& options, const Deadline& deadline);
 
 }  // namespace parapipe

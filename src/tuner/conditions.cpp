@@ -2,10 +2,10 @@
 
 #include <fmt/ranges.h>
 
-#include <chrono>
-#include <thread>
+#include <future>
 
 #include "base/text.h"
+#include "platform/cpus.h"
 
 namespace parapipe {
 namespace {
@@ -73,10 +73,22 @@ Interference MachineWatch::during(const std::function<void()>& work) const {
   return interference_between(before, read_());
 }
 
-bool MachineWatch::wait_for_quiet(const Deadline& deadline) const {
-  constexpr std::chrono::milliseconds kLook{250};
-  while (during([&] { std::this_thread::sleep_for(kLook); }).is_disturbing()) {
-    if (deadline.remaining_ms() < kLook.count()) return false;
+// It keeps the CPUs busy while it looks, since a host or a cgroup takes nothing from an idle one.
+bool MachineWatch::wait_for_quiet(const std::vector<int>& cpus, const Deadline& deadline) const {
+  constexpr double kLookMs = 250;
+  const auto keep_busy = [&] {
+    const Deadline end = Deadline::in_ms(kLookMs);
+    const auto spin = [&] {
+      while (!end.passed()) {
+      }
+    };
+    std::vector<std::future<void>> spinners;
+    spinners.reserve(cpus.size());
+    for (const int cpu : cpus)
+      spinners.push_back(std::async(std::launch::async, run_pinned, cpu, spin));
+  };
+  while (during(keep_busy).is_disturbing()) {
+    if (deadline.remaining_ms() < kLookMs) return false;
   }
   return true;
 }

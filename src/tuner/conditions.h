@@ -42,9 +42,9 @@ class MachineWatch {
   /// Runs `work`, and returns what was lost to others meanwhile.
   Interference during(const std::function<void()>& work) const;
 
-  /// Sleeps until the cores have been left alone for a moment, and returns whether they were by the
+  /// Waits until these CPUs have been left alone for a moment, and returns whether they were by the
   /// deadline. It always looks once.
-  bool wait_for_quiet(const Deadline& deadline) const;
+  bool wait_for_quiet(const std::vector<int>& cpus, const Deadline& deadline) const;
 
  private:
   std::function<CpuReading()> read_;

@@ -84,13 +84,18 @@ OwnBest own_best_of_each_engine(const CostTable& table) {
 
 /// A replica on each unit, in which the operators take turns among that unit's engines. Predictions
 /// may put a pipeline just ahead of it, but it loses nothing when the units' speeds drift apart.
-std::vector<ScoredPlan> replicas_of_best_engines(const CostTable& table) {
+std::vector<ScoredPlan> replicas_of_best_engines(const CostTable& table,
+                                                 const std::vector<ScoredPlan>& chosen) {
+  if (!has_engines_to_choose(table)) return {};
   Plan replicas;
-  for (int p = 0; p < table.processor_count() && has_engines_to_choose(table); ++p) {
-    if (table.units[p].size() > 1 || index_of(table.unit_sets, table.unit_sets[p]) != p) continue;
+  for (const int p : one_for_each_unit_set(table)) {
+    if (table.units[p].size() > 1) continue;
     if (const auto lane = lane_of_best_engines(table, p)) replicas.lanes.push_back(*lane);
   }
-  if (replicas.lanes.size() < 2) return {};
+  const auto has_these_lanes = [&](const ScoredPlan& other) {
+    return std::ranges::is_permutation(other.plan->lanes, replicas.lanes);
+  };
+  if (replicas.lanes.size() < 2 || std::ranges::any_of(chosen, has_these_lanes)) return {};
   return {scored_plan(std::move(replicas), table)};
 }
 
@@ -112,7 +117,7 @@ Finalists finalists_in_order(const TuneResult& planned, Mode mode) {
     chosen.plans.insert(chosen.plans.end(), more.begin(), more.end());
   };
   add(own_best.quickest);
-  if (mode == Mode::kAuto) add(replicas_of_best_engines(planned.table));
+  if (mode == Mode::kAuto) add(replicas_of_best_engines(planned.table, chosen.plans));
   chosen.essential = isize(chosen.plans);
   add(own_best.runners_up);
   add(pick(front, thin(figures_of(front), kMostFromTheFront)));

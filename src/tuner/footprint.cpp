@@ -1,5 +1,6 @@
 #include "tuner/footprint.h"
 
+#include <map>
 #include <set>
 
 #include "formats/cost_table.h"
@@ -55,7 +56,9 @@ std::vector<OperatorWeights> weights_of_operators(const Model& model) {
   };
 
   std::vector<OperatorWeights> all(model.operators.size());
+  std::map<std::vector<const Tensor*>, int> first_readers;
   for (int op = 0; op < isize(all); ++op) {
+    std::vector<const Tensor*> read;
     const bool is_scaled = std::ranges::any_of(model.operators[op].nodes, scales);
     for (const int node : model.operators[op].nodes) {
       for (const std::string& tensor : graph.node(node).input()) {
@@ -67,6 +70,7 @@ std::vector<OperatorWeights> weights_of_operators(const Model& model) {
         if (found == model.onnx->weights.end()) continue;
 
         const Tensor& weight = found->second;
+        read.push_back(&weight);
         const Shape& shape = weight.shape();
         const bool is_small_filter = shape.size() == 4 && shape[2] == 3 && shape[3] == 3;
         const bool is_copied = is_derived || is_scaled || shape.size() == 2;
@@ -75,6 +79,7 @@ std::vector<OperatorWeights> weights_of_operators(const Model& model) {
         all[op].prepared_mb += copies * weight.size() * sizeof(float) / kBytesPerMb;
       }
     }
+    all[op].first_reader = first_readers.emplace(std::move(read), op).first->second;
   }
   return all;
 }
@@ -95,13 +100,16 @@ bool is_uncut(const Plan& plan) {
       plan.lanes, [](const Lane& lane) { return lane.tasks.size() == 1 && lane.splits.empty(); });
 }
 
+double two_largest_tensors_mb(const Footprint& footprint) {
+  return std::min(footprint.running_mb, 2 * footprint.largest_tensor_mb);
+}
+
 // A lane with several tasks also holds the tensors between them, which one task would have freed.
 double memory_to_run_mb(const Footprint& footprint, const Plan& plan) {
-  const double between_tasks_mb = std::min(footprint.running_mb, 2 * footprint.largest_tensor_mb);
   double total_mb = 0;
   for (const Lane& lane : plan.lanes) {
     total_mb += lane.frames_in_flight * footprint.running_mb + footprint.outputs_mb;
-    if (lane.tasks.size() > 1) total_mb += between_tasks_mb;
+    if (lane.tasks.size() > 1) total_mb += two_largest_tensors_mb(footprint);
   }
   return total_mb;
 }

@@ -40,6 +40,9 @@ double frame_mb(const Frame& frame);
 struct OperatorWeights {
   double given_mb = 0;
   double prepared_mb = 0;
+
+  /// The first operator that reads the same weights, as when several cameras share a network.
+  int first_reader = kNone;
 };
 std::vector<OperatorWeights> weights_of_operators(const Model& model);
 
@@ -48,6 +51,9 @@ double graph_mb(const Model& model);
 
 /// Whether each of the plan's lanes is one task.
 bool is_uncut(const Plan& plan);
+
+/// The most that two tensors between operators take.
+double two_largest_tensors_mb(const Footprint& footprint);
 
 /// What the plan's frames in flight add to the process's memory.
 double memory_to_run_mb(const Footprint& footprint, const Plan& plan);

@@ -75,17 +75,19 @@ bool LoadedPlans::is_uncut_on_reference(const Plan& plan) const {
 // has a copy for each piece, which a negative number stands for here.
 std::set<LoadedPlans::Prepared> LoadedPlans::prepared_by(const Plan& plan) const {
   std::set<Prepared> prepared;
-  int unshared = 0;
+  int piece = 0;
   for (const Lane& lane : plan.lanes) {
     const std::vector<int> behind = operators_behind(isize(weights_), lane.splits);
     for (const Task& task : lane.tasks) {
       if (is_reference(task.processor)) continue;
       const Processor& processor = processors_[task.processor];
       const bool takes_layers = compiler_.abilities(processor.engine).takes_layers;
+      const int chunks = std::max(chunks_of(processor), layers::kFewestTiles);
+      --piece;
       for (const int op : task.operators) {
         const bool is_shared = takes_layers && op < isize(weights_);
-        const int chunks = std::max(chunks_of(processor), layers::kFewestTiles);
-        prepared.insert({processor.engine, behind[op], is_shared ? chunks : --unshared});
+        prepared.insert(
+            {processor.engine, weights_[behind[op]].first_reader, is_shared ? chunks : piece});
       }
     }
   }
@@ -98,13 +100,25 @@ double LoadedPlans::share_of_weights_on_reference(const Plan& plan) const {
     const std::vector<int> behind = operators_behind(isize(weights_), lane.splits);
     for (const Task& task : lane.tasks) {
       if (!is_reference(task.processor)) continue;
-      for (const int op : task.operators) operators.insert(behind[op]);
+      for (const int op : task.operators) operators.insert(weights_[behind[op]].first_reader);
     }
   }
   double own_mb = 0;
   for (const int op : operators) own_mb += weights_[op].given_mb;
   const double all_mb = weights_mb(compiler_.model());
   return all_mb > 0 ? own_mb / all_mb : 1;
+}
+
+// A frame's memory is measured on the reference engine. Another may also hold a tensor in its own
+// layout, and a kernel's rearranged copy of that.
+double LoadedPlans::mb_for_other_forms(const Plan& plan) const {
+  const auto is_elsewhere = [&](const Task& task) { return !is_reference(task.processor); };
+  double total_mb = 0;
+  for (const Lane& lane : plan.lanes) {
+    if (std::ranges::none_of(lane.tasks, is_elsewhere)) continue;
+    total_mb += lane.frames_in_flight * two_largest_tensors_mb(plan_footprint_);
+  }
+  return total_mb;
 }
 
 double LoadedPlans::mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const {
@@ -131,7 +145,8 @@ double LoadedPlans::mb_to_load(const Plan& plan, bool is_lowered, bool counts_lo
     prepared_mb += compiler_.abilities(engine).takes_layers ? weights_[op].prepared_mb
                                                             : 3 * weights_[op].given_mb;
   }
-  return prepared_mb + memory_to_load_mb(own, compiler_.model(), plan, is_lowered);
+  return prepared_mb + mb_for_other_forms(plan) +
+         memory_to_load_mb(own, compiler_.model(), plan, is_lowered);
 }
 
 double LoadedPlans::mb_for_operators_as_tasks(int processor) const {
@@ -139,8 +154,8 @@ double LoadedPlans::mb_for_operators_as_tasks(int processor) const {
   constexpr double kCopiesOfTheGraph = 12;
   const Model& model = compiler_.model();
   const Plan uncut{{uncut_lane(model.dag, processor)}};
-  return std::max(footprint_.loading_mb,
-                  mb_to_load(uncut, false, false) + plan_footprint_.running_mb) +
+  const double between_tasks_mb = plan_footprint_.running_mb - mb_for_other_forms(uncut);
+  return std::max(footprint_.loading_mb, mb_to_load(uncut, false, false) + between_tasks_mb) +
          kCopiesOfTheGraph * graph_mb(model);
 }
 
@@ -176,21 +191,43 @@ LoadedPlans::Entry& LoadedPlans::touch(const std::optional<Plan>& plan) {
   return entries_.front();
 }
 
-Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
-  Entry& entry = touch(plan);
-  if (entry.pipeline) {
-    make_room_beside(&entry, {memory_to_run_mb(plan_footprint_, plan)});
-    return *entry.pipeline;
+void LoadedPlans::spare(const std::optional<Plan>& plan) {
+  touch(plan);
+  entries_.splice(entries_.end(), entries_, entries_.begin());
+}
+
+LoadedPlans::Need LoadedPlans::need_to_load(const std::optional<Plan>& plan) const {
+  // From its second frame on, the engine lays its tensors out anew, beside those of the first.
+  if (!plan) {
+    return {std::max(footprint_.loading_mb, footprint_.loaded_mb + 2 * footprint_.running_mb)};
   }
 
   // A plan that has been loaded before comes from the cache, which takes no more than holding it
   // does.
-  const bool is_cached = entry.load_ms > 0 && Context::instance().resources().cache.is_enabled();
-  const double needed_mb =
-      mb_to_load(plan, is_cached || is_lowered(plan), /*counts_loaded_plans=*/true);
-  const double shared_mb = is_lowered(plan) ? shared_mb_ : 0;
-  make_room_beside(nullptr, {needed_mb + tasks_and_parts_mb(plan), shared_mb});
-  require_room({needed_mb, shared_mb});
+  const Entry* known = find(plan);
+  const bool is_cached =
+      known != nullptr && known->load_ms > 0 && Context::instance().resources().cache.is_enabled();
+  return {mb_to_load(*plan, is_cached || is_lowered(*plan), /*counts_loaded_plans=*/true),
+          is_lowered(*plan) ? shared_mb_ : 0};
+}
+
+bool LoadedPlans::has_room_for(const std::optional<Plan>& plan) const {
+  if (is_loaded(plan)) return true;
+  Need need = need_to_load(plan);
+  if (plan) need.mb += tasks_and_parts_mb(*plan);
+  return has_room(meter_.glance(), need);
+}
+
+Pipeline& LoadedPlans::load(const PlanScope& scope, const Plan& plan) {
+  Entry& entry = touch(plan);
+  if (entry.pipeline) {
+    make_room_beside(&entry, {memory_to_run_mb(plan_footprint_, plan) + mb_for_other_forms(plan)});
+    return *entry.pipeline;
+  }
+
+  const Need need = need_to_load(plan);
+  make_room_beside(nullptr, {need.mb + tasks_and_parts_mb(plan), need.shared_mb});
+  require_room(need);
 
   const bool should_share = is_lowered(plan) && has_uncut_plan();
   const double before_mb = should_share ? meter_.in_use().resident_mb : 0;
@@ -232,8 +269,7 @@ const FrameFunction& LoadedPlans::load_defaults() {
   Entry& entry = touch(std::nullopt);
   if (entry.run_defaults) return entry.run_defaults;
 
-  // From its second frame on, the engine lays its tensors out anew, beside those of the first.
-  require_room({std::max(footprint_.loading_mb, footprint_.loaded_mb + 2 * footprint_.running_mb)});
+  require_room(need_to_load(std::nullopt));
   entry.run_defaults = compiler_.inspector().load_to_time_defaults();
   return entry.run_defaults;
 }

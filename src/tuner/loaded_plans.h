@@ -71,6 +71,12 @@ class LoadedPlans {
   /// Whether the plan is expected to stay within the limits if no other is loaded.
   bool fits(const Plan& plan) const;
 
+  /// Whether it is loaded, or is expected to load without unloading another.
+  bool has_room_for(const std::optional<Plan>& plan) const;
+
+  /// Until it is next used, this plan is the last to make room for another.
+  void spare(const std::optional<Plan>& plan);
+
   /// These two are for timing a processor with each of the model's operators as a task.
   bool fits_operators_as_tasks(int processor, bool beside_uncut_plan = false) const;
   void make_room_for_operators_as_tasks(int processor);
@@ -106,6 +112,7 @@ class LoadedPlans {
     double shared_mb = 0;
   };
 
+  Need need_to_load(const std::optional<Plan>& plan) const;
   Need profilers_need() const;
   bool has_uncut_plan() const;
   bool has_room(const MemoryReading& memory, Need need) const;
@@ -122,6 +129,7 @@ class LoadedPlans {
   using Prepared = std::tuple<EngineChoice, int, int>;
   std::set<Prepared> prepared_by(const Plan& plan) const;
   double share_of_weights_on_reference(const Plan& plan) const;
+  double mb_for_other_forms(const Plan& plan) const;
   double mb_to_load(const Plan& plan, bool is_lowered, bool counts_loaded_plans) const;
   double mb_for_operators_as_tasks(int processor) const;
   MemoryReading make_room_beside(const Entry* kept, Need need);

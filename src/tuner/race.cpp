@@ -2,6 +2,7 @@
 #include "tuner/race.h"
 
 #include <cmath>
+#include <optional>
 
 #include "base/stats.h"
 
@@ -39,7 +40,26 @@ double level_of(const RoundScores& scores, const std::map<int, double>& slowness
   return typical(levels);
 }
 
-bool could_beat(const RoundScores& candidate, const RoundScores& leader) {
+/// In how many rounds the candidate has met another.
+int rounds_in_company(const RoundScores& own, const std::vector<RoundScores>& all) {
+  const auto has_company = [&](const auto& entry) {
+    return std::ranges::count_if(all, [&](auto& other) { return other.contains(entry.first); }) > 1;
+  };
+  return static_cast<int>(std::ranges::count_if(own, has_company));
+}
+
+/// The standard error of a level. One that was measured alone has all the machine's drift in it.
+double error_of_level(int rounds_in_company) {
+  constexpr double kUsualDrift = 0.15;
+  return rounds_in_company == 0 ? kUsualDrift : kUsualScatter / std::sqrt(rounds_in_company);
+}
+
+bool could_lead(double deficit, double standard_error) {
+  return deficit - kStandardErrors * standard_error < -kLeadWorthFinding;
+}
+
+/// By the rounds that both took part in. It is nothing if there are none.
+std::optional<bool> could_beat(const RoundScores& candidate, const RoundScores& leader) {
   // Pulling in two fifths of the samples hides this much of their scatter.
   constexpr double kHiddenScatter = 1 / 0.6;
 
@@ -47,7 +67,7 @@ bool could_beat(const RoundScores& candidate, const RoundScores& leader) {
   for (const auto& [round, score] : candidate) {
     if (leader.contains(round)) deficits.push_back(std::log(score / leader.at(round)));
   }
-  if (deficits.empty()) return true;
+  if (deficits.empty()) return std::nullopt;
 
   const double deficit = typical(deficits);
   double squares = kRoundsInThatGuess * kUsualScatter * kUsualScatter;
@@ -55,8 +75,7 @@ bool could_beat(const RoundScores& candidate, const RoundScores& leader) {
     squares += std::pow(kHiddenScatter * (one - deficit), 2);
   }
   const double rounds = isize(deficits);
-  const double standard_error = std::sqrt(squares / (rounds - 1 + kRoundsInThatGuess) / rounds);
-  return deficit - kStandardErrors * standard_error < -kLeadWorthFinding;
+  return could_lead(deficit, std::sqrt(squares / (rounds - 1 + kRoundsInThatGuess) / rounds));
 }
 
 }  // namespace
@@ -95,9 +114,17 @@ std::vector<int> contenders(const std::vector<RoundScores>& candidates) {
     if (!candidates[i].empty()) by_level.emplace(level_of(candidates[i], slowness), i);
   }
 
-  std::vector<int> left;
+  if (by_level.empty()) return {};
+
+  const auto error = [&](int i) {
+    return error_of_level(rounds_in_company(candidates[i], candidates));
+  };
+  const auto [least_level, leader] = *by_level.begin();
+  std::vector<int> left = {leader};
   for (const auto& [level, i] : by_level) {
-    if (left.empty() || could_beat(candidates[i], candidates[left.front()])) left.push_back(i);
+    if (i == leader) continue;
+    const bool by_levels = could_lead(level - least_level, std::hypot(error(i), error(leader)));
+    if (could_beat(candidates[i], candidates[leader]).value_or(by_levels)) left.push_back(i);
   }
   return left;
 }

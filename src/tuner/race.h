@@ -1,9 +1,9 @@
 // Decides which candidates are still worth more trials, and what their trials say.
 //
 // A machine's speed drifts by more than good plans differ. So candidates run in rounds, and are
-// only ever compared within the rounds that both took part in. One drops out as soon as those show
-// that it is not going to beat the leader by anything worth having. The time then goes to the close
-// ones.
+// compared within the rounds that both took part in, or else through those that both have met. One
+// drops out as soon as those show that it is not going to beat the leader by anything worth having.
+// The time then goes to the close ones.
 #pragma once
 
 #include <map>

@@ -80,8 +80,9 @@ std::vector<std::string> flags_to_run(const CostTable& table, const Platform& pl
   return flags;
 }
 
-void look_for_quicker_lanes(Benchmark& benchmark, const SearchOptions& search,
-                            const Deadline& deadline, TuneResult& result) {
+void look_for_quicker_lanes(const Workbench& bench, Benchmark& benchmark,
+                            const SearchOptions& search, const Deadline& deadline,
+                            TuneResult& result) {
   if (search.mode != Mode::kAuto || result.front.empty()) return;
 
   // With fewer frames than this left to measure, the choice would follow the noise.
@@ -91,8 +92,9 @@ void look_for_quicker_lanes(Benchmark& benchmark, const SearchOptions& search,
   const Deadline for_loop =
       deadline.share(0.5).within_ms(std::max(spare_ms, 0.3 * deadline.remaining_ms()));
 
-  std::ranges::move(improve_latency(benchmark, result.table, *quickest.plan, search, for_loop),
-                    std::back_inserter(result.notes));
+  std::ranges::move(
+      improve_latency(bench, benchmark, result.table, *quickest.plan, search, for_loop),
+      std::back_inserter(result.notes));
 }
 
 void add_gain_of_half(const Workbench& bench, const Benchmark& benchmark,
@@ -196,7 +198,7 @@ TuneResult tune(const Model& model, const Tuning& options) {
     throw_if_interrupted();
     enter_finalists(benchmark, search.mode, deadline, result);
     has_finalists = true;
-    look_for_quicker_lanes(benchmark, search, deadline, result);
+    look_for_quicker_lanes(bench, benchmark, search, deadline, result);
 
     // A little time is kept to see whether the machine is still as fast as it was at the start.
     Conditions& conditions = costs.conditions;

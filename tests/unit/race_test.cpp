@@ -60,6 +60,20 @@ TEST(Race, DoesNotFavourOneThatRanOnlyWhileTheMachineWasFast) {
   EXPECT_NEAR(slowness.at(4), 1, 0.01);
 }
 
+TEST(Race, ComparesThoseThatNeverMetThroughOneThatBothHave) {
+  // The second heat ran while the machine was twice as slow.
+  const RoundScores in_both = {{0, 10}, {1, 10}, {2, 10}, {3, 20}, {4, 20}, {5, 20}};
+  const RoundScores in_first = {{0, 11}, {1, 11}, {2, 11}};
+  const RoundScores in_second = {{3, 16}, {4, 16}, {5, 16}};
+  EXPECT_EQ(contenders({in_both, in_first, in_second}), std::vector{2});
+}
+
+TEST(Race, DropsOneThatRanAloneOnlyIfDriftCannotExplainItsTime) {
+  const RoundScores leader = {{0, 10}, {1, 10}, {2, 10}, {3, 10}};
+  const RoundScores beaten = {{0, 15}, {1, 15}, {2, 15}, {3, 15}};
+  EXPECT_EQ(contenders({leader, beaten, {{-2, 13}}, {{-3, 20}}}), (std::vector{0, 2}));
+}
+
 /// A hundred operators whose errors are independent, and small except for these.
 SensitivityProblem with_errors(const std::map<int, double>& large, int& measurements) {
   const auto error_with = [large, &measurements](const std::vector<int>& in_half) {

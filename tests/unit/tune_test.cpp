@@ -49,5 +49,20 @@ TEST(Choice, KeepsTheReplicasForThroughputUnlessAPlanLeadsByMoreThanTheSpread) {
   EXPECT_EQ(chosen(120, 2), "team");
 }
 
+TEST(Choice, APlanWithOneTrialMustLeadARacedOneByMoreThanLuckWould) {
+  const auto chosen = [](double brief_ms) {
+    const auto entry = [](const char* name, int processor, double ms, int trials) {
+      return ScoredPlan{name, Plan{{Lane{1, {{processor, {0}}}}}},
+                        Measurement{.latency_ms = ms, .fps = 1000 / ms, .trials = trials}};
+    };
+    TuneResult findings{table_from(R"("processors": [{"name": "a"}, {"name": "b"}],
+        "operators": [{"name": "op", "ms": {"a": 1, "b": 1}}])")};
+    choose_by_measurement({entry("brief", 0, brief_ms, 1), entry("raced", 1, 10, 9)}, {}, findings);
+    return findings.front.front().name;
+  };
+  EXPECT_EQ(chosen(8.5), "raced");
+  EXPECT_EQ(chosen(6), "brief");
+}
+
 }  // namespace
 }  // namespace parapipe

@@ -7,6 +7,7 @@
 #include "tuner/benchmark.h"
 #include "tuner/budget.h"
 #include "tuner/finalists.h"
+#include "tuner/lane_timing.h"
 #include "tuner/planning.h"
 #include "tuner/profile/measured.h"
 
@@ -104,6 +105,53 @@ TEST_F(MadeUpWorkbench, CandidatesThatTakeTurnsInMemoryAreAllMeasured) {
   benchmark.measure(Deadline::in_ms(300));
   EXPECT_EQ(benchmark.results().size(), 3);
   EXPECT_LE(loaded_count(), 2);
+}
+
+TEST_F(MadeUpWorkbench, ASparedPlanIsTheLastToMakeRoom) {
+  set_up({}, 2.5 * kPlanMb);
+  plans_->load(scope(), cut_after(1));
+  EXPECT_TRUE(plans_->has_room_for(cut_after(2)));
+  plans_->load(scope(), cut_after(2));
+  EXPECT_FALSE(plans_->has_room_for(cut_after(3)));
+
+  plans_->spare(cut_after(2));
+  plans_->load(scope(), cut_after(3));
+  EXPECT_TRUE(plans_->is_loaded(cut_after(2)));
+  EXPECT_FALSE(plans_->is_loaded(cut_after(1)));
+}
+
+TEST_F(MadeUpWorkbench, InHeatsEachLoadingBuysSeveralRounds) {
+  set_up({}, 2.5 * kPlanMb);
+  const PlanScope names = scope();
+  const Reference reference(*compiler_, frames_, {});
+  Benchmark benchmark(bench(), names, reference);
+  for (int cut = 1; cut < kOperators; ++cut) {
+    Plan plan = cut_after(cut);
+    plan.predicted = {.latency_ms = 1, .fps = 1000};
+    ASSERT_EQ(benchmark.enter({"cut", plan}), "");
+  }
+  benchmark.measure(Deadline::in_ms(3000));
+
+  int trials = 0;
+  for (const ScoredPlan& entry : benchmark.results()) trials += entry.measured.value().trials;
+  EXPECT_EQ(benchmark.results().size(), 3);
+  EXPECT_LE(3 * (plans_->evictions() - 1), trials);
+}
+
+TEST_F(MadeUpWorkbench, LanesThatDoNotFitTogetherAreAllTimedAndLoadedOnce) {
+  set_up({}, 2.5 * kPlanMb);
+  CostTable table(scope());
+  for (int op = 0; op < kOperators; ++op) table.ms[op][GpuRig::kCore] = 0.1;
+  std::vector<Lane> lanes;
+  for (int cut = 1; cut < kOperators; ++cut) lanes.push_back(cut_after(cut).lanes.front());
+
+  const std::vector<TimedLane> timed = time_lanes(bench(), table, lanes, Deadline::in_ms(500));
+  EXPECT_EQ(plans_->evictions(), 1);
+  ASSERT_EQ(timed.size(), lanes.size());
+  for (int i = 0; i < isize(lanes); ++i) {
+    EXPECT_EQ(timed[i].lane, lanes[i]);
+    EXPECT_GT(timed[i].end_ms.back(), timed[i].end_ms.front());
+  }
 }
 
 TEST_F(MadeUpWorkbench, OnEightCoresOnlyTheReplicasWhoseFramesFitAreRun) {

@@ -93,6 +93,9 @@ class CostMeter {
     for (const int twin : machine.twin) {
       intern(machine.abilities[twin].runs_everything ? uncut : task_by_task_, twin);
     }
+    // The engines that take layers compile in the least time, so they go first.
+    std::ranges::stable_partition(task_by_task_,
+                                  [&](int p) { return machine.abilities[p].takes_layers; });
     std::vector<int> skipped = task_by_task_;
     std::erase_if(skipped, [&](int p) { return may_time_as_tasks(p); });
     const Deadline for_uncut =
@@ -296,8 +299,8 @@ MeasuredCosts measure_costs(const Workbench& bench, EnergyMeter* meter, const Pr
   // A second try can be shorter, since all that it runs has been compiled before.
   const double spare_ms = time.latest.remaining_ms() - 0.6 * took_ms;
   if (!is_spoilt(first.conditions) || spare_ms <= 0) return first;
-  if (!bench.watch.wait_for_quiet(Deadline::in_ms(std::min(spare_ms, kLongestWaitMs))))
-    return first;
+  const Deadline patience = Deadline::in_ms(std::min(spare_ms, kLongestWaitMs));
+  if (!bench.watch.wait_for_quiet(cpus_in_use(bench.machine), patience)) return first;
 
   bench.progress("the machine was busy or changed its speed, so profiling starts again");
   const Deadline again = time.latest.share(0.8).within_ms(took_ms);

@@ -3,6 +3,7 @@
 #include "base/stats.h"
 #include "base/text.h"
 #include "runtime/measure.h"
+#include "tuner/budget.h"
 #include "tuner/correction.h"
 
 namespace parapipe {
@@ -164,7 +165,9 @@ OperatorTimes time_as_tasks(const TaskTimingJob& job, const Deadline& deadline,
   const Lane coarse = lane_of(coverage, job.processor, count);
   OperatorTimes result{std::vector<double>(count, kInfinity), coarse};
   if (coverage.taken == 0) return result;
+  const double began_ms = now_ms();
   auto pipeline = std::make_unique<Pipeline>(job.compiler, table, Plan{{coarse}});
+  const double loading_ms = now_ms() - began_ms;
   const std::vector<double> coarse_ms =
       time_tasks_without_drift(job, *pipeline, deadline.share(0.6));
 
@@ -172,16 +175,19 @@ OperatorTimes time_as_tasks(const TaskTimingJob& job, const Deadline& deadline,
   // held.
   if (job.refusals == nullptr) pipeline.reset();
 
-  const int tasks = affordable_tasks(job, coverage, deadline);
-  Lane fine = lane_of(coverage, job.processor, (coverage.taken + tasks - 1) / tasks);
-  std::vector<double> fine_ms;
+  Lane fine = coarse;
+  std::vector<double> fine_ms = coarse_ms;
   try {
-    pipeline = std::make_unique<Pipeline>(job.compiler, table, Plan{{fine}});
-    fine_ms = time_tasks(job, *pipeline, deadline);
-  } catch (const InputError&) {
+    // With no time to compile again, the operators keep the proportions that the fallback has.
+    if (job.refusals != nullptr || can_afford(loading_ms, deadline)) {
+      const int tasks = affordable_tasks(job, coverage, deadline);
+      const Lane lane = lane_of(coverage, job.processor, (coverage.taken + tasks - 1) / tasks);
+      pipeline = std::make_unique<Pipeline>(job.compiler, table, Plan{{lane}});
+      fine_ms = time_tasks(job, *pipeline, deadline);
+      fine = lane;
+    }
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch)
     // It takes some operators only together with their neighbours.
-    fine = coarse;
-    fine_ms = coarse_ms;
   }
 
   const auto coarse_tasks = std::ranges::count(coarse.tasks, job.processor, &Task::processor);

@@ -12,9 +12,6 @@ namespace {
 constexpr int kUncutRounds = 12;
 constexpr double kLongestUncutTrialMs = 60;
 
-/// A frame that is this slow takes as long alone as it does in the steady state.
-constexpr double kSlowUncutFrameMs = 200;
-
 Plan uncut_plan(const PlanScope& scope, int processor) {
   return {{uncut_lane(scope.dag, processor)}};
 }
@@ -22,7 +19,7 @@ Plan uncut_plan(const PlanScope& scope, int processor) {
 void warm_up(const Workbench& bench, Pipeline& pipeline, int processor) {
   if (processor == 0) {
     bench.plans.measure_running(pipeline, bench.frames.front());
-  } else if (bench.plans.footprint().core_frame_ms >= kSlowUncutFrameMs) {
+  } else if (bench.plans.footprint().core_frame_ms >= kSlowFrameMs) {
     measure_one_frame(pipeline, bench.frames.front());
   }
 }
@@ -34,7 +31,7 @@ Trial uncut_trial(const Workbench& bench, const PlanScope& scope, int processor,
   Pipeline& pipeline = bench.plans.load(scope, plan);
   const std::vector<Frame> frames = {bench.frames.front()};
   if (!is_warm) warm_up(bench, pipeline, processor);
-  if (bench.plans.footprint().core_frame_ms < kSlowUncutFrameMs) {
+  if (bench.plans.footprint().core_frame_ms < kSlowFrameMs) {
     return measure_trial(pipeline, frames, {1, trial_ms});
   }
   return measure_one_frame(pipeline, frames.front());
