@@ -213,7 +213,8 @@ class Comparison:
 def measure(model: Path, name: str, folder: Path, args: argparse.Namespace) -> Result:
     case = CASES[name]
     is_ablated = name == "equal" and model.stem in args.ablate
-    folder = folder / f"{model.stem}-{name}"
+    converted = folder / model.stem
+    folder = converted / name
     folder.mkdir(parents=True, exist_ok=True)
     if case.precision == "int8":
         model = quantised(model, [random_frame(model, seed) for seed in range(4)], folder)
@@ -232,7 +233,7 @@ def measure(model: Path, name: str, folder: Path, args: argparse.Namespace) -> R
         for part, (flags, without) in ABLATIONS.items() if is_ablated else []:
             plans[part] = tune(model, folder / part, seconds, flags, without) / "latency.json"
 
-        job = peers.Job(model, case.precision, frame, expected, folder)
+        job = peers.Job(model, case.precision, frame, expected, converted)
         return Comparison(job, stack).run(case, plans, args.rounds)
 
 
@@ -270,6 +271,7 @@ def main() -> None:
     parser.add_argument("models", nargs="+", type=Path, help="with fixed-size float32 inputs")
     parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--ablate", nargs="*", default=[], help="names of some of the models")
+    parser.add_argument("--quantise", nargs="+", help="the same, if int8 is not for all")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--time-limit", type=float, default=90, help="for tune, in seconds")
     parser.add_argument("--keep", type=Path, help="a folder for the plans")
@@ -286,7 +288,10 @@ def main() -> None:
             if name == "half" and not has_half:
                 print("Not measured: this CPU has no half precision.")
                 continue
-            results = [measure(m, name, args.keep or Path(scratch), args) for m in args.models]
+            models = args.models
+            if name == "int8" and args.quantise:
+                models = [model for model in models if model.stem in args.quantise]
+            results = [measure(m, name, args.keep or Path(scratch), args) for m in models]
             print(case_table(CASES[name], results), flush=True)
             if ablated := [result for result in results if result.without]:
                 print(f"Ablation\n\n{ablation_table(ablated)}", flush=True)

@@ -38,7 +38,8 @@ def latency_turn(run: Run, cpus: Sequence[int] = CPUS) -> Turn:
         with pinned(cpus):
             run()
             stamps = [time.perf_counter()]
-            while len(stamps) < 4 or stamps[-1] - stamps[0] < TURN_S:
+            # Three frames give a median, but slow ones would make a round too long to follow drift.
+            while stamps[-1] - stamps[0] < (TURN_S if len(stamps) > 3 else 2 * TURN_S):
                 run()
                 stamps.append(time.perf_counter())
         return 1000 * median(b - a for a, b in itertools.pairwise(stamps))
