@@ -1,5 +1,6 @@
 #include "tuner/closed_loop.h"
 
+#include "base/text.h"
 #include "planner/engine_choice.h"
 #include "planner/mappers/layer_switched.h"
 #include "planner/splitting.h"
@@ -48,7 +49,7 @@ class ClosedLoop {
 
       propose_lanes(round, share.share(0.5));
       if (in_play_.empty()) break;
-      options_.progress("timing {} lanes segment by segment", in_play_.size());
+      options_.progress("timing {} segment by segment", counted(isize(in_play_), "lane"));
       learn_from_runs(share.share(0.8));
       round_ms = now_ms() - began_ms;
     }

@@ -124,17 +124,34 @@ Finalists finalists_in_order(const TuneResult& planned, Mode mode) {
   return chosen;
 }
 
-/// The baseline without the slowest replicas, if there is no memory for all their frames at once.
-/// Two are always tried.
+/// The same replicas, each on the first processor of its units that can run them. On a core that is
+/// the reference engine, whose replicas share their weights and convert no tensor.
+Plan on_first_engines(Plan replicas, const CostTable& table) {
+  for (Lane& lane : replicas.lanes) {
+    int& processor = lane.tasks.front().processor;
+    const int first = index_of(table.unit_sets, table.unit_sets[processor]);
+    if (table.can_run_all({first})) processor = first;
+  }
+  return replicas;
+}
+
+/// The baseline on a leaner engine and then without the slowest replicas, if there is no memory for
+/// all their frames at once. Two are always tried.
 ScoredPlan with_replicas_that_fit(const ScoredPlan& baseline, const Benchmark& benchmark,
                                   TuneResult& result) {
   Plan plan = baseline.plan.value();
   const int wanted = isize(plan.lanes);
-  while (plan.lanes.size() > 2 && !benchmark.fits(plan)) plan.lanes.pop_back();
-  if (isize(plan.lanes) == wanted) return baseline;
+  if (wanted == 1 || benchmark.fits(plan)) return baseline;
 
-  result.notes.push_back(fmt::format("only {} of the {} replicas fit in {}", plan.lanes.size(),
-                                     wanted, kTuningMemory));
+  plan = on_first_engines(std::move(plan), result.table);
+  if (plan.lanes != baseline.plan.value().lanes) {
+    result.notes.push_back(fmt::format("'{}' would not fit in {}", baseline.name, kTuningMemory));
+  }
+  while (plan.lanes.size() > 2 && !benchmark.fits(plan)) plan.lanes.pop_back();
+  if (isize(plan.lanes) < wanted) {
+    result.notes.push_back(fmt::format("only {} of the {} replicas fit in {}", plan.lanes.size(),
+                                       wanted, kTuningMemory));
+  }
   return scored_plan(std::move(plan), result.table, baseline.baseline);
 }
 

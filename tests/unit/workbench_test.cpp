@@ -182,6 +182,35 @@ TEST_F(MadeUpWorkbench, OnEightCoresOnlyTheReplicasWhoseFramesFitAreRun) {
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "only 3 of the 8 replicas", result.notes.at(0));
 }
 
+TEST_F(MadeUpWorkbench, ReplicasThatDoNotFitOnAnotherEngineRunOnTheFirst) {
+  footprint_.running_mb = kPlanMb;
+  set_up({}, 3.5 * kPlanMb);
+
+  // Two cores, which the one real core drives. The stand-in is a second engine on each.
+  std::vector<Processor> processors;
+  for (const int real : {GpuRig::kCore, GpuRig::kGpu}) {
+    for (const std::string core : {"core0", "core1"}) {
+      processors.push_back({.name = fmt::format("{}-{}", core, real),
+                            .units = {core},
+                            .driver = machine_.processors[0].name});
+      processors.back().engine = machine_.processors[real].engine;
+    }
+  }
+  plans_->set_processors(processors);
+  const Model& model = compiler_->model();
+  TuneResult result{CostTable(PlanScope(model.operator_names(), model.dag, processors))};
+  for (int op = 0; op < kOperators; ++op) std::ranges::fill(result.table.ms[op], 1);
+  const Plan elsewhere{{uncut_lane(model.dag, 2), uncut_lane(model.dag, 3)}};
+  result.front = {scored_plan(elsewhere, result.table)};
+  result.others = {scored_plan(elsewhere, result.table, "a replica on each")};
+
+  const Reference reference(*compiler_, frames_, {});
+  Benchmark benchmark(bench(), result.table, reference);
+  enter_finalists(benchmark, Mode::kAuto, Deadline::in_ms(0), result);
+  EXPECT_TRUE(benchmark.has({{uncut_lane(model.dag, 0), uncut_lane(model.dag, 1)}}));
+  EXPECT_FALSE(benchmark.has(elsewhere));
+}
+
 TEST_F(MadeUpWorkbench, ADisturbedProfileIsMeasuredAgainOnceTheMachineIsQuiet) {
   set_up();
   busy_readings_ = 2;
