@@ -62,10 +62,11 @@ Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialL
   double start_ms = 0;
   double end_ms = kInfinity;  // until the window closes
   size_t fed = 0;
-  Stream stream(pipeline, [&]() -> std::optional<Frame> {
+  const auto next_frame = [&]() -> std::optional<Frame> {
     if (end_ms < kInfinity) return std::nullopt;
     return frames[fed++ % frames.size()];
-  });
+  };
+  Stream stream(pipeline, next_frame, OutputUse::kDiscard);
 
   for (int seen = 0; std::optional<Outcome> outcome = stream.next(); ++seen) {
     if (!outcome->error.empty()) outputs_or_throw(*outcome);

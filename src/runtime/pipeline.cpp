@@ -64,6 +64,7 @@ struct Variant {
 struct Pipeline::Flight {
   Frame inputs;
   Frame into;
+  OutputUse use = OutputUse::kKeep;
   Variant* variant = nullptr;
   Outcome outcome;
   bool finished = false;
@@ -87,7 +88,7 @@ class Pipeline::Impl {
     variants_[{}] = make_variant(programs);
   }
 
-  Ticket submit(Frame frame, Frame into, bool is_live) {
+  Ticket submit(Frame frame, Frame into, OutputUse use, bool is_live) {
     check_frame(frame, ports.inputs, ports.inputs_with_defaults);
     for (const auto& [name, tensor] : into) {
       if (!contains(ports.outputs, name))
@@ -96,7 +97,7 @@ class Pipeline::Impl {
     const std::vector<std::string> fed = names_fed(frame, ports.inputs_with_defaults);
     if (!fed.empty()) add_variant_if_missing(fed);
 
-    Ticket flight = std::make_shared<Flight>(Flight{std::move(frame), std::move(into)});
+    Ticket flight = std::make_shared<Flight>(Flight{std::move(frame), std::move(into), use});
     std::unique_lock lock(mutex);
     changed.wait(lock, [&] { return is_live || has_room(); });
     if (closed) refuse("the runner is closed");
@@ -374,6 +375,7 @@ class Pipeline::Impl {
     } catch (const std::exception& cause) {
       flight->outcome.error = cause.what();
     }
+    if (flight->use == OutputUse::kDiscard) flight->outcome.outputs.clear();
     values.clear(slot);
     flight->finished = true;
     deliver(at_ms);
@@ -433,12 +435,12 @@ const std::vector<Port>& Pipeline::inputs() const { return impl_->ports.inputs; 
 
 const std::vector<std::string>& Pipeline::outputs() const { return impl_->ports.outputs; }
 
-Pipeline::Ticket Pipeline::submit(Frame frame, Frame into) {
-  return impl_->submit(std::move(frame), std::move(into), /*is_live=*/false);
+Pipeline::Ticket Pipeline::submit(Frame frame, Frame into, OutputUse use) {
+  return impl_->submit(std::move(frame), std::move(into), use, /*is_live=*/false);
 }
 
 Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into) {
-  return impl_->submit(std::move(frame), std::move(into), /*is_live=*/true);
+  return impl_->submit(std::move(frame), std::move(into), OutputUse::kKeep, /*is_live=*/true);
 }
 
 bool Pipeline::has_room() const { return wait(nullptr, true, 0); }

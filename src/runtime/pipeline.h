@@ -25,11 +25,15 @@ struct TaskRun {
   double end_ms;
 };
 
+/// A frame that is only timed can free its outputs as soon as it is finished. Otherwise they pile
+/// up while a quick lane runs ahead of a slow one, since outcomes leave in order.
+enum class OutputUse { kKeep, kDiscard };
+
 /// What became of one frame.
 struct Outcome {
   /// Frames count from 0 in the order of submission.
   int64_t frame = 0;
-  /// Empty if the frame failed.
+  /// Empty if the frame failed, or if they were discarded.
   Frame outputs;
   /// Empty unless the frame failed.
   std::string error;
@@ -74,7 +78,7 @@ class Pipeline {
   /// Throws InputError for a frame that does not fit the model, or if the pipeline is closed.
   /// Outputs that `into` has are written there. The first frame that feeds some set of defaults
   /// waits while the plan is compiled for that set.
-  Ticket submit(Frame frame, Frame into = {});
+  Ticket submit(Frame frame, Frame into = {}, OutputUse use = OutputUse::kKeep);
   /// Never waits for room. One live frame may wait for a lane, and a newer one takes its place. The
   /// frames of submit() are never dropped, and live frames do not take up their room.
   Ticket submit_live(Frame frame, Frame into = {});

@@ -4,11 +4,11 @@
 
 namespace parapipe {
 
-StreamEntry StreamEntry::read(const FrameSource& source, Pipeline& pipeline) {
+StreamEntry StreamEntry::read(const FrameSource& source, Pipeline& pipeline, OutputUse use) {
   try {
     std::optional<Frame> frame = source();
     if (!frame) return {.is_last = true};
-    return {pipeline.submit(std::move(*frame))};
+    return {pipeline.submit(std::move(*frame), {}, use)};
   } catch (const InputError&) {
     return {nullptr, std::current_exception(), /*is_last=*/pipeline.is_closed()};
   } catch (const std::exception&) {
@@ -34,7 +34,7 @@ std::optional<Outcome> Stream::next() {
     }
 
     if (!ended_ && pipeline_.has_room()) {
-      ended_ = entries_.emplace_back(StreamEntry::read(source_, pipeline_)).is_last;
+      ended_ = entries_.emplace_back(StreamEntry::read(source_, pipeline_, use_)).is_last;
     } else {
       pipeline_.wait(oldest, /*or_room=*/!ended_, kPollMs);
     }

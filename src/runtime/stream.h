@@ -24,7 +24,8 @@ struct StreamEntry {
   bool is_last = false;
 
   /// Asks the source for a frame and submits it. Never throws.
-  static StreamEntry read(const FrameSource& source, Pipeline& pipeline);
+  static StreamEntry read(const FrameSource& source, Pipeline& pipeline,
+                          OutputUse use = OutputUse::kKeep);
 
   /// Throws the error, or returns the outcome, which must be available. Returns nothing for the
   /// end of the source.
@@ -36,8 +37,8 @@ struct StreamEntry {
 /// bounded however long the source is. For a source that may wait, see live_stream.h.
 class Stream {
  public:
-  Stream(Pipeline& pipeline, FrameSource source)
-      : pipeline_(pipeline), source_(std::move(source)) {}
+  Stream(Pipeline& pipeline, FrameSource source, OutputUse use = OutputUse::kKeep)
+      : pipeline_(pipeline), source_(std::move(source)), use_(use) {}
 
   /// Waits for the next outcome, and returns nothing after the last. An exception of the source,
   /// or the InputError of a frame that does not fit the model, is thrown in that frame's place.
@@ -47,6 +48,7 @@ class Stream {
  private:
   Pipeline& pipeline_;
   FrameSource source_;
+  OutputUse use_;
   std::deque<StreamEntry> entries_;
   bool ended_ = false;
 };

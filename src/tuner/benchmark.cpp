@@ -110,7 +110,9 @@ void Benchmark::load_and_warm(Candidate& candidate) {
     if (plan) {
       measure_trial(bench_.plans.load(scope_, *plan), bench_.frames, {1, 0});
     } else {
-      bench_.plans.load_defaults()(bench_.frames.front());
+      // The engine takes more memory on its second frame, which others must not be given first.
+      const FrameFunction& run_defaults = bench_.plans.load_defaults();
+      for (int frame = 0; frame < 2; ++frame) run_defaults(bench_.frames.front());
     }
   });
 }

@@ -23,10 +23,12 @@ struct Rig {
         pipeline(model, fake_programs(dag, lanes, hook), fake_scope(model, processors),
                  Plan{lanes}) {}
 
-  std::vector<Outcome> stream(int count) {
+  std::vector<Outcome> stream(int count, OutputUse use = OutputUse::kKeep) {
     int fed = 0;
-    Stream frames(pipeline,
-                  [&] { return fed < count ? std::optional(number_frame(fed++)) : std::nullopt; });
+    const auto source = [&] {
+      return fed < count ? std::optional(number_frame(fed++)) : std::nullopt;
+    };
+    Stream frames(pipeline, source, use);
     std::vector<Outcome> outcomes;
     while (std::optional<Outcome> outcome = frames.next()) outcomes.push_back(std::move(*outcome));
     return outcomes;
@@ -94,6 +96,18 @@ TEST(Runtime, AFastLaneGoesOnWhileASlowOneHoldsTheOrder) {
     EXPECT_TRUE(rig.is_right(outcomes.at(i), i));
     EXPECT_EQ(outcomes[i].lane, i == 0 ? 0 : 1);
   }
+}
+
+TEST(Runtime, FramesThatAreOnlyTimedRunWholeAndKeepNoOutputs) {
+  Rig rig(chain_of_two(), {{0}, {1}}, {two_stages(2)}, nullptr);
+  const std::vector<Outcome> outcomes = rig.stream(5, OutputUse::kDiscard);
+  ASSERT_EQ(outcomes.size(), 5);
+  for (const Outcome& outcome : outcomes) {
+    EXPECT_EQ(outcome.error, "");
+    EXPECT_EQ(outcome.runs.size(), 2);
+    EXPECT_TRUE(outcome.outputs.empty());
+  }
+  EXPECT_TRUE(rig.is_right(rig.stream(1).at(0), 0));
 }
 
 TEST(Runtime, TakesOnlySoManyFramesWhileStalled) {
