@@ -35,6 +35,17 @@ double split_weights_mb(const Model& model, const Lane& lane) {
   return total_mb;
 }
 
+/// The parts of a split copy their slices of its input, and their results are copied into one
+/// tensor. Each core keeps that memory for its next frame, so the rest of the lane cannot reuse it.
+double split_tensors_mb(const Footprint& footprint, const Lane& lane) {
+  if (footprint.operator_tensor_mb.empty()) return 0;
+  double largest_mb = 0;
+  for (const Split& split : lane.splits) {
+    largest_mb = std::max(largest_mb, footprint.operator_tensor_mb[split.op]);
+  }
+  return 2 * largest_mb;
+}
+
 }  // namespace
 
 double Footprint::plain_peak_mb() const {
@@ -110,6 +121,7 @@ double memory_to_run_mb(const Footprint& footprint, const Plan& plan) {
   for (const Lane& lane : plan.lanes) {
     total_mb += lane.frames_in_flight * footprint.running_mb + footprint.outputs_mb;
     if (lane.tasks.size() > 1) total_mb += two_largest_tensors_mb(footprint);
+    total_mb += split_tensors_mb(footprint, lane);
   }
   return total_mb;
 }

@@ -25,6 +25,9 @@ struct Footprint {
   /// Of the tensors between operators, once it is known.
   double largest_tensor_mb = kInfinity;
 
+  /// By operator, the largest of those tensors that it reads or writes. It is empty until known.
+  std::vector<double> operator_tensor_mb;
+
   /// The sizes of one frame's inputs and outputs.
   double inputs_mb = 0;
   double outputs_mb = 0;

@@ -258,11 +258,14 @@ void LoadedPlans::measure_running(Pipeline& uncut, const Frame& frame) {
   plan_footprint_.running_mb = std::min(
       footprint_.running_mb, std::max(used_mb, footprint_.inputs_mb + footprint_.outputs_mb));
 
-  double largest_bytes = 0;
+  std::vector<double> tensor_mb(weights_.size());
   for (const Edge& edge : uncut.scope().dag.edges()) {
-    largest_bytes = std::max(largest_bytes, edge.bytes);
+    for (const int op : {edge.from, edge.to}) {
+      tensor_mb[op] = std::max(tensor_mb[op], edge.bytes / kBytesPerMb);
+    }
   }
-  plan_footprint_.largest_tensor_mb = largest_bytes / kBytesPerMb;
+  plan_footprint_.largest_tensor_mb = std::ranges::max(tensor_mb);
+  plan_footprint_.operator_tensor_mb = std::move(tensor_mb);
 }
 
 const FrameFunction& LoadedPlans::load_defaults() {

@@ -270,6 +270,18 @@ TEST(Budget, MemoryIsWithinThreeTimesThePlainPeakOnTopOfTheApplications) {
   EXPECT_NEAR(usual_memory_limit_mb(large, 5030), usual_memory_limit_mb(large, 30) + 5000, 10);
 }
 
+TEST(Budget, SplitsNeedMemoryForCopiesOfTheirOwnTensors) {
+  const Footprint footprint{
+      .running_mb = 80, .largest_tensor_mb = 40, .operator_tensor_mb = {40, 40, 1}};
+  const auto mb_with_splits = [&](std::vector<Split> splits) {
+    Lane lane{1, {{0}, {1}}};
+    lane.splits = std::move(splits);
+    return memory_to_run_mb(footprint, {{lane}});
+  };
+  EXPECT_EQ(mb_with_splits({{.op = 2}}), mb_with_splits({}) + 2);
+  EXPECT_EQ(mb_with_splits({{.op = 0}, {.op = 1}, {.op = 2}}), mb_with_splits({}) + 80);
+}
+
 TEST(Budget, TooLittleMemoryIsAnErrorThatGivesBothAmounts) {
   const MemoryReading memory{.resident_mb = 1000, .available_mb = 500};
   EXPECT_NO_THROW(require_memory("m.onnx", 400, memory, {}));
