@@ -90,7 +90,7 @@ class ClosedLoop {
       return;
     }
     if (const std::string problem = benchmark_.enter(entry); !problem.empty()) {
-      notes_.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
+      intern(notes_, fmt::format("dropped '{}': {}", entry.name, problem));
       return;
     }
     if (is_new) entered_here_.push_back(lane);

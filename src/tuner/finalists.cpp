@@ -160,7 +160,7 @@ bool enter_or_note(Benchmark& benchmark, const ScoredPlan& entry, const Deadline
                    TuneResult& result) {
   const std::string problem = benchmark.enter_and_try(entry, deadline);
   if (!problem.empty()) {
-    result.notes.push_back(fmt::format("dropped '{}': {}", entry.name, problem));
+    intern(result.notes, fmt::format("dropped '{}': {}", entry.name, problem));
   }
   return problem.empty();
 }
