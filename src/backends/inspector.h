@@ -35,8 +35,9 @@ class Inspector {
   /// the functions from these two methods that exist at one time share one copy of the model.
   virtual FrameFunction load_to_time_defaults() = 0;
 
-  /// The uncut model with no optimisation, so that each node computes just as ONNX defines it.
-  virtual FrameFunction load_as_written() = 0;
+  /// The uncut model in a form that is as right as the default one, but rounds quantised values
+  /// differently. It has no integer kernels, and does not round before a residual sum.
+  virtual FrameFunction load_with_other_rounding() = 0;
 
   /// An estimate of the most memory that loading the model takes, beyond the weights that it has.
   virtual size_t bytes_to_load() const = 0;

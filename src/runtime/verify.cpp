@@ -107,9 +107,9 @@ BlindSpots Reference::find_blind_spots(const Compiler& compiler) const {
 }
 
 // A value that lies near the middle between two integers goes to either, by the order in which a
-// kernel adds. Each such step spreads through the later layers, and how far depends on the model.
-// So we see how much the reference engine's integer kernels differ from the model as it is written,
-// and let other kernels differ by a few times that.
+// kernel adds, and a fused kernel may not round it at all. Each such step spreads through the later
+// layers, and how far depends on the model. So we see how much the reference engine's own outputs
+// change when it rounds in another way, and let other kernels differ by a few times that.
 std::optional<double> Reference::tolerance_for_other_kernels() const {
   constexpr double kLeast = 0.02;
   constexpr double kMost = 0.3;
@@ -118,10 +118,10 @@ std::optional<double> Reference::tolerance_for_other_kernels() const {
   if (quantised_tolerance_ || std::ranges::none_of(nodes, is_quantize)) return quantised_tolerance_;
 
   double own_difference = 0;
-  const FrameFunction as_written = compiler_.inspector().load_as_written();
+  const FrameFunction run_otherwise = compiler_.inspector().load_with_other_rounding();
   for (int frame = 0; frame < std::min(isize(frames_), 2); ++frame) {
     if (!names_fed(frames_[frame], compiler_.model().inputs_with_defaults).empty()) continue;
-    for (const auto& [name, output] : as_written(frames_[frame])) {
+    for (const auto& [name, output] : run_otherwise(frames_[frame])) {
       const Difference difference = compare_output(name, output, frame, kMost);
       own_difference = std::max({own_difference, difference.relative_error, difference.flipped});
     }

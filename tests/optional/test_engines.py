@@ -93,6 +93,32 @@ def test_openvino_takes_a_quantised_model(tmp_path):
     assert not [note for note in found["notes"] if "dropped" in note]
 
 
+def test_openvino_may_fuse_a_quantised_residual_sum(tmp_path):
+    """In these halves it adds the residual in the convolution's kernel, without rounding first."""
+    model = save_quantised(tmp_path / "m.onnx")
+    *divided, last = operators_of(model)
+    # The rows of each half and of the whole. The halves overlap, so neither waits for the other.
+    rows = [(14, 24), (13, 24), (12, 24), (12, 24), (6, 12), (6, 12)]
+    splits = [
+        {
+            "operator": name,
+            "axis": 2,
+            "parts": [
+                {"name": f"{name}#top", "from": 0, "to": length},
+                {"name": f"{name}#bottom", "from": size - length, "to": size},
+            ],
+        }
+        for name, (length, size) in zip(divided, rows, strict=True)
+    ]
+    tasks = [
+        (f"openvino:{CORES[0]}", [f"{name}#top" for name in divided]),
+        (f"openvino:{CORES[-1]}", [f"{name}#bottom" for name in divided]),
+        (CORES[0], [last]),
+    ]
+    plan = save_plan(tmp_path / "p.json", lane([tasks]) | {"splits": splits})
+    assert cli_json("verify", model, "--plan", plan)["equal"]
+
+
 def open_inception_on(processor, folder):
     plan = save_plan(folder / "p.json", lane([[("it", OPERATORS)]]))
     soc = save_soc(folder / "soc.json", processor)

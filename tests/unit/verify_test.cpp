@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <onnx/defs/parser.h>
 
+#include <array>
 #include <cmath>
 
 #include "runtime/flipping_outputs.h"
@@ -11,9 +12,10 @@
 namespace parapipe {
 namespace {
 
-Model parsed_model(const std::string& graph) {
+Model parsed_model(const std::string& graph, int opset = 17) {
   onnx::ModelProto proto;
-  const std::string text = R"(<ir_version: 8, opset_import: ["" : 17]> )" + graph;
+  const std::string text =
+      fmt::format(R"(<ir_version: 8, opset_import: ["" : {}]> {})", opset, graph);
   EXPECT_TRUE(onnx::OnnxParser::Parse(proto, text.c_str()).IsOK());
   return make_model(separate_weights(proto, {}), "parsed");
 }
@@ -91,6 +93,56 @@ TEST(Reference, PassesAPlanWhoseLabelsFlipOnlyAtATie) {
   EXPECT_EQ(verdict.problem, "");
   EXPECT_EQ(verdict.flipped, 0.001);
   EXPECT_EQ(Reference(exact, {frame}, 1e-4).check(pipeline).tensor, "labels");
+}
+
+/// A convolution that changes nothing, its result rounded to a whole number from 0 to 255, and then
+/// the node `last`.
+Model quantised_residual(const char* last, int opset = 17) {
+  return parsed_model(
+      fmt::format("g (float[1, 1, 1, 4] x) => (float[1, 1, 1, 4] y) "
+                  "<float[1, 1, 1, 1] w = {{1}}, float one = {{1}}, uint8 zero = {{0}}> {{ "
+                  "exact = Conv(x, w) whole = QuantizeLinear(exact, one, zero) "
+                  "rounded = DequantizeLinear(whole, one, zero) y = {} }}",
+                  last),
+      opset);
+}
+
+Tensor row_of(const std::array<float, 4>& values) {
+  return copy_of(DType::kFloat32, {1, 1, 1, 4}, values.data());
+}
+
+TEST(OtherRounding, LeavesAnAddendUnroundedButStillSaturatesIt) {
+  GpuRig rig;
+  const auto run = [&](const char* last, int opset) {
+    Compiler compiler = rig.compiler_for(quantised_residual(last, opset));
+    const Frame frame = {{"x", row_of({0.25, 2.75, 500, -3})}};
+    return compiler.inspector().load_with_other_rounding()(frame).at("y");
+  };
+  for (const int opset : {10, 17, 21}) {
+    EXPECT_EQ(compare(run("Add(rounded, x)", opset), row_of({0.5, 5.5, 755, -3}), 0).problem, "");
+    EXPECT_EQ(compare(run("Add(x, rounded)", opset), row_of({0.5, 5.5, 755, -3}), 0).problem, "");
+    EXPECT_EQ(compare(run("Sub(x, rounded)", opset), row_of({0.25, -0.25, 245, -3}), 0).problem,
+              "");
+  }
+}
+
+TEST(Reference, LetsAnotherEngineSkipTheRoundingBeforeASumButNotTheSum) {
+  GpuRig rig;
+  Compiler compiler = rig.compiler_for(quantised_residual("Add(rounded, x)"));
+  const Frame frame = {{"x", row_of({0, 1.375, 2.625, 4})}};
+
+  // The second model stands for what the plan's engine computes.
+  const auto check = [&](const char* last, int processor) {
+    Compiler other = rig.compiler_for(quantised_residual(last));
+    const Lane lane = uncut_lane(other.model().dag, processor);
+    Pipeline pipeline(other, GpuRig::scope_of(other.model()), {{lane}});
+    return Reference(compiler, {frame}, {}).check(pipeline);
+  };
+  const Verdict fused = check("Add(exact, x)", GpuRig::kGpu);
+  EXPECT_EQ(fused.problem, "");
+  EXPECT_EQ(fused.relative_error, 0.375 / 8);
+  EXPECT_EQ(check("Max(exact, x)", GpuRig::kGpu).tensor, "y");
+  EXPECT_EQ(check("Add(exact, x)", GpuRig::kCore).tensor, "y");
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "onnx/made_up_frames.h"
 #include "onnx/nodes.h"
 #include "onnx/normalise.h"
+#include "onnx/unrounded_sums.h"
 
 namespace parapipe::ort {
 namespace {
@@ -101,8 +102,9 @@ class ModelInspector final : public Inspector {
     };
   }
 
-  FrameFunction load_as_written() override {
-    return as_function(load(with_outputs(*model_.onnx, model_.outputs), {.for_speed = false}));
+  FrameFunction load_with_other_rounding() override {
+    const OnnxModel model = with_outputs(with_unrounded_sums(*model_.onnx), model_.outputs);
+    return as_function(load(model, {.for_speed = false}));
   }
 
   // ONNX Runtime copies every weight, and packs them one at a time. Where it has a blocked layout,
