@@ -100,6 +100,8 @@ class Conformance:
     lacks = "Det"
     # As a fraction of the largest output.
     error = 1e-4
+    # The absolute error that is allowed where a weight is fed.
+    error_with_fed_weight = 1e-3
 
     def place(self, name, otherwise=CORES[0]):
         return "it" if name in self.takes else otherwise
@@ -143,7 +145,8 @@ class Conformance:
         np.savez(tmp_path / "in.npz", **frame)
         files = ["--input", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
         cli("run", model, "--plan", plan, "--soc", save_soc(tmp_path / "s.json", processor), *files)
-        assert_same(dict(np.load(tmp_path / "out.npz")), uncut(model, frame), atol=1e-3)
+        outputs = dict(np.load(tmp_path / "out.npz"))
+        assert_same(outputs, uncut(model, frame), atol=self.error_with_fed_weight)
 
     def test_what_it_lacks_is_placed_elsewhere_and_never_falls_back(self, tmp_path, processor):
         model = save_model(

@@ -62,6 +62,17 @@ class TestOpenVino(Conformance):
         return OPENVINO | {"units": request.param}
 
 
+class TestOpenVinoInHalf(Conformance):
+    """On a CPU without bf16 instructions, it computes in float32 all the same."""
+
+    error = 5e-2
+    error_with_fed_weight = 0.2  # the largest output is over 7
+
+    @pytest.fixture
+    def processor(self):
+        return OPENVINO | {"units": CORES, "precision": "bf16"}
+
+
 class TestWebGpu(Conformance):
     @pytest.fixture
     def processor(self, with_plugins):
