@@ -27,11 +27,13 @@ FOR_CALIBRATION = ["camera.png", "coins.png", "ihc.png", "motorcycle_right.png"]
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
-# The model's type, the engine, and its precision. Only ncnn's bf16 runs without hardware for it.
+# The model's type, the engine, and its precision. Only ncnn's bf16 runs without hardware for it:
+# OpenVINO then computes in float32.
 CHOICES = [
     ("float32", "ncnn", "exact"),
     ("float32", "openvino", "exact"),
     ("float32", "ncnn", "bf16"),
+    ("float32", "openvino", "bf16"),
     ("int8", "onnxruntime", "exact"),
     ("int8", "ncnn", "exact"),
     ("int8", "openvino", "exact"),
