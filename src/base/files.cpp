@@ -175,6 +175,24 @@ void write_file(const Path& path, std::string_view content) {
   files.commit();
 }
 
+void append_line(const Path& path, std::string_view line) {
+  std::error_code ignored;  // opening the file reports the cause
+  fs::create_directories(path.parent_path(), ignored);
+  const FileDescriptor file(path, O_RDWR | O_CREAT | O_APPEND);
+  if (!file.is_open()) throw_write_error(path);
+
+  const off_t size = ::lseek(file.get(), 0, SEEK_END);
+  char last = '\n';
+  const bool lacks_an_end =
+      size > 0 && ::pread(file.get(), &last, 1, size - 1) == 1 && last != '\n';
+  if (write_all(file, fmt::format("{}{}\n", lacks_an_end ? "\n" : "", line))) return;
+
+  const int cause = errno;
+  fs::resize_file(path, size, ignored);
+  errno = cause;
+  throw_write_error(path);
+}
+
 void require_writable_file(const Path& path) {
   if (is_stream(path)) return;
   std::error_code ignored;
@@ -197,6 +215,10 @@ void require_writable_folder(const Path& path) {
     refuse("{}: cannot write there: {} is not a folder", path.string(), existing.string());
   }
   if (::access(existing.c_str(), W_OK | X_OK) != 0) throw_write_error(path);
+}
+
+bool is_same_place(const Path& a, const Path& b) {
+  return fs::weakly_canonical(fs::absolute(a)) == fs::weakly_canonical(fs::absolute(b));
 }
 
 void require_distinct(const Path& output, const Path& input) {

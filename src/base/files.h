@@ -69,10 +69,17 @@ class OutputFiles {
 /// Writes a single file completely or not at all.
 void write_file(const Path& path, std::string_view content);
 
+/// Adds a line to a file, which it creates if need be. A last line that lacks its end gets one
+/// first. If the write fails, the file is left as it was.
+void append_line(const Path& path, std::string_view line);
+
 /// These throw InputError if writing to `path` is bound to fail, so that the user learns of it
 /// before long work starts. They create nothing.
 void require_writable_file(const Path& path);
 void require_writable_folder(const Path& path);
+
+/// Whether two paths lead to one file, which need not exist yet.
+bool is_same_place(const Path& a, const Path& b);
 
 /// Throws InputError if writing `output` would overwrite `input`.
 void require_distinct(const Path& output, const Path& input);

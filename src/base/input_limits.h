@@ -15,5 +15,7 @@ inline constexpr int kMostOperators = 500'000;
 inline constexpr int kMostProcessors = 512;
 inline constexpr int kMostUnits = 256;
 inline constexpr int kMostFramesInFlight = 1024;
+inline constexpr int kMostClockSteps = 256;
+inline constexpr int kMostRuns = 10'000;
 
 }  // namespace parapipe

@@ -15,6 +15,7 @@ using nlohmann::json;
 
 struct JsonValue::File {
   std::string name;
+  int first_line;
   std::string text;
   json root;
 };
@@ -105,7 +106,7 @@ class JsonScanner : public nlohmann::json_sax<json> {
   const std::string& problem() const { return problem_; }
 
   /// Returns the line and the field at which the scan stopped, as in "12: operators[3].ms".
-  std::string place() const {
+  std::string place(int first_line) const {
     std::string path;
     for (const Level& level : levels_) {
       if (level.is_array && level.items > 0) path += fmt::format("[{}]", level.items - 1);
@@ -113,7 +114,7 @@ class JsonScanner : public nlohmann::json_sax<json> {
     }
     // The parser reads one character past a number, which may be the end of its line.
     const auto end = std::clamp<std::streamoff>(offset_ - 1, 0, std::ssize(text_));
-    const auto line = 1 + std::count(text_.begin(), text_.begin() + end, '\n');
+    const auto line = first_line + std::count(text_.begin(), text_.begin() + end, '\n');
     return path.empty() ? fmt::format("{}", line) : fmt::format("{}: {}", line, path);
   }
 
@@ -209,16 +210,17 @@ class JsonScanner : public nlohmann::json_sax<json> {
 
 }  // namespace
 
-JsonValue JsonValue::parse(std::string text, std::string file_name) {
+JsonValue JsonValue::parse(std::string text, std::string file_name, int first_line) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     refuse("{}: is in UTF-16; save it as UTF-8", file_name);
   }
   std::optional<json> root = JsonBuilder::build(text);
   if (!root) {
     const JsonScanner scan(text, nullptr, nullptr);
-    refuse("{}:{}: {}", file_name, scan.place(), scan.problem());
+    refuse("{}:{}: {}", file_name, scan.place(first_line), scan.problem());
   }
-  auto file = std::make_shared<File>(File{std::move(file_name), std::move(text), std::move(*root)});
+  auto file = std::make_shared<File>(
+      File{std::move(file_name), first_line, std::move(text), std::move(*root)});
   return {file, &file->root};
 }
 
@@ -335,7 +337,8 @@ double JsonValue::amount_or(const std::string& field, double absent) const {
 }
 
 void JsonValue::refuse_here(std::string_view problem) const {
-  refuse("{}:{}: {}", file_->name, JsonScanner(file_->text, &file_->root, value_).place(), problem);
+  refuse("{}:{}: {}", file_->name,
+         JsonScanner(file_->text, &file_->root, value_).place(file_->first_line), problem);
 }
 
 void JsonValue::require(bool holds, std::string_view kind) const {

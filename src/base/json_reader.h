@@ -19,8 +19,9 @@ namespace parapipe {
 /// that the method expects.
 class JsonValue {
  public:
-  /// Parses `text` and returns its top-level value. `file_name` is used only in messages.
-  static JsonValue parse(std::string text, std::string file_name);
+  /// Parses `text` and returns its top-level value. The file's name, and the number of the line on
+  /// which the text starts there, are used only in messages.
+  static JsonValue parse(std::string text, std::string file_name, int first_line = 1);
   static JsonValue read(const Path& path);
 
   /// Checks that the "format" field equals `format`, and that "version" is at most
@@ -53,6 +54,9 @@ class JsonValue {
   /// These read an optional field, and return `absent` if it is not there.
   std::string text_or(const std::string& field, const std::string& absent) const;
   double amount_or(const std::string& field, double absent) const;
+
+  /// Returns the value as it was parsed, for copying it into another file.
+  const nlohmann::json& content() const { return *value_; }
 
   /// Throws InputError with the file, line and field of this value, followed by `problem`.
   [[noreturn]] void refuse_here(std::string_view problem) const;

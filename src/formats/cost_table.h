@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/grid.h"
+#include "formats/clock_domain.h"
 #include "formats/plan_scope.h"
 
 namespace parapipe {
@@ -50,12 +51,14 @@ struct CostTable : PlanScope {
   /// By source and target processor. The diagonal is unused: between two tasks of one processor,
   /// its `round_trip_ms_per_mb` applies.
   Grid<Link> links;
+  /// All the costs above are those at each domain's highest clock.
+  std::vector<ClockDomain> clocks;
 };
 
 /// Makes a smaller table, so that a mapper can work on one stage or on whole branches as if they
 /// were a model of their own. Operator i of the result stands for all of `groups[i]` and has the
 /// sum of their costs, and processor j is `processors[j]`. Edges to operators outside the groups
-/// are dropped, and so are the operators' names.
+/// are dropped, and so are the operators' names and the clock domains.
 CostTable project(const CostTable& table, const std::vector<std::vector<int>>& groups,
                   const std::vector<int>& processors);
 

@@ -1,6 +1,7 @@
 #include "formats/cost_table_file.h"
 
 #include "base/text.h"
+#include "formats/clock_file.h"
 #include "formats/division_file.h"
 
 namespace parapipe {
@@ -68,6 +69,9 @@ Json processor_json_with_costs(const Processor& processor) {
     entry["driver_cost"] = {
         {"task_ms", cost.task_ms}, {"ms_per_mb", cost.ms_per_mb}, {"share", cost.share}};
   }
+  const auto& [sensitivity, pressure] = processor.contention;
+  if (sensitivity > 0) entry["contention"]["sensitivity"] = sensitivity;
+  if (pressure) entry["contention"]["pressure"] = *pressure;
   if (processor.takes_parts != takes_parts_by_default(processor.engine)) {
     entry["takes_parts"] = processor.takes_parts;
   }
@@ -101,12 +105,67 @@ Json operator_json(const CostTable& table, int op) {
   return entry;
 }
 
+Json cost_table_json(const CostTable& table) {
+  Json document = {
+      {"format", kCostTableFormat}, {"version", kCostTableVersion}, {"name", table.name}};
+  add_origin(table.origin, document);
+  if (table.idle_w > 0) document["idle_w"] = table.idle_w;
+  if (table.copies_per_task && !table.divides.empty()) document["copies_per_task"] = true;
+
+  for (const Processor& processor : table.processors) {
+    document["processors"].push_back(processor_json_with_costs(processor));
+  }
+  if (!table.clocks.empty()) document["clocks"] = clock_domains_json(table);
+  document["links"] = links_json(table);
+  for (int op = 0; op < table.operator_count(); ++op) {
+    document["operators"].push_back(operator_json(table, op));
+  }
+
+  Json& edges = document["edges"] = Json::array();
+  for (const Edge& edge : table.dag.edges()) {
+    edges.push_back({{"from", table.operator_names[edge.from]},
+                     {"to", table.operator_names[edge.to]},
+                     {"bytes", std::llround(edge.bytes)}});
+    if (edge.is_unblocked) edges.back()["unblocked"] = true;
+  }
+  return document;
+}
+
+/// The entries of each list have the same order in both, except for the links.
+void copy_notes(const Json& original, Json& copy) {
+  if (!original.is_structured() || original.type() != copy.type()) return;
+  for (size_t i = 0; original.is_array() && i < std::min(original.size(), copy.size()); ++i) {
+    copy_notes(original[i], copy[i]);
+  }
+  if (original.is_array()) return;
+
+  for (const auto& [field, value] : original.items()) {
+    if (field == "note") copy[field] = value;
+    if (field != "links" && copy.contains(field)) copy_notes(value, copy[field]);
+  }
+}
+
+/// Stars are written out and free links are left out, so a note goes to each link that it was
+/// about.
+void copy_notes_of_links(const Json& original, Json& copy) {
+  for (const Json& noted : original) {
+    if (!noted.contains("note")) continue;
+    for (Json& link : copy) {
+      const auto matches = [&](const char* end) {
+        return noted[end] == "*" || noted[end] == link[end];
+      };
+      if (matches("from") && matches("to")) link["note"] = noted["note"];
+    }
+  }
+}
+
 }  // namespace
 
 CostTable read_cost_table(const JsonValue& document) {
   document.require_format(kCostTableFormat, kCostTableVersion);
   document.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
-                       "idle_w", "copies_per_task", "processors", "links", "operators", "edges"});
+                       "idle_w", "copies_per_task", "processors", "clocks", "links", "operators",
+                       "edges"});
 
   const std::vector<Processor> processors = read_processors(document["processors"]);
   const std::vector<JsonValue> entries = document["operators"].some_items(kMostOperators);
@@ -129,34 +188,20 @@ CostTable read_cost_table(const JsonValue& document) {
   const auto copies_per_task = document.find("copies_per_task");
   table.copies_per_task = copies_per_task && copies_per_task->flag();
   table.links = read_links(document, processors);
+  if (const auto list = document.find("clocks")) table.clocks = read_clock_domains(*list, table);
 
   const NameIndex processor_names("processor", names_of(processors));
   for (int op = 0; op < isize(entries); ++op) read_costs(entries[op], op, processor_names, table);
   return table;
 }
 
-std::string cost_table_text(const CostTable& table) {
-  Json document = {
-      {"format", kCostTableFormat}, {"version", kCostTableVersion}, {"name", table.name}};
-  add_origin(table.origin, document);
-  if (table.idle_w > 0) document["idle_w"] = table.idle_w;
-  if (table.copies_per_task && !table.divides.empty()) document["copies_per_task"] = true;
+std::string cost_table_text(const CostTable& table) { return to_text(cost_table_json(table)); }
 
-  for (const Processor& processor : table.processors) {
-    document["processors"].push_back(processor_json_with_costs(processor));
-  }
-  document["links"] = links_json(table);
-  for (int op = 0; op < table.operator_count(); ++op) {
-    document["operators"].push_back(operator_json(table, op));
-  }
-
-  Json& edges = document["edges"] = Json::array();
-  for (const Edge& edge : table.dag.edges()) {
-    edges.push_back({{"from", table.operator_names[edge.from]},
-                     {"to", table.operator_names[edge.to]},
-                     {"bytes", std::llround(edge.bytes)}});
-    if (edge.is_unblocked) edges.back()["unblocked"] = true;
-  }
+std::string cost_table_text(const CostTable& table, const JsonValue& original) {
+  const Json noted = original.content();
+  Json document = cost_table_json(table);
+  copy_notes(noted, document);
+  copy_notes_of_links(noted.value("links", Json()), document["links"]);
   return to_text(document);
 }
 

@@ -12,5 +12,7 @@ namespace parapipe {
 CostTable read_cost_table(const JsonValue& document);
 
 std::string cost_table_text(const CostTable& table);
+/// The same, with the "note" fields of the file from which the table was first read.
+std::string cost_table_text(const CostTable& table, const JsonValue& original);
 
 }  // namespace parapipe

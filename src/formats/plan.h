@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "formats/clock_domain.h"
 #include "formats/plan_scope.h"
 
 namespace parapipe {
@@ -42,6 +43,18 @@ struct Prediction {
   double fps = 0;
   /// The energy for each frame, including idle power. It is absent if energies are unknown.
   std::optional<double> energy_mj;
+  /// The power that the machine draws all the time, at the plan's clocks.
+  double idle_w = 0;
+
+  /// The energy for each frame if frames come at a steady rate, with the idle time between them.
+  struct AtRate {
+    double fps = 0;
+    double energy_mj = 0;
+
+    double power_w() const { return energy_mj * fps / 1000; }
+  };
+  /// It is present only if the user has named a rate, and energies are known.
+  std::optional<AtRate> at_rate;
 
   double power_w() const { return energy_mj.value_or(0) * fps / 1000; }
 };
@@ -78,6 +91,7 @@ struct Measurement {
 struct Plan {
   std::vector<Lane> lanes;
   Prediction predicted;
+  Clocks clocks;
 };
 
 /// Returns the lane that runs every operator in one task on `processor`.

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "formats/clock_file.h"
 #include "formats/division_file.h"
 #include "formats/parts.h"
 #include "formats/validate.h"
@@ -31,9 +32,10 @@ Json lane_json(const Lane& lane, const PlanScope& scope) {
 PlanFile::PlanFile(JsonValue document) : document_(std::move(document)) {
   document_.require_format(kPlanFormat, kPlanVersion);
   document_.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
-                        "processors", "lanes", "predicted", "measured"});
+                        "processors", "lanes", "clocks", "clock_domains", "predicted", "measured"});
   origin_ = read_origin(document_);
   if (const auto list = document_.find("processors")) processors_ = read_processors(*list);
+  if (const auto list = document_.find("clock_domains")) domains_ = read_recorded_domains(*list);
 
   for (const JsonValue& lane : document_["lanes"].some_items(kMostUnits)) {
     lane.allow_only({"frames_in_flight", "stages", "splits"});
@@ -74,12 +76,17 @@ bool PlanFile::has_splits() const {
 Plan PlanFile::resolve(const PlanScope& scope) const {
   Plan plan = look_up_names(scope);
   if (const auto fault = find_fault(plan, scope)) report(*fault);
+  if (const auto clocks = document_.find("clocks")) {
+    plan.clocks = domains_.empty() ? read_clocks(*clocks) : read_clocks(*clocks, domains_);
+  }
   return plan;
 }
 
 Plan PlanFile::resolve(const CostTable& table) const {
   Plan plan = look_up_names(table);
   if (const auto fault = find_fault(plan, table)) report(*fault);
+  if (const auto clocks = document_.find("clocks"))
+    plan.clocks = read_clocks(*clocks, table.clocks);
   return plan;
 }
 
@@ -115,6 +122,11 @@ Json prediction_json(const Prediction& predicted) {
                  {"unloaded_latency_ms", tidy(predicted.unloaded_latency_ms)},
                  {"fps", tidy(predicted.fps)}};
   if (predicted.energy_mj) object["energy_mj"] = tidy(*predicted.energy_mj);
+  if (const auto& at_rate = predicted.at_rate) {
+    object["at_rate"] = {{"fps", tidy(at_rate->fps)},
+                         {"energy_mj", tidy(at_rate->energy_mj)},
+                         {"power_w", tidy(at_rate->power_w())}};
+  }
   return object;
 }
 
@@ -145,6 +157,10 @@ Json plan_json(const Plan& plan, const CostTable& table) {
     for (const int p : processors_of(lane.tasks)) {
       document["processors"].push_back(processor_json(table.processors[p]));
     }
+  }
+  if (!plan.clocks.empty()) {
+    document["clocks"] = clocks_json(plan.clocks);
+    document["clock_domains"] = recorded_domains_json(table.clocks);
   }
   for (const Lane& lane : plan.lanes) document["lanes"].push_back(lane_json(lane, table));
   return document;

@@ -30,11 +30,15 @@ class PlanFile {
   /// Returns the name of each processor that the tasks use, at its first appearance in the file.
   std::vector<JsonValue> processor_names() const;
 
+  /// Returns the clock domains as the planner recorded them. A hand-written plan has none.
+  const std::vector<ClockDomain>& recorded_domains() const { return domains_; }
+
   bool has_splits() const;
 
   /// Returns the validated plan, with indices into `scope` and no prediction.
   Plan resolve(const PlanScope& scope) const;
-  /// Does the same, and also checks that each processor can run the operators that it is given.
+  /// Does the same, and also checks that each processor can run the operators that it is given, and
+  /// that the table has the plan's clocks.
   Plan resolve(const CostTable& table) const;
 
  private:
@@ -54,6 +58,7 @@ class PlanFile {
   JsonValue document_;
   Origin origin_;
   std::vector<Processor> processors_;
+  std::vector<ClockDomain> domains_;
   std::vector<LaneEntry> lanes_;
 };
 

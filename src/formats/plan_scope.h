@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,16 @@ struct DriverCost {
   bool operator==(const DriverCost&) const = default;
 };
 
+/// How a processor and the others slow each other down, through the memory and caches they share.
+struct Contention {
+  /// The fraction by which its tasks take longer, for each unit of pressure from other processors.
+  double sensitivity = 0;
+  /// The pressure that it puts on the others while it is busy. By default, 1 for each of its units.
+  std::optional<double> pressure;
+
+  bool operator==(const Contention&) const = default;
+};
+
 /// An engine on a set of units. A unit named cpuN is the operating system's CPU number N.
 struct Processor {
   std::string name;
@@ -89,9 +100,10 @@ struct Processor {
   double conversion_ms_per_mb = 0;
 
   /// How much longer a task keeps the processor busy for each megabyte that it takes from other
-  /// tasks or gives to them. Only cost tables give this and the next.
+  /// tasks or gives to them. Only cost tables give this and the next two.
   double border_ms_per_mb = 0;
   DriverCost driver_cost;
+  Contention contention;
 };
 
 /// A set of units, by their positions in PlanScope::unit_names.

@@ -70,6 +70,13 @@ DriverCost read_driver_cost(const JsonValue& entry) {
   return cost;
 }
 
+Contention read_contention(const JsonValue& entry) {
+  entry.allow_only({"sensitivity", "pressure"});
+  Contention contention{.sensitivity = entry.amount_or("sensitivity", 0)};
+  if (const auto pressure = entry.find("pressure")) contention.pressure = pressure->amount();
+  return contention;
+}
+
 Processor read_processor(const JsonValue& entry, std::vector<std::string>& all_units) {
   Processor processor;
   processor.name = entry["name"].text();
@@ -81,6 +88,7 @@ Processor read_processor(const JsonValue& entry, std::vector<std::string>& all_u
   processor.conversion_ms_per_mb = entry.amount_or("conversion_ms_per_mb", 0);
   processor.border_ms_per_mb = entry.amount_or("border_ms_per_mb", 0);
   if (const auto cost = entry.find("driver_cost")) processor.driver_cost = read_driver_cost(*cost);
+  if (const auto given = entry.find("contention")) processor.contention = read_contention(*given);
   processor.engine = read_engine(entry);
   processor.driver = entry.text_or("driver", "");
 
@@ -152,7 +160,8 @@ std::vector<Processor> read_processors(const JsonValue& list,
                                      "precision",
                                      "conversion_ms_per_mb",
                                      "border_ms_per_mb",
-                                     "driver_cost"};
+                                     "driver_cost",
+                                     "contention"};
   fields.insert(fields.end(), other_fields.begin(), other_fields.end());
 
   NameIndex names("processor");

@@ -83,6 +83,32 @@ std::vector<double> unit_loads_ms(const CostTable& table, const Lane& lane) {
   return loads_ms;
 }
 
+bool has_contention(const CostTable& table) {
+  return std::ranges::any_of(table.processors,
+                             [](auto& p) { return p.contention.sensitivity > 0; });
+}
+
+CostTable with_all_units_busy(CostTable table) {
+  // Each unit counts with its part of the pressure of the most pressing processor that has it.
+  std::vector<double> by_unit(table.unit_count(), 0);
+  for (int p = 0; p < table.processor_count(); ++p) {
+    for (const int unit : table.units[p]) {
+      by_unit[unit] = std::max(by_unit[unit], pressure(table, p) / isize(table.units[p]));
+    }
+  }
+
+  for (int p = 0; p < table.processor_count(); ++p) {
+    double others = 0;
+    for (int unit = 0; unit < table.unit_count(); ++unit) {
+      if (!table.unit_sets[p][unit]) others += by_unit[unit];
+    }
+    const double factor = contention_factor(sensitivity(table, p), others);
+    for (int op = 0; op < table.operator_count(); ++op) table.ms[op][p] *= factor;
+    table.processors[p].contention = {};
+  }
+  return table;
+}
+
 Link mean_link(const CostTable& table) {
   const int count = table.processor_count();
   const int pairs = count * (count - 1);
@@ -121,6 +147,13 @@ double active_mj(const CostTable& table, const std::vector<Task>& tasks) {
     mj += link.mj_per_mb * (edge.bytes / kBytesPerMb);
   }
   return mj;
+}
+
+void add_energy_at_rate(double fps, Prediction& figures) {
+  if (fps == 0 || !figures.energy_mj) return;
+  const double reached_fps = std::min(fps, figures.fps);
+  const double idle_ms = 1000 / reached_fps - 1000 / figures.fps;
+  figures.at_rate = {reached_fps, *figures.energy_mj + figures.idle_w * idle_ms};
 }
 
 double part_ms(const CostTable& table, int op, const Division& division, Span span, int processor) {

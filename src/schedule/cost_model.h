@@ -10,6 +10,8 @@
 //   within a task is free.
 // - A task holds all of its processor's units while it runs. An accelerator's task also takes some
 //   time from its driver core, which only the units' loads and the simulator count.
+// - A task runs more slowly while other processors are busy. Only the simulator counts that.
+// - Lower clocks give another table (clock_scaling.h), to which all of this applies.
 //
 // The small functions are inline because the annealer calls them in its innermost loop.
 #pragma once
@@ -82,6 +84,28 @@ std::vector<double> driver_loads_ms(const CostTable& table, const Lane& lane);
 /// For each unit, the time that it works on one frame of the lane, driving included.
 std::vector<double> unit_loads_ms(const CostTable& table, const Lane& lane);
 
+// ---- Contention ----
+
+inline double sensitivity(const CostTable& table, int processor) {
+  return table.processors[processor].contention.sensitivity;
+}
+
+inline double pressure(const CostTable& table, int processor) {
+  return table.processors[processor].contention.pressure.value_or(isize(table.units[processor]));
+}
+
+/// Whether any processor is slowed by others.
+bool has_contention(const CostTable& table);
+
+/// How many times as long work takes, under the summed pressure of the other busy processors.
+inline double contention_factor(double sensitivity, double pressure_of_others) {
+  return 1 + sensitivity * pressure_of_others;
+}
+
+/// Returns the table with the operators' times that hold while every other unit is busy, and with
+/// no contention left to add. It is for mappers whose aim is to keep all units at work.
+CostTable with_all_units_busy(CostTable table);
+
 // ---- Transfers ----
 
 /// The link that a tensor takes from a task on the processor `from` to another task on `to`.
@@ -143,6 +167,10 @@ inline double operator_mj(const CostTable& table, int op, int processor) {
 
 /// Of one frame through these tasks, transfers included.
 double active_mj(const CostTable& table, const std::vector<Task>& tasks);
+
+/// Adds the energy of a frame when `fps` of them come in a second, or as many as the plan manages.
+/// It changes nothing if `fps` is 0 or no energy is known.
+void add_energy_at_rate(double fps, Prediction& figures);
 
 // ---- Splits ----
 
@@ -225,7 +253,7 @@ struct Timing {
 };
 
 /// One frame alone through the tasks of one stage, where tasks that share a unit run in listed
-/// order. This is the simulator's result for such a lane, in one pass and without its events. With
+/// order. This is the simulator's result for such a lane without contention, in one pass. With
 /// `surroundings`, the latency is that of the longest path through these tasks and what follows.
 Timing time_one_frame(const CostTable& table, const std::vector<Task>& tasks,
                       const Surroundings* surroundings = nullptr);

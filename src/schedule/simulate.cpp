@@ -1,7 +1,8 @@
 // Each lane is simulated alone. That is exact, because lanes share no unit and the buffer of
 // results never stalls one. A result may wait for an earlier frame of another lane, but no longer
 // than that frame takes, so a plan's slowest frame is the slowest frame of one of its lanes. The
-// one exception is a core that drives another lane's accelerator, which combine() allows for.
+// exceptions are contention and a core that drives another lane's accelerator. combine.cpp allows
+// for those.
 //
 // We want the steady state, and a pipeline takes an unknown number of frames to reach it. So a lane
 // runs until its state, seen from the moment at which a frame leaves, equals an earlier state. The
@@ -14,8 +15,10 @@
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "base/stats.h"
+#include "schedule/clock_scaling.h"
 #include "schedule/dispatcher.h"
 
 namespace parapipe {
@@ -47,6 +50,8 @@ class LaneSimulation {
       for (const Task& task : lane.tasks) driver_ms_.push_back(driver_ms(table, task));
       driving_until_ms_.resize(table.unit_count(), 0);
     }
+    has_contention_ = has_contention(table);
+    if (has_contention_ || !driver_ms_.empty()) running_.resize(lane.tasks.size());
     tick_ms_ = std::max(sum(durations_ms_), kShortestPeriodMs) * kResolution;
   }
 
@@ -62,6 +67,20 @@ class LaneSimulation {
       if (!is_new) return {latencies_ms_.begin() + earlier->second, latencies_ms_.end()};
       if (left >= most_frames) return {latencies_ms_.begin() + left / 2, latencies_ms_.end()};
     }
+  }
+
+  /// The mean time of each task in the last `frames` frames that have left.
+  std::vector<double> mean_task_ms(int frames) const {
+    if (running_.empty()) return durations_ms_;
+
+    const int tasks = isize(lane_.tasks);
+    std::vector<double> means_ms(tasks, 0);
+    for (int frame = isize(latencies_ms_) - frames; frame < isize(latencies_ms_); ++frame) {
+      for (int task = 0; task < tasks; ++task) {
+        means_ms[task] += taken_ms_[frame * tasks + task] / frames;
+      }
+    }
+    return means_ms;
   }
 
   int64_t finished_jobs() const {
@@ -83,19 +102,29 @@ class LaneSimulation {
     bool operator<(const Event& other) const { return at_ms > other.at_ms; }  // earliest on top
   };
 
+  /// A task holds its units, so it runs for one frame at a time.
+  struct Running {
+    double start_ms = 0;
+    /// The factor of contention that the time of its end allows for.
+    double slowdown = 1;
+  };
+
   void run_until_a_frame_leaves() {
     const size_t left_before = latencies_ms_.size();
     while (latencies_ms_.size() == left_before) {
       while (dispatcher_.has_room()) {
         dispatcher_.admit();
         admitted_ms_.push_back(now_ms_);
+        taken_ms_.resize(admitted_ms_.size() * running_.size());
       }
       dispatcher_.dispatch([&](Job job) {
         const double end_ms =
             driver_ms_.empty() ? now_ms_ + durations_ms_[job.task] : start_beside_drivers(job);
         push({end_ms, job, true});
+        if (!running_.empty()) running_[job.task] = {.start_ms = now_ms_};
         if (recorded_) recorded_->push_back({job.frame, job.task, now_ms_, end_ms});
       });
+      if (has_contention_) apply_contention();
 
       ensure(!events_.empty(), "a valid lane never stalls");
       now_ms_ = events_.front().at_ms;
@@ -134,8 +163,32 @@ class LaneSimulation {
     return std::max(end_ms, driving_until_ms_[core]);
   }
 
+  /// Moves the end of each running task, as if those that run now went on until then.
+  void apply_contention() {
+    const auto processor_of = [&](const Event& event) {
+      return lane_.tasks[event.job.task].processor;
+    };
+    double all_pressure = 0;
+    for (const Event& event : events_) {
+      if (event.ends_task) all_pressure += pressure(table_, processor_of(event));
+    }
+
+    for (Event& event : events_) {
+      if (!event.ends_task) continue;
+      const int p = processor_of(event);
+      const double factor =
+          contention_factor(sensitivity(table_, p), all_pressure - pressure(table_, p));
+      const double before = std::exchange(running_[event.job.task].slowdown, factor);
+      event.at_ms = now_ms_ + (event.at_ms - now_ms_) * factor / before;
+    }
+    std::make_heap(events_.begin(), events_.end());
+  }
+
   void end_task(Job job) {
-    if (recorded_ && !driver_ms_.empty()) {
+    if (!running_.empty()) {
+      taken_ms_[job.frame * running_.size() + job.task] = now_ms_ - running_[job.task].start_ms;
+    }
+    if (recorded_ && !running_.empty()) {
       const auto is_its_run = [&](const TaskTime& run) { return Job{run.frame, run.task} == job; };
       std::find_if(recorded_->rbegin(), recorded_->rend(), is_its_run)->end_ms = now_ms_;
     }
@@ -190,6 +243,10 @@ class LaneSimulation {
   /// By task and by unit. Both are empty if no driver has a cost.
   std::vector<double> driver_ms_;
   std::vector<double> driving_until_ms_;
+  bool has_contention_ = false;
+  /// By task, and by frame and task. Both are empty if every task takes just its duration.
+  std::vector<Running> running_;
+  std::vector<double> taken_ms_;
   /// Events that are closer than this happen together.
   double tick_ms_ = 0;
   double now_ms_ = 0;
@@ -229,23 +286,28 @@ std::vector<LaneScore::DriverCore> use_of_driver_cores(const CostTable& table, c
   return cores;
 }
 
-/// The factor by which the drivers of the other lanes slow this one. They take their share of a
-/// core first, and the lane computes there in what is left. A core that cannot keep up with all its
-/// drivers slows them alike.
-double slowdown_by_other_drivers(const std::vector<LaneScore>& lanes, const LaneScore& lane) {
-  constexpr double kLeastShareLeft = 0.05;
-  double slowdown = 1;
-  for (int unit = 0; unit < isize(lane.cores); ++unit) {
-    const auto [driving_ms, computing_ms] = lane.cores[unit];
-    const double own_share = driving_ms / lane.period_ms;
-    double all_shares = 0;
-    for (const LaneScore& any : lanes) all_shares += any.cores[unit].driving_ms / any.period_ms;
+/// The time for which the busiest unit works on a frame.
+double busiest_unit_ms(const CostTable& table, const Lane& lane,
+                       const std::vector<double>& task_ms) {
+  const double uncontended_ms = std::ranges::max(unit_loads_ms(table, lane));
+  if (!has_contention(table)) return uncontended_ms;
 
-    const double left = std::clamp(1 - (all_shares - own_share), kLeastShareLeft, 1.0);
-    const double added_ms = computing_ms / left - computing_ms;
-    slowdown = std::max({slowdown, 1 + added_ms / lane.period_ms, own_share > 0 ? all_shares : 1});
+  std::vector<double> loads_ms(table.unit_count(), 0);
+  for (int task = 0; task < isize(task_ms); ++task) {
+    for (const int unit : table.units[lane.tasks[task].processor]) loads_ms[unit] += task_ms[task];
   }
-  return slowdown;
+  return std::max(uncontended_ms, std::ranges::max(loads_ms));
+}
+
+/// Each task counts for as long as it runs. The score must have its times.
+void add_contention(const CostTable& table, const Lane& lane, LaneScore& score) {
+  const double all_tasks_ms = std::max(sum(score.task_ms), kShortestPeriodMs);
+  for (int t = 0; t < isize(lane.tasks); ++t) {
+    const Task& task = lane.tasks[t];
+    score.pressure += pressure(table, task.processor) * score.task_ms[t] / score.period_ms;
+    score.sensitivity +=
+        sensitivity(table, task.processor) * task_duration_ms(table, task) / all_tasks_ms;
+  }
 }
 
 }  // namespace
@@ -267,17 +329,21 @@ LaneScore score_lane(const CostTable& table, const Lane& lane, Effort effort) {
   // frames in flight. If the frames that we kept are not exactly steady, that could come out
   // shorter than the load of the busiest unit, which no lane can sustain.
   const double mean_latency_ms = sum(latencies_ms) / isize(latencies_ms);
-  const double busiest_unit_ms = std::ranges::max(unit_loads_ms(table, lane));
-  const double period_ms =
-      std::max({mean_latency_ms / lane.frames_in_flight, busiest_unit_ms, kShortestPeriodMs});
+  std::vector<double> task_ms = simulation.mean_task_ms(isize(latencies_ms));
+  const double period_ms = std::max({mean_latency_ms / lane.frames_in_flight,
+                                     busiest_unit_ms(table, lane, task_ms), kShortestPeriodMs});
 
-  return {.latency_ms = std::max(std::ranges::max(latencies_ms), period_ms * lane.frames_in_flight),
-          .period_ms = period_ms,
-          .active_mj = active_mj(table, lane.tasks),
-          .simulated_jobs = simulation.finished_jobs(),
-          .is_final =
-              lane.frames_in_flight == 1 || most_frames == frames_to_simulate(lane, Effort::kFull),
-          .cores = use_of_driver_cores(table, lane)};
+  LaneScore score{
+      .latency_ms = std::max(std::ranges::max(latencies_ms), period_ms * lane.frames_in_flight),
+      .period_ms = period_ms,
+      .active_mj = active_mj(table, lane.tasks),
+      .simulated_jobs = simulation.finished_jobs(),
+      .is_final =
+          lane.frames_in_flight == 1 || most_frames == frames_to_simulate(lane, Effort::kFull),
+      .cores = use_of_driver_cores(table, lane),
+      .task_ms = std::move(task_ms)};
+  if (has_contention(table)) add_contention(table, lane, score);
+  return score;
 }
 
 int64_t most_quick_jobs(int tasks, int frames_in_flight) {
@@ -286,23 +352,10 @@ int64_t most_quick_jobs(int tasks, int frames_in_flight) {
   return int64_t{tasks} * frames;
 }
 
-Prediction combine(const CostTable& table, const std::vector<LaneScore>& lanes) {
-  Prediction predicted;
-  double frames_per_ms = 0;
-  double power_w = table.idle_w;
-  for (const LaneScore& lane : lanes) {
-    const double slowdown = slowdown_by_other_drivers(lanes, lane);
-    predicted.latency_ms = std::max(predicted.latency_ms, slowdown * lane.latency_ms);
-    frames_per_ms += 1 / (slowdown * lane.period_ms);
-    power_w += lane.active_mj / (slowdown * lane.period_ms);
-  }
-
-  predicted.fps = 1000 * frames_per_ms;
-  if (!std::isnan(power_w)) predicted.energy_mj = power_w / frames_per_ms;
-  return predicted;
-}
-
 Prediction predict(const CostTable& table, const Plan& plan) {
+  if (lowers_a_clock(plan.clocks, table.clocks))
+    return predict(at_clocks(table, plan.clocks), plan);
+
   std::vector<LaneScore> scores;
   scores.reserve(plan.lanes.size());
   for (const Lane& lane : plan.lanes) scores.push_back(score_lane(table, lane));

@@ -31,6 +31,12 @@ struct LaneScore {
   };
   /// By unit. It is empty if no driver of the table has a cost.
   std::vector<DriverCore> cores;
+
+  /// The mean time of each task, with what the lane's other tasks and drivers add to it.
+  std::vector<double> task_ms;
+  /// The lane's contention with other lanes, as if it were one processor that is always busy.
+  double sensitivity = 0;
+  double pressure = 0;
 };
 
 /// How long to simulate a lane whose behaviour does not repeat exactly. The search compares its
@@ -46,9 +52,12 @@ int64_t most_quick_jobs(int tasks, int frames_in_flight);
 /// The steady state of lanes that run side by side. Leaves unloaded_latency_ms at 0.
 Prediction combine(const CostTable& table, const std::vector<LaneScore>& lanes);
 
-/// The plan must be valid for the table.
+/// The mean time of each task of those lanes, lane after lane.
+std::vector<double> task_times_ms(const std::vector<LaneScore>& lanes);
+
+/// The plan must be valid for the table. It is predicted at its own clocks.
 Prediction predict(const CostTable& table, const Plan& plan);
-/// The same, for a caller that has the full score of each lane already.
+/// The same, for a caller that has the table at those clocks, and each lane's full score on it.
 Prediction predict(const CostTable& table, const Plan& plan, const std::vector<LaneScore>& scores);
 
 /// When one task of one frame runs.
