@@ -2,9 +2,11 @@
 
 #include "base/fork.h"
 #include "base/text.h"
+#include "base/warning.h"
 #include "runtime/context.h"
 #include "runtime/feed.h"
 #include "runtime/live_stream.h"
+#include "runtime/plan_clocks.h"
 #include "runtime/setup.h"
 
 namespace parapipe {
@@ -106,6 +108,9 @@ Runner::Runner(const Path& model, const Path& plan, const RunnerOptions& options
   const Platform platform{
       .soc = options.soc, .ort_library = options.ort_library, .devices = devices};
   const BoundPlan bound = bind_plan(model, plan, platform);
+  for (const std::string& message : clock_mismatches(bound.clock_domains, bound.plan.clocks)) {
+    warn_once(message, message);
+  }
   impl_ = std::make_unique<Impl>(start(bound, platform), options.when_full);
 }
 

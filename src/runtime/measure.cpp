@@ -48,6 +48,13 @@ void add_unit_time(const Pipeline& pipeline, const TaskRun& run, double start_ms
   }
 }
 
+void count_tasks(const Plan& plan, const Outcome& outcome, Trial& trial) {
+  trial.task_ms.resize(plan.lanes.size());
+  std::vector<double>& totals_ms = trial.task_ms[outcome.lane];
+  totals_ms.resize(plan.lanes[outcome.lane].tasks.size());
+  for (const TaskRun& run : outcome.runs) totals_ms[run.task] += run.end_ms - run.start_ms;
+}
+
 }  // namespace
 
 // A trial has three phases. The first frames fill the lanes, and the window of measurement opens
@@ -85,6 +92,7 @@ Trial measure_trial(Pipeline& pipeline, const std::vector<Frame>& frames, TrialL
 
     trial.latencies_ms.push_back(outcome->delivered_ms - outcome->admitted_ms);
     trial.lanes.push_back(outcome->lane);
+    count_tasks(pipeline.plan(), *outcome, trial);
     if (runs != nullptr) runs->insert(runs->end(), outcome->runs.begin(), outcome->runs.end());
     trial.elapsed_ms = outcome->delivered_ms - start_ms;
 
@@ -141,6 +149,7 @@ Trial measure_one_frame(Pipeline& pipeline, const Frame& frame, std::vector<Task
     trial.fps += 1000 / (end_ms - outcome.admitted_ms);
     trial.latencies_ms.push_back(outcome.delivered_ms - outcome.admitted_ms);
     trial.lanes.push_back(outcome.lane);
+    count_tasks(pipeline.plan(), outcome, trial);
     trial.elapsed_ms = outcome.delivered_ms - start_ms;
   }
   return trial;
@@ -226,6 +235,23 @@ Measurement summarise(const std::vector<Trial>& trials) {
     result.latency_ms = std::max(result.latency_ms, median(ms));
   }
   return result;
+}
+
+std::vector<double> mean_task_ms(const std::vector<Trial>& trials) {
+  std::vector<double> means_ms;
+  for (int lane = 0; lane < isize(trials.front().task_ms); ++lane) {
+    std::vector<double> totals_ms;
+    double frames = 0;
+    for (const Trial& trial : trials) {
+      frames += static_cast<double>(std::ranges::count(trial.lanes, lane));
+      const std::vector<double>& own_ms = trial.task_ms[lane];
+      totals_ms.resize(std::max(totals_ms.size(), own_ms.size()));
+      for (int task = 0; task < isize(own_ms); ++task) totals_ms[task] += own_ms[task];
+    }
+    if (frames == 0) return {};
+    for (const double ms : totals_ms) means_ms.push_back(ms / frames);
+  }
+  return means_ms;
 }
 
 }  // namespace parapipe

@@ -28,6 +28,9 @@ struct Trial {
   std::vector<UnitTime> units;
   /// The time that each processor spent computing.
   std::vector<double> busy_ms;
+  /// By lane and task, its time in all the counted frames together. Only measure_trial() and
+  /// measure_one_frame() give it.
+  std::vector<std::vector<double>> task_ms;
   /// The number of frames that were dropped, which only measure_at_rate() does.
   int dropped = 0;
 };
@@ -76,5 +79,9 @@ Trial measure_at_rate(Pipeline& pipeline, const std::vector<Frame>& frames,
 
 /// Combines several trials of one plan. They must have at least one frame between them.
 Measurement summarise(const std::vector<Trial>& trials);
+
+/// The mean time of each task over those trials, lane after lane. It is empty if some lane has had
+/// no counted frame.
+std::vector<double> mean_task_ms(const std::vector<Trial>& trials);
 
 }  // namespace parapipe

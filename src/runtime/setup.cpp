@@ -4,6 +4,7 @@
 #include "onnx/nodes.h"
 #include "platform/core_speed.h"
 #include "runtime/context.h"
+#include "runtime/plan_clocks.h"
 
 namespace parapipe {
 namespace {
@@ -88,7 +89,7 @@ Model Platform::sized_model(Model model, const InputShapes& shapes) const {
 
 BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform, bool to_run) {
   BoundPlan bound{.model = load_model(model)};
-  const PlanFile file(JsonValue::read(plan));
+  const PlanFile file(bound.document.emplace(JsonValue::read(plan)));
   const Origin& origin = bound.origin = file.origin();
   if (!origin.model_fingerprint.empty() && origin.model_fingerprint != bound.model.fingerprint) {
     file.document()["model"].refuse_here(fmt::format(
@@ -106,6 +107,12 @@ BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platfor
     bound.scope.divides = find_divisions(bound.model, *bound.model.fixed_types);
   }
   bound.plan = file.resolve(bound.scope);
+
+  std::vector<Processor> known = bound.scope.processors;
+  if (const std::optional<Soc> soc = platform.read_soc()) {
+    known.insert(known.end(), soc->processors.begin(), soc->processors.end());
+  }
+  bound.clock_domains = domains_of(file, bound.plan.clocks, known);
   return bound;
 }
 

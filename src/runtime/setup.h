@@ -55,6 +55,10 @@ struct BoundPlan {
   PlanScope scope;
   Plan plan;
   Origin origin;
+  /// Those that the plan's clocks name.
+  std::vector<ClockDomain> clock_domains;
+  /// The plan as its file has it.
+  std::optional<JsonValue> document;
 };
 
 /// Throws InputError, naming the difference, if the plan is for another model or machine. If it is
