@@ -37,9 +37,8 @@ class SearchContext {
     return settings().prices_ns.*kind * count / 1e6;
   }
   /// Counts work that has been done.
-  void charge(double WorkPrices::* kind, double count) const {
-    shared_->work_done_ms += price_ms(kind, count);
-  }
+  void charge(double WorkPrices::* kind, double count) const { charge_ms(price_ms(kind, count)); }
+  void charge_ms(double work_ms) const { shared_->work_done_ms += work_ms; }
   /// By the whole search.
   double work_done_ms() const { return shared_->work_done_ms; }
   double work_left_ms() const { return std::max(0.0, work_end_ms_ - work_done_ms()); }

@@ -5,28 +5,22 @@
 // the search, so the front holds only as many plans as there is time to finish.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "planner/lane_pool.h"
-#include "planner/options.h"
+#include "planner/search.h"
 
 namespace parapipe {
 
-/// How long before the options' deadline the search must stop, to leave time for its front.
-double finishing_reserve_ms(const CostTable& table, const SearchOptions& options);
+/// The budget for a whole search, which ends early enough to leave time for its front.
+SearchContext context_for(const CostTable& table, const SearchOptions& options);
 
-struct FinishedFront {
-  /// The Pareto front of the plans that meet the limits, by rising latency.
-  std::vector<Plan> plans;
-  /// If there are none: the plan that misses the limits by least.
-  std::optional<Plan> nearest;
-  /// How many plans of the front there was no time to finish. Its ends are always finished.
-  int left_out = 0;
-};
+/// The sketch as a validated plan, with the figures of a full simulation.
+Plan finished_plan(const CostTable& table, const PlanSketch& sketch, const Limits& limits);
 
-/// There must be at least one sketch. `context` is told if the clock changes the result.
-FinishedFront finish_front(const CostTable& table, std::vector<PlanSketch> sketches,
-                           const SearchOptions& options, const SearchContext& context);
+/// Gives `found` its front or else its nearest plan, and notes on what the time limit has cost.
+/// There must be at least one sketch.
+void finish_search(const CostTable& table, std::vector<PlanSketch> sketches,
+                   const SearchOptions& options, const SearchContext& context, SearchResult& found);
 
 }  // namespace parapipe

@@ -8,18 +8,20 @@
 namespace parapipe {
 namespace {
 
-double energy_of(const Prediction& point) { return point.energy_mj.value_or(kInfinity); }
-
 /// In ratios, so that no objective's unit matters.
 double distance(const Prediction& a, const Prediction& b) {
   const auto apart = [](double x, double y) {
     return x == y ? 0 : std::abs(x - y) / std::max(x, y);
   };
   return std::hypot(apart(a.latency_ms, b.latency_ms), apart(a.fps, b.fps),
-                    apart(a.energy_mj.value_or(0), b.energy_mj.value_or(0)));
+                    apart(energy_to_compare(a), energy_to_compare(b)));
 }
 
 }  // namespace
+
+double energy_to_compare(const Prediction& point) {
+  return point.at_rate ? point.at_rate->energy_mj : point.energy_mj.value_or(kInfinity);
+}
 
 std::vector<int> pareto_front(const std::vector<Prediction>& points, double margin) {
   // Sorted by latency, then frame rate, then energy, a point can only be beaten by an earlier one.
@@ -30,7 +32,7 @@ std::vector<int> pareto_front(const std::vector<Prediction>& points, double marg
   keys.reserve(points.size());
   for (const Prediction& point : points) {
     keys.emplace_back(rounded(point.latency_ms, kDigits), -rounded(point.fps, kDigits),
-                      rounded(energy_of(point), kDigits));
+                      rounded(energy_to_compare(point), kDigits));
   }
   std::vector<int> order = indices(isize(points));
   std::ranges::stable_sort(order, {}, [&](int i) { return keys[i]; });
@@ -40,7 +42,7 @@ std::vector<int> pareto_front(const std::vector<Prediction>& points, double marg
   for (const int i : order) {
     const auto makes_it_needless = [&](int kept) {
       return points[kept].fps * slack >= points[i].fps &&
-             energy_of(points[kept]) <= energy_of(points[i]) * slack;
+             energy_to_compare(points[kept]) <= energy_to_compare(points[i]) * slack;
     };
     if (std::ranges::none_of(front, makes_it_needless)) front.push_back(i);
   }
@@ -51,7 +53,7 @@ FrontEnds front_ends(const std::vector<Prediction>& points) {
   const auto least = [&](auto objective) {
     return static_cast<int>(std::ranges::min_element(points, {}, objective) - points.begin());
   };
-  const int frugal = least(energy_of);
+  const int frugal = least(energy_to_compare);
   return {least(&Prediction::latency_ms), least([](const Prediction& p) { return -p.fps; }),
           points[frugal].energy_mj ? frugal : kNone};
 }

@@ -8,6 +8,10 @@
 
 namespace parapipe {
 
+/// The energy of a frame at the rate that the user has named, or else when frames are always
+/// waiting. It is infinite if it is not known.
+double energy_to_compare(const Prediction& point);
+
 /// The points that no other beats, by rising latency. To be kept, a point must gain more than the
 /// fraction `margin` in frame rate or in energy on each quicker one. Of equals, the first is kept.
 std::vector<int> pareto_front(const std::vector<Prediction>& points, double margin = 0);

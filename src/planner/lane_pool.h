@@ -22,6 +22,8 @@ struct PlanSketch {
   std::vector<const ScoredLane*> lanes;
   /// From the lanes' quick scores.
   Prediction predicted;
+  /// If it has any, the lanes' own scores do not apply.
+  Clocks clocks;
 };
 
 /// The lanes found so far. A lane is dropped only if another on exactly the same units is as good

@@ -19,6 +19,10 @@ enum class Mode { kAuto, kPipeOnly, kParaOnly, kHybridLatency, kHybridThroughput
 inline constexpr auto kModeNames =
     std::to_array<std::string_view>({"auto", "pipe-only", "para-only", "hybrid-l", "hybrid-t"});
 
+inline bool is_hybrid_mode(Mode mode) {
+  return mode == Mode::kHybridLatency || mode == Mode::kHybridThroughput;
+}
+
 /// What a plan must meet to be on the front.
 struct Limits {
   double min_fps = 0;

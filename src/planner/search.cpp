@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "planner/clock_search.h"
 #include "planner/engine_choice.h"
 #include "planner/fallback.h"
 #include "planner/finishing.h"
@@ -34,18 +35,6 @@
 namespace parapipe {
 namespace {
 
-SearchContext context_for(const CostTable& table, const SearchOptions& options) {
-  const BudgetShares& shares = options.settings.shares;
-  const double limit_ms = 1000 * options.time_limit_s;
-  const double lost_ms = std::max(0.0, options.reading_ms - shares.free_reading * limit_ms);
-  const double work_ms = std::max(0.0, limit_ms - lost_ms) * shares.work_of_time_limit;
-
-  const Deadline& deadline = options.deadline;
-  const double usable_ms = deadline.remaining_ms() - finishing_reserve_ms(table, options);
-  return {options.settings, options.seed, work_ms,
-          deadline.share(shares.clock_of_time_limit).within_ms(usable_ms)};
-}
-
 class Search {
  public:
   Search(const CostTable& table, const SearchOptions& options)
@@ -55,7 +44,9 @@ class Search {
         shares_(options.settings.shares),
         mapper_(use_.branches ? options.mapper : Mapper::kLayerSwitched),
         context_(context_for(table, options)),
-        stager_(table, mapper_, /*one_processor=*/options.mode == Mode::kPipeOnly, context_),
+        busy_(has_contention(table) ? std::optional(with_all_units_busy(table)) : std::nullopt),
+        stager_(while_streaming(), mapper_, /*one_processor=*/options.mode == Mode::kPipeOnly,
+                context_),
         pool_(table, context_),
         forced_hybrids_(table, context_),
         other_shapes_(table, context_) {}
@@ -82,8 +73,7 @@ class Search {
     }
     if (mode != Mode::kParaOnly && use_.refinement) refine_pipelines(context_);
 
-    choose_front();
-    note_if_cut_short();
+    finish_search(table_, all_plans(), options_, context_, found_);
     return std::move(found_);
   }
 
@@ -94,6 +84,9 @@ class Search {
     Prediction figures;
   };
 
+  /// The table by which the stages of a pipeline are balanced, since those all work at once.
+  const CostTable& while_streaming() const { return busy_ ? *busy_ : table_; }
+
   /// A user who names a mode or a mapper wants to see that method alone.
   bool may_use_any_shape() const {
     return options_.mode == Mode::kAuto && options_.mapper == Mapper::kAuto &&
@@ -102,9 +95,7 @@ class Search {
 
   bool may_split() const { return may_use_any_shape() && use_.splits && !table_.divides.empty(); }
 
-  bool wants_hybrid() const {
-    return options_.mode == Mode::kHybridLatency || options_.mode == Mode::kHybridThroughput;
-  }
+  bool wants_hybrid() const { return is_hybrid_mode(options_.mode); }
 
   /// Whether the whole budget covers mapping another lane with so many processors in a stage.
   bool can_afford_a_lane(int processors) const {
@@ -147,7 +138,7 @@ class Search {
 
   /// Maps every stage with the full mapper, and offers the lane. Returns the solver's bound on the
   /// latency of the last stage.
-  double map_fully(const Staging& staging, const SearchContext& budget) {
+  double map_fully(const Stager& stager, const Staging& staging, const SearchContext& budget) {
     // The budget is divided among the stages that have a choice of processors.
     auto stages_left = std::ranges::count_if(staging.groups, [&](const UnitSet& group) {
       return processors_within(table_, group).size() > 1;
@@ -163,14 +154,18 @@ class Search {
       bound_ms = mapping.bound_ms;
       return std::move(mapping.schedule);
     };
-    offer(stager_.build(staging, map_stage));
+    offer(stager.build(staging, map_stage));
     return bound_ms;
   }
 
   void map_one_stage(const SearchContext& budget) {
     options_.progress("mapping {} operators for the least latency", table_.operator_count());
     const Staging whole{{all_units(table_)}, {table_.operator_count()}};
-    const double bound_ms = map_fully(whole, budget);
+
+    // One frame alone leaves units idle for much of the time, and the bound must hold for any plan.
+    const double bound_ms =
+        busy_ ? map_fully(Stager(table_, mapper_, /*one_processor=*/false, context_), whole, budget)
+              : map_fully(stager_, whole, budget);
 
     // The solver knows nothing of splits, so a plan with some may beat its bound.
     if (!may_split()) found_.bounds.latency_ms = std::max(found_.bounds.latency_ms, bound_ms);
@@ -274,15 +269,15 @@ class Search {
     for (int run = 0; run < settings.runs && can_afford_a_lane(1); ++run) {
       if (budget.should_stop() || 2 * budget.work_left_ms() < run_ms) return;
       const std::vector<int>& allowed = run % 2 == 0 ? rest : all;
-      pool_.add_with_more_frames({2, balanced_runs(table_, allowed, 0, budget.at_most(run_ms))},
-                                 context_);
+      pool_.add_with_more_frames(
+          {2, balanced_runs(while_streaming(), allowed, 0, budget.at_most(run_ms))}, context_);
     }
   }
 
   void balance_loads(const SearchContext& budget) {
     for (int run = 0; run < options_.settings.balancing.runs && !budget.should_stop(); ++run) {
       if (!can_afford_a_lane(1)) return;
-      pool_.add_with_more_frames({2, balanced_tasks(table_, 0, budget)}, context_);
+      pool_.add_with_more_frames({2, balanced_tasks(while_streaming(), 0, budget)}, context_);
     }
   }
 
@@ -301,7 +296,7 @@ class Search {
     for (int stages = 2; stages <= most_stages && !budget.should_stop(); ++stages) {
       if (!can_afford_a_lane()) return;
       const SearchContext share = budget.share(1.0 / (most_stages - stages + 1));
-      offer(overlapped_lane(table_, stager_, stages, share));
+      offer(overlapped_lane(while_streaming(), stager_, stages, share));
     }
   }
 
@@ -326,7 +321,7 @@ class Search {
     for (int i = 0; i < isize(prices) && !budget.should_stop() && can_afford_a_lane(1); ++i) {
       const SearchContext share = budget.share(1.0 / (isize(prices) - i));
       const std::vector<Task> balanced =
-          balanced_tasks(table_, prices[i], share.share(shares_.balancing_for_energy));
+          balanced_tasks(while_streaming(), prices[i], share.share(shares_.balancing_for_energy));
       pool_.add_with_more_frames({1, balanced}, share);
 
       if (!use_.branches || share.should_stop() || !can_afford_a_lane()) continue;
@@ -368,7 +363,7 @@ class Search {
       const SearchContext share = budget.share(1.0 / (isize(chosen) - i));
       move_cuts(chosen[i], share.share(shares_.moving_cuts));
       const Staging& staging = chosen[i].staging;
-      if (!share.should_stop() && can_afford_a_lane(staging)) map_fully(staging, share);
+      if (!share.should_stop() && can_afford_a_lane(staging)) map_fully(stager_, staging, share);
     }
   }
 
@@ -392,7 +387,8 @@ class Search {
   double best_hybrid_ms(const LanePool& pool) const {
     double best_ms = kInfinity;
     if (!wants_hybrid()) return best_ms;
-    for (const auto& [lanes, figures] : pool.plans(/*replicas=*/false)) {
+    for (const PlanSketch& sketch : pool.plans(/*replicas=*/false)) {
+      const Prediction& figures = sketch.predicted;
       if (options_.limits.excess(figures) > 0) continue;
       const bool for_latency = options_.mode == Mode::kHybridLatency;
       best_ms = std::min(best_ms, for_latency ? figures.latency_ms : 1000 / figures.fps);
@@ -420,31 +416,6 @@ class Search {
     return other_shapes_.plans(/*replicas=*/false);
   }
 
-  void choose_front() {
-    auto [plans, nearest, left_out] = finish_front(table_, all_plans(), options_, context_);
-    found_.nearest = std::move(nearest);
-    if (plans.empty()) return;
-
-    if (wants_hybrid()) {
-      const FrontEnds ends = front_ends(predictions_of(plans));
-      plans = {plans[options_.mode == Mode::kHybridLatency ? ends.latency : ends.throughput]};
-    } else if (left_out > 0) {
-      found_.notes.push_back(
-          fmt::format("the time limit was too short to finish {} between the ends of the front",
-                      counted(left_out, "more plan")));
-    }
-    found_.front = std::move(plans);
-  }
-
-  void note_if_cut_short() {
-    found_.was_cut_short = context_.was_cut_short();
-    if (!found_.was_cut_short) return;
-
-    const char* cause = interrupt_requested() ? "an interrupt" : "the time limit";
-    found_.notes.push_back(
-        fmt::format("{} cut the search short, so another run may give other plans", cause));
-  }
-
   const CostTable& table_;
   const SearchOptions& options_;
   const SearchSwitches& use_;
@@ -452,6 +423,8 @@ class Search {
   Mapper mapper_;
   /// Has the whole budget.
   SearchContext context_;
+  /// Only for a table with contention.
+  std::optional<CostTable> busy_;
   Stager stager_;
   LanePool pool_;
   /// The results of nearest_hybrid().
@@ -469,7 +442,14 @@ SearchResult search(const CostTable& table, const SearchOptions& options) {
   if (options.limits.max_power_w < kInfinity && !table.knows_energy()) {
     refuse("--max-power needs the energy of every operator, which this cost table does not give");
   }
-  return Search(table, options).run();
+  if (table.clocks.empty() || !options.settings.use.clocks) return Search(table, options).run();
+  if (table.knows_energy()) return search_with_clocks(table, options);
+
+  SearchResult found = Search(table, options).run();
+  found.notes.emplace_back(
+      "every clock stays at its highest, because the cost table lacks the energies to choose by; "
+      "`calibrate` fits them to runs that have watts");
+  return found;
 }
 
 }  // namespace parapipe

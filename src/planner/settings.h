@@ -25,6 +25,8 @@ struct SearchSwitches {
   bool replicas = true;
   /// Tries lanes that give up time to save energy.
   bool energy = true;
+  /// Lowers clocks to save energy, if the table has clock domains.
+  bool clocks = true;
 };
 
 /// How the budget is divided. Each step's share is a fraction of what is left when it begins, so
@@ -113,6 +115,8 @@ struct WorkPrices {
   /// Setting up a lane's simulation, for each operator and edge, and simulating one task once.
   double simulation_setup = 60;
   double simulated_job = 160;
+  /// Making the table for other clocks, for each operator and edge.
+  double scaling_to_clocks = 100;
   /// Laying out one part of one operator of a split chain.
   double chain_part = 70;
   /// Finding an operator's cost on one processor, in one round of the work bound.
@@ -279,6 +283,22 @@ struct EnergySettings {
   double high_price = 10;
 };
 
+/// For a table with clock domains, where lanes and clocks are searched in turn.
+struct ClockSettings {
+  /// The rounds after the first mostly move a cut or two, and the search ends early once the clocks
+  /// settle.
+  int later_rounds = 3;
+  /// The first round's share of the budget. It is at the highest clocks, so the plans of least
+  /// latency and highest frame rate come from it.
+  double first_round = 0.7;
+  /// Within a round: the search for lanes. The rest is for lowering their clocks.
+  double lanes = 0.75;
+  /// Of that rest, the most that one plan may take, so that each end of the front gets its turn.
+  double one_plan = 0.35;
+  /// So many plans at most are simulated in full to find one that really meets the limits.
+  int most_checked = 5;
+};
+
 struct FrontSettings {
   /// More plans than this do not fit on a screen, and differ too little to help a choice.
   int most_plans = 36;
@@ -300,6 +320,7 @@ struct SearchSettings {
   RunSettings runs;
   SplitSettings splits;
   EnergySettings energy;
+  ClockSettings clocks;
   FrontSettings front;
 };
 

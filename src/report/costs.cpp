@@ -36,12 +36,20 @@ Rendering render_estimate(const ScoredPlan& scored, const Origin& origin) {
   if (!origin.energy.empty()) document["energy_source"] = origin.energy;
 
   std::string text = fmt::format("{}, {}\n", scored.name, predicted_from(origin));
+  if (const Clocks& clocks = scored.plan->clocks; !clocks.empty()) {
+    text += fmt::format("clocks      {} MHz\n", describe(clocks));
+  }
   text += fmt::format("latency     {} ms ({} for a frame alone)\n", figure(predicted.latency_ms),
                       figure(predicted.unloaded_latency_ms));
   text += fmt::format("frame rate  {} frames/s\n", figure(predicted.fps));
   if (predicted.energy_mj) {
     text += fmt::format("energy      {} mJ a frame, at {} W\n", figure(*predicted.energy_mj),
                         figure(predicted.power_w()));
+  }
+  if (const auto& at_rate = predicted.at_rate) {
+    text +=
+        fmt::format("            {} mJ a frame and {} W at {} frames/s\n",
+                    figure(at_rate->energy_mj), figure(at_rate->power_w()), figure(at_rate->fps));
   }
   return {std::move(document), std::move(text)};
 }

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "formats/clock_file.h"
 #include "formats/plan_file.h"
 
 namespace parapipe {
@@ -10,11 +11,12 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-/// `tune` measures either all the plans that it reports or, after an early interrupt, none.
-bool is_measured(const TuneResult& result) {
-  const ScoredPlan& any = result.front.empty() ? result.nearest.value() : result.front.front();
-  return any.measured.has_value();
+const ScoredPlan& any_plan_of(const TuneResult& result) {
+  return result.front.empty() ? result.nearest.value() : result.front.front();
 }
+
+/// `tune` measures either all the plans that it reports or, after an early interrupt, none.
+bool is_measured(const TuneResult& result) { return any_plan_of(result).measured.has_value(); }
 
 void append_cells(Cells& row, const Cells& more) {
   row.insert(row.end(), more.begin(), more.end());
@@ -44,8 +46,7 @@ Cells measured_cells(const ScoredPlan& scored, bool with_energy) {
   }
   cells.resize(measured_heading(with_energy).size(), "-");
 
-  if (with_energy && scored.plan)
-    cells.back() = figure(scored.plan->predicted.energy_mj.value_or(0));
+  if (with_energy && scored.plan) cells.back() = figure(energy_to_compare(scored.plan->predicted));
   return cells;
 }
 
@@ -84,13 +85,42 @@ Cells predicted_cells(const ScoredPlan& scored, bool with_energy) {
   const Prediction& predicted = scored.plan.value().predicted;
   Cells cells = {figure(predicted.latency_ms), figure(predicted.fps)};
   if (with_energy) {
-    cells.push_back(predicted.energy_mj ? figure(*predicted.energy_mj) : "-");
-    cells.push_back(predicted.energy_mj ? figure(predicted.power_w()) : "-");
+    const double power_w = predicted.at_rate ? predicted.at_rate->power_w() : predicted.power_w();
+    cells.push_back(predicted.energy_mj ? figure(energy_to_compare(predicted)) : "-");
+    cells.push_back(predicted.energy_mj ? figure(power_w) : "-");
   }
 
   const PlanAnalysis& analysis = scored.analysis.value();
   append_cells(cells, {percentage(analysis.latency_gap), percentage(analysis.period_gap)});
   return cells;
+}
+
+/// The domains for which the table has a column.
+std::vector<ClockDomain> domains_shown(const TuneResult& result) {
+  const bool has_clocks = !any_plan_of(result).plan.value().clocks.empty();
+  return has_clocks ? result.table.clocks : std::vector<ClockDomain>();
+}
+
+/// Says at which rate the energies are, and how to get the clocks of the plan that needs least.
+std::vector<std::string> remarks_on_energy(const TuneResult& result) {
+  std::vector<std::string> remarks;
+  for (const ScoredPlan& scored : result.front) {
+    if (!contains(scored.ends, "energy")) continue;
+    const Plan& plan = scored.plan.value();
+    if (plan.predicted.at_rate) {
+      remarks.push_back(
+          fmt::format("Energy and power are at {:g} frames/s, with the idle time between frames.",
+                      result.rate_fps));
+    }
+    if (!lowers_a_clock(plan.clocks, result.table.clocks)) continue;
+
+    const std::vector<std::string>& commands = scored.analysis.value().clock_commands;
+    remarks.push_back(
+        fmt::format("energy.json needs its clocks set: {} MHz. `run --set-clocks` does that{}",
+                    describe(plan.clocks), commands.empty() ? "." : ", and so do these:"));
+    for (const std::string& command : commands) remarks.push_back("  " + command);
+  }
+  return remarks;
 }
 
 std::string label_of(const ScoredPlan& scored) {
@@ -126,6 +156,8 @@ Json scored_plan_json(const ScoredPlan& scored) {
   if (!scored.baseline.empty()) object["baseline"] = scored.baseline;
   if (scored.plan) {
     const PlanAnalysis& analysis = scored.analysis.value();
+    if (!scored.plan->clocks.empty()) object["clocks"] = clocks_json(scored.plan->clocks);
+    if (!analysis.clock_commands.empty()) object["clock_commands"] = analysis.clock_commands;
     object["predicted"] = prediction_json(scored.plan->predicted);
     object["gap"] = {{"latency", rounded(analysis.latency_gap, 4)},
                      {"period", rounded(analysis.period_gap, 4)}};
@@ -248,13 +280,18 @@ std::string predicted_from(const Origin& origin) {
 Table table_of(const TuneResult& result) {
   const bool measured = is_measured(result);
   const bool with_energy = result.table.knows_energy();
+  const std::vector<ClockDomain> domains = domains_shown(result);
 
   Cells heading = {"file", "plan"};
+  for (const ClockDomain& domain : domains) heading.push_back(domain.name + " MHz");
   append_cells(heading, measured ? measured_heading(with_energy) : predicted_heading(with_energy));
   Table table = {heading};
 
   const auto add_row = [&](const std::string& file, const ScoredPlan& scored) {
     Cells row = {file, label_of(scored)};
+    for (const ClockDomain& domain : domains) {
+      row.push_back(fmt::format("{:g}", mhz_of(domain, scored.plan.value().clocks)));
+    }
     append_cells(
         row, measured ? measured_cells(scored, with_energy) : predicted_cells(scored, with_energy));
     table.push_back(std::move(row));
@@ -289,6 +326,7 @@ std::vector<std::string> remarks_on(const TuneResult& result) {
     remarks.push_back(std::move(remark));
   }
 
+  append_cells(remarks, remarks_on_energy(result));
   const std::string& energy_source = result.table.origin.energy;
   if (!energy_source.empty()) {
     remarks.push_back(fmt::format("Energies are predicted from powers {}.", energy_source));

@@ -28,7 +28,8 @@ Json timeline_json(const LaneTimeline& lane) {
   return {{"tasks", std::move(tasks)}, {"runs", std::move(runs)}};
 }
 
-/// "at" and "predicted" are points of the plot, each a latency and a frame rate.
+/// "at" and "predicted" are points of the plot, each a latency and a frame rate. With
+/// "energy", the plan is also in the plot by energy.
 Json plotted_plan_json(const ScoredPlan& scored) {
   const Prediction figures = scored.figures();
   Json object = {{"name", scored.name},
@@ -39,7 +40,11 @@ Json plotted_plan_json(const ScoredPlan& scored) {
   const Prediction& predicted = scored.plan->predicted;
   if (scored.measured) object["predicted"] = {predicted.latency_ms, predicted.fps};
 
+  if (predicted.energy_mj) object["energy"] = energy_to_compare(predicted);
+  if (!scored.plan->clocks.empty()) object["clocks"] = describe(scored.plan->clocks);
+
   const PlanAnalysis& analysis = scored.analysis.value();
+  object["clock_commands"] = analysis.clock_commands;
   object["bottleneck"] = analysis.bottleneck;
   for (const LaneTimeline& lane : analysis.timelines)
     object["lanes"].push_back(timeline_json(lane));
@@ -68,6 +73,7 @@ Json page_data(const TuneResult& result, const Path& folder) {
                {"costs", predicted_from(table.origin)},
                {"table", table_of(result)},
                {"remarks", remarks_on(result)},
+               {"rate", result.rate_fps},
                {"units", table.unit_names},
                {"graph", graph_json(result)}};
   for (int p = 0; p < table.processor_count(); ++p) {

@@ -74,8 +74,11 @@ ScoredPlan scored_plan(Plan plan, const CostTable& table, std::string baseline) 
 }
 
 TuneResult find_plans(CostTable table, const SearchOptions& options) {
-  TuneResult result{.table = std::move(table)};
+  TuneResult result{.table = std::move(table), .rate_fps = options.limits.min_fps};
   result.others = baseline_plans(result.table);
+  for (ScoredPlan& baseline : result.others) {
+    add_energy_at_rate(options.limits.min_fps, baseline.plan.value().predicted);
+  }
 
   SearchResult found = search(result.table, options);
   for (Plan& plan : found.front) {

@@ -1,7 +1,9 @@
 #include "tuner/result.h"
 
 #include "formats/parts.h"
+#include "platform/clock_control.h"
 #include "schedule/bottleneck.h"
+#include "schedule/clock_scaling.h"
 
 namespace parapipe {
 namespace {
@@ -36,14 +38,27 @@ LaneTimeline timeline_to_draw(const CostTable& table, const Lane& lane) {
   return drawn;
 }
 
-void add_analysis(const CostTable& table, const Bounds& bounds, ScoredPlan& scored) {
+std::vector<std::string> clock_commands(const CostTable& table, const Clocks& clocks) {
+  std::vector<std::string> commands;
+  for (const ClockDomain& domain : table.clocks) {
+    std::string command = command_to_hold(domain, mhz_of(domain, clocks));
+    if (!command.empty()) commands.push_back(std::move(command));
+  }
+  return commands;
+}
+
+void add_analysis(const CostTable& at_highest, const Bounds& bounds, ScoredPlan& scored) {
   if (!scored.plan) return;
   const Plan& plan = *scored.plan;
+  const bool is_lowered = lowers_a_clock(plan.clocks, at_highest.clocks);
+  const CostTable lowered = is_lowered ? at_clocks(at_highest, plan.clocks) : CostTable();
+  const CostTable& table = is_lowered ? lowered : at_highest;
 
   const double period_ms = 1000 / plan.predicted.fps;
   PlanAnalysis analysis{.latency_gap = gap_to_bound(plan.predicted.latency_ms, bounds.latency_ms),
                         .period_gap = gap_to_bound(period_ms, bounds.period_ms),
                         .bottleneck = bottleneck(table, plan)};
+  if (is_lowered) analysis.clock_commands = clock_commands(at_highest, plan.clocks);
   if (can_be_drawn(table)) {
     for (const Lane& lane : plan.lanes) analysis.timelines.push_back(timeline_to_draw(table, lane));
   }

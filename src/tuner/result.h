@@ -28,6 +28,8 @@ struct PlanAnalysis {
   double period_gap = 0;
   /// One sentence on what holds the plan back.
   std::string bottleneck;
+  /// The shell commands that set the plan's clocks, if it lowers any and the table says how.
+  std::vector<std::string> clock_commands;
   /// One for each lane. Empty if the graph is too large to draw.
   std::vector<LaneTimeline> timelines;
 };
@@ -67,6 +69,9 @@ struct TuneResult {
   /// If the front is empty: the plan that misses the limits by least, and in words what it misses.
   std::optional<ScoredPlan> nearest;
   std::string misses;
+
+  /// The frame rate at which energies are compared. It is 0 if frames are always waiting.
+  double rate_fps = 0;
 
   Bounds bounds;
   std::vector<Solve> solves;

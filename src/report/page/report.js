@@ -41,45 +41,55 @@ function ticks(most, count) {
   return Array.from({ length: Math.floor(most / step) + 2 }, (_, i) => +(i * step).toPrecision(6));
 }
 
-function drawPlot() {
-  const [svg, width] = newPicture("plot", "Frame rate against latency");
+/** Draws a grid that reaches all the points, and returns the picture with its two scales. */
+function drawAxes(id, across, up, points) {
+  const [svg, width] = newPicture(id, `${up} against ${across}`);
   const [left, right, top, bottom] = [52, width - 24, 30, Math.min(320, 0.8 * width)];
   svg.setAttribute("height", bottom + 44);
-  const points = data.plans.flatMap((plan) => (plan.predicted ? [plan.at, plan.predicted] : [plan.at]));
   const xs = ticks(Math.max(...points.map((point) => point[0])), width / 130);
   const ys = ticks(Math.max(...points.map((point) => point[1])), 5);
-  const x = (ms) => left + ((right - left) * ms) / xs.at(-1);
-  const y = (fps) => bottom - ((bottom - top) * fps) / ys.at(-1);
-  for (const ms of xs) {
-    add(svg, "line", { class: "grid", x1: x(ms), x2: x(ms), y1: top, y2: bottom });
-    add(svg, "text", { x: x(ms), y: bottom + 16, "text-anchor": "middle" }, ms);
+  const x = (value) => left + ((right - left) * value) / xs.at(-1);
+  const y = (value) => bottom - ((bottom - top) * value) / ys.at(-1);
+  for (const value of xs) {
+    add(svg, "line", { class: "grid", x1: x(value), x2: x(value), y1: top, y2: bottom });
+    add(svg, "text", { x: x(value), y: bottom + 16, "text-anchor": "middle" }, value);
   }
-  for (const fps of ys) {
-    add(svg, "line", { class: "grid", x1: left, x2: right, y1: y(fps), y2: y(fps) });
-    add(svg, "text", { x: left - 6, y: y(fps) + 4, "text-anchor": "end" }, fps);
+  for (const value of ys) {
+    add(svg, "line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) });
+    add(svg, "text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, value);
   }
-  add(svg, "text", { x: (left + right) / 2, y: bottom + 34, "text-anchor": "middle" }, "latency, ms");
-  add(svg, "text", { x: 0, y: 16 }, "frames/s");
+  add(svg, "text", { x: (left + right) / 2, y: bottom + 34, "text-anchor": "middle" }, across);
+  add(svg, "text", { x: 0, y: 16 }, up);
+  return { svg, x, y };
+}
+
+/** Plots frame rate against a cost. `pointsOf` gives where a plan is, and where it was predicted. */
+function drawPlot(id, cost, pointsOf) {
+  const shown = [...data.plans.entries()].filter(([, plan]) => pointsOf(plan).length > 0);
+  if (shown.length === 0) return;
+  const { svg, x, y } = drawAxes(id, cost, "frames/s", shown.flatMap(([, plan]) => pointsOf(plan)));
 
   let line = "";
   let best = 0;
-  for (const { at, command } of data.plans) {
-    if (!command || at[1] <= best) continue;
+  const front = shown.filter(([, plan]) => plan.command).map(([, plan]) => pointsOf(plan)[0]);
+  for (const at of front.sort((a, b) => a[0] - b[0])) {
+    if (at[1] <= best) continue;
     line += line ? `H${x(at[0])}V${y(at[1])}` : `M${x(at[0])} ${y(at[1])}`;
     best = at[1];
   }
   add(svg, "path", { class: "frontier", d: line });
-  for (const [index, plan] of [...data.plans.entries()].reverse()) {
+  for (const [index, plan] of shown.reverse()) {
     const group = add(svg, "g", { class: plan.command ? "front" : "other" });
-    const [cx, cy] = [x(plan.at[0]), y(plan.at[1])];
-    if (plan.predicted) {
-      const [px, py] = [x(plan.predicted[0]), y(plan.predicted[1])];
+    const [at, predicted] = pointsOf(plan);
+    const [cx, cy] = [x(at[0]), y(at[1])];
+    if (predicted) {
+      const [px, py] = [x(predicted[0]), y(predicted[1])];
       add(group, "line", { class: "predicted", x1: cx, y1: cy, x2: px, y2: py });
       add(group, "circle", { class: "predicted", cx: px, cy: py, r: 3.5 });
     }
     if (plan.baseline) add(group, "rect", { class: "mark", x: cx - 5, y: cy - 5, width: 10, height: 10 });
     else add(group, "circle", { class: "mark", cx, cy, r: plan.command ? 6 : 4 });
-    add(group, "title", {}, plan.baseline || plan.name);
+    add(group, "title", {}, (plan.baseline || plan.name) + (plan.clocks ? `, ${plan.clocks} MHz` : ""));
     selects(group, index);
   }
 }
@@ -184,7 +194,10 @@ function choose(index) {
   }
   byId("name").textContent = plan.baseline && plan.baseline !== plan.name ? `${plan.baseline}: ${plan.name}` : plan.name;
   byId("bottleneck").textContent = plan.bottleneck ?? "The model, uncut, as ONNX Runtime runs it by itself.";
-  byId("command").textContent = plan.command ?? "It is not on the front, so no file was written for it.";
+  byId("clocks").textContent = plan.clocks ? `Its clocks are ${plan.clocks} MHz.` : "";
+  byId("command").textContent = plan.command
+    ? [...plan.clock_commands, plan.command].join("\n")
+    : "It is not on the front, so no file was written for it.";
   byId("details").hidden = !plan.lanes;
   if (!plan.lanes) return;
   const used = [...new Set(plan.lanes.flatMap((lane) => lane.tasks.map((task) => task.processor)))];
@@ -207,7 +220,7 @@ byId("title").textContent = data.title;
 byId("basis").textContent =
   `The figures are ${data.basis}. Blue is the Pareto front, and squares are baselines. ` +
   (data.basis === "measured" ? "A ring is where a plan was predicted to be. " : "") +
-  (data.table[0].includes("mJ/frame") ? "Blue dots under the line spare energy. " : "") +
+  (data.table[0].includes("mJ/frame") ? "A blue dot under the line of one plot is there for the other. " : "") +
   "Click a plan to see how it runs.";
 byId("timeline-note").textContent = `It is ${data.costs}. Every other frame is paler.`;
 data.table.forEach((cells, row) => {
@@ -221,7 +234,9 @@ let drawnWidth = 0;
 function draw() {
   if (drawnWidth === document.body.clientWidth) return;
   drawnWidth = document.body.clientWidth;
-  drawPlot();
+  drawPlot("plot", "latency, ms", (plan) => (plan.predicted ? [plan.at, plan.predicted] : [plan.at]));
+  drawPlot("energy", data.rate ? `mJ a frame, at ${data.rate} frames/s` : "mJ a frame", (plan) =>
+    plan.energy === undefined ? [] : [[plan.energy, plan.at[1]]]);
   choose(chosen);
 }
 addEventListener("resize", draw);
