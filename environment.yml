@@ -12,6 +12,7 @@ dependencies:
   - libprotobuf
   - highs >=1.10
   - libhwloc
+  - eigen
   - libzip
   - xxhash
   - cli11

@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
 
 # Debian's protobuf has no CMake package of its own.
 find_package(Protobuf CONFIG QUIET)

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Debian 13's own packages: for a board, and for the cross build that stands in for one.
 
-debian_tools=(cmake ninja-build ccache pkgconf python3 nanobind-dev libcli11-dev nlohmann-json3-dev)
+debian_tools=(cmake ninja-build ccache pkgconf python3 nanobind-dev libcli11-dev nlohmann-json3-dev
+  libeigen3-dev)
 debian_libraries=(libonnxruntime-dev libonnx-dev libprotobuf-dev libhighs-dev libhwloc-dev libzip-dev libxxhash-dev
   libfmt-dev libgtest-dev libpython3-dev)
 debian_arm_libraries=(libarm-compute-dev ocl-icd-opencl-dev)

@@ -35,7 +35,7 @@ target_compile_definitions(parapipe_commands PRIVATE PARAPIPE_VERSION="${PROJECT
 
 # The tune library has no state. It links no folder's archive, so whatever it uses of the runner's
 # folders can only come from the runner library.
-parapipe_library(tune HOLDS planner tuner report commands)
+parapipe_library(tune HOLDS planner calibration tuner report commands)
 target_link_libraries(parapipe_tune_library
   PUBLIC parapipe_runner_library PRIVATE parapipe_options deps::highs deps::onnx)
 

@@ -8,12 +8,16 @@
 #include "tuner/correction.h"
 #include "tuner/lane_timing.h"
 #include "tuner/planning.h"
+#include "tuner/slack.h"
 
 namespace parapipe {
 namespace {
 
 constexpr int kMostFeedbackRounds = 5;
 constexpr double kLongestMappingMs = 1000;
+
+/// Of the time that the loop has left. A fit usually needs far less.
+constexpr double kShareForAFit = 0.1;
 
 /// How many of the quickest lanes go on from one round to the next.
 constexpr int kLanesKept = 2;
@@ -29,12 +33,12 @@ double measured_latency_ms(const TimedLane& timed) { return std::ranges::max(tim
 
 class ClosedLoop {
  public:
-  ClosedLoop(const Workbench& bench, Benchmark& benchmark, CostTable& table,
+  ClosedLoop(const Workbench& bench, Benchmark& benchmark, const CostTable& table,
              const SearchOptions& options, const Deadline& deadline)
       : bench_(bench),
         benchmark_(benchmark),
         table_(table),
-        as_profiled_(has_border_costs(table) ? std::optional(table) : std::nullopt),
+        has_devices_(has_border_costs(table)),
         options_(options),
         deadline_(deadline) {}
 
@@ -57,7 +61,6 @@ class ClosedLoop {
       learn_from_runs(share.share(0.8));
       round_ms = now_ms() - began_ms;
     }
-    if (as_profiled_) table_ = std::move(*as_profiled_);
     return notes_;
   }
 
@@ -111,8 +114,9 @@ class ClosedLoop {
   /// devices alone, which keep in step best, to the cores as well but with some slack, and to all
   /// as the table says.
   CostTable table_for_splits(int round) const {
-    CostTable costs = as_profiled_ && round % 3 == 1 ? with_cautious_helpers(table_) : table_;
-    if (!as_profiled_ || round % 3 != 0) return costs;
+    CostTable costs = with_all_units_busy(table_);
+    if (has_devices_ && round % 3 == 1) return with_cautious_helpers(std::move(costs));
+    if (!has_devices_ || round % 3 != 0) return costs;
 
     const auto is_splitting_device = [](auto& p) { return p.takes_parts && is_accelerator(p); };
     if (std::ranges::count_if(costs.processors, is_splitting_device) < 2) return costs;
@@ -126,7 +130,8 @@ class ClosedLoop {
     if (deadline.passed()) return;
 
     // Every other round leaves the slower units some slack, which pays where their times scatter.
-    const CostTable costs = round % 2 == 1 ? with_cautious_helpers(table_) : table_;
+    const CostTable busy = with_all_units_busy(table_);
+    const CostTable costs = round % 2 == 1 ? with_cautious_helpers(busy) : busy;
     const Deadline for_mapping = deadline.share(0.3).within_ms(kLongestMappingMs);
     const SearchSwitches& use = options_.settings.use;
     const Lane mapped =
@@ -134,8 +139,8 @@ class ClosedLoop {
                      : quickest_lane_without_branches();
 
     if (options_.mapper == Mapper::kAuto && use.splits) {
-      const double eagerness = as_profiled_ ? kEagernessWithDevices : kEagerness.at(round);
-      const Lane split = with_splits(table_for_splits(round), with_predicted_times(table_, mapped),
+      const double eagerness = has_devices_ ? kEagernessWithDevices : kEagerness.at(round);
+      const Lane split = with_splits(table_for_splits(round), with_predicted_times(busy, mapped),
                                      eagerness, until(deadline.share(0.5)));
       if (!split.splits.empty()) add(split);
     }
@@ -148,8 +153,7 @@ class ClosedLoop {
   void learn_from_runs(const Deadline& deadline) {
     if (ms_to_time(bench_, table_, in_play_) > deadline_.remaining_ms()) return;
     std::vector<TimedLane> timed = time_lanes(bench_, table_, in_play_, deadline);
-    correct_by_runs(table_, timed);
-    if (as_profiled_) fit_delay_of_devices(table_, timed);
+    table_ = corrected_by_lanes(table_, timed, deadline_.share(kShareForAFit));
     const Lane spliced = splice(table_, timed, options_.settings.splits);
 
     // An uncut lane always stays, since any segment may turn out to be quickest on it.
@@ -168,12 +172,11 @@ class ClosedLoop {
 
   Workbench bench_;
   Benchmark& benchmark_;
-  CostTable& table_;
 
-  /// Only for a table with devices. Beside those, a core's short tasks run much slower than it does
-  /// alone. That should guide the loop, but must not stay in the times that all plans are predicted
-  /// by.
-  std::optional<CostTable> as_profiled_;
+  /// The loop's own copy. Its lanes have many short tasks, which run more slowly than long ones.
+  /// That should guide the loop, but must not stay in the times that all plans are predicted by.
+  CostTable table_;
+  bool has_devices_;
   const SearchOptions& options_;
   Deadline deadline_;
   std::vector<Lane> in_play_;
@@ -186,7 +189,7 @@ class ClosedLoop {
 }  // namespace
 
 std::vector<std::string> improve_latency(const Workbench& bench, Benchmark& benchmark,
-                                         CostTable& table, const Plan& predicted_best,
+                                         const CostTable& table, const Plan& predicted_best,
                                          const SearchOptions& options, const Deadline& deadline) {
   // Segments can be exchanged only between lanes that run one frame at a time.
   const Lane& first = predicted_best.lanes.front();

@@ -2,8 +2,9 @@
 //
 // Times that were measured alone do not hold when all units are busy. The units share memory and
 // clocks, and a tensor that was made on another core is not in the cache. So each round runs a few
-// lanes in turn, corrects the cost table by the times of their tasks, takes each segment of the
-// graph from the lane that was quickest there, and plans new lanes from the corrected table.
+// lanes in turn, corrects its copy of the cost table by the times of their tasks, takes each
+// segment of the graph from the lane that was quickest there, and plans new lanes from the
+// corrected table.
 #pragma once
 
 #include "planner/options.h"
@@ -12,9 +13,9 @@
 namespace parapipe {
 
 /// Enters the lanes that it finds in the benchmark, and withdraws those that fall far behind. It
-/// leaves `table` corrected, and returns a note for each lane that had to be dropped.
+/// returns a note for each lane that had to be dropped.
 std::vector<std::string> improve_latency(const Workbench& bench, Benchmark& benchmark,
-                                         CostTable& table, const Plan& predicted_best,
+                                         const CostTable& table, const Plan& predicted_best,
                                          const SearchOptions& options, const Deadline& deadline);
 
 }  // namespace parapipe

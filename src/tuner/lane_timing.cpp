@@ -1,10 +1,11 @@
 #include "tuner/lane_timing.h"
 
+#include <span>
+
 #include "planner/front.h"
 #include "platform/thermal.h"
 #include "runtime/measure.h"
 #include "schedule/simulate.h"
-#include "tuner/correction.h"
 
 namespace parapipe {
 namespace {
@@ -14,6 +15,13 @@ constexpr int kMostTimingRounds = 25;
 /// The time for sampling all the lanes, unless it would hold too few rounds.
 constexpr double kUsualSamplingMs = 3000;
 constexpr int kRoundsWorthWaitingFor = 8;
+
+/// The runs of all the tasks of one frame, in the order in which they ended.
+using FrameRuns = std::span<const TaskRun>;
+
+double frame_start_ms(FrameRuns frame) {
+  return std::ranges::min(frame, {}, &TaskRun::ready_ms).ready_ms;
+}
 
 void sample(const Workbench& bench, const CostTable& table, const Lane& lane,
             std::vector<TaskRun>& runs) {
@@ -78,6 +86,29 @@ std::vector<int> load_heat(const Workbench& bench, const CostTable& table,
 }
 
 }  // namespace
+
+TimedLane with_measured_times(Lane lane, const std::vector<TaskRun>& runs) {
+  const size_t tasks = lane.tasks.size();
+  std::vector<FrameRuns> frames;
+  for (size_t at = 0; at < runs.size(); at += tasks)
+    frames.push_back(FrameRuns(runs).subspan(at, tasks));
+
+  const auto duration_ms = [](FrameRuns frame) {
+    return frame.back().end_ms - frame_start_ms(frame);
+  };
+  std::ranges::sort(frames, {}, duration_ms);
+  frames.resize(frames.size() - frames.size() / 3);
+
+  TimedLane timed{std::move(lane), std::vector<double>(tasks, 0), std::vector<double>(tasks, 0)};
+  for (const FrameRuns frame : frames) {
+    const double origin_ms = frame_start_ms(frame);
+    for (const TaskRun& run : frame) {
+      timed.start_ms[run.task] += (run.start_ms - origin_ms) / isize(frames);
+      timed.end_ms[run.task] += (run.end_ms - origin_ms) / isize(frames);
+    }
+  }
+  return timed;
+}
 
 std::vector<TimedLane> time_lanes(const Workbench& bench, const CostTable& table,
                                   const std::vector<Lane>& lanes, const Deadline& deadline) {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "planner/fallback.h"
 #include "planner/run_balance.h"
 #include "planner/search.h"
-#include "tuner/correction.h"
 #include "tuner/planning.h"
 
 namespace parapipe {
@@ -24,6 +24,31 @@ Plan with_frames_to_spare(Plan plan) {
 }
 
 }  // namespace
+
+CostTable with_cautious_helpers(CostTable table) {
+  constexpr double kCaution = 1.25;
+  const auto slow_down = [&](int p) {
+    for (int op = 0; op < table.operator_count(); ++op) table.ms[op][p] *= kCaution;
+  };
+
+  std::vector<int> singles = indices(table.processor_count());
+  if (has_working_accelerator(table)) {
+    for (const int p : singles) {
+      if (!is_accelerator(table.processors[p])) slow_down(p);
+    }
+    return table;
+  }
+
+  std::erase_if(singles, [&](int p) { return table.units[p].size() > 1; });
+  if (singles.empty()) return table;
+  const int fastest = std::ranges::min(singles, {}, [&](int p) {
+    return task_duration_ms(table, uncut_lane(table.dag, p).tasks.front());
+  });
+  for (const int p : singles) {
+    if (!table.overlap(p, fastest)) slow_down(p);
+  }
+  return table;
+}
 
 std::optional<ScoredPlan> pipeline_with_slack(const CostTable& table, const Plan& tight,
                                               SearchOptions search) {

@@ -8,6 +8,12 @@
 
 namespace parapipe {
 
+/// Returns the table with every single-unit processor except the fastest made 25% slower. A plan
+/// made from it gives those processors less work than they could do. That pays off when their times
+/// vary, because the fastest processor then seldom waits for them. Beside an accelerator, all cores
+/// and teams count as such helpers.
+CostTable with_cautious_helpers(CostTable table);
+
 /// A pipeline of cores and devices runs at the rate of its slowest stage. A device keeps its time,
 /// while the cores lose speed to each other, to the drivers and to the application. This returns
 /// a plan to measure beside `tight`, which has the highest predicted frame rate. It gives the cores

@@ -3,6 +3,7 @@
 #include "formats/exclusion.h"
 #include "onnx/sample_frames.h"
 #include "planner/fallback.h"
+#include "platform/clock_control.h"
 #include "schedule/simulate.h"
 #include "tuner/budget.h"
 #include "tuner/choice.h"
@@ -52,6 +53,7 @@ MeasuredCosts profile_with(const Workbench& bench, const Platform& platform,
   if (const std::optional<Soc> soc = platform.read_soc(); soc && !meter) {
     model_energy(*soc, costs.table);
   }
+  costs.table.clocks = find_clock_domains(clocks_root(), costs.table.processors);
   return costs;
 }
 
@@ -207,6 +209,7 @@ TuneResult tune(const Model& model, const Tuning& options) {
   // accelerators there is much more to choose.
   const double factor = has_working_accelerator(costs.table) ? 2 : 1;
   SearchOptions search = options.search;
+  search.settings.use.clocks = false;  // its plans are measured, at the clocks that the machine has
   search.deadline = deadline.share(factor * 0.1).within_ms(factor * kLongestSearchMs);
   search.time_limit_s =
       factor * std::min(0.07 * options.search.time_limit_s, kLongestSearchMs / 1000);
@@ -255,12 +258,13 @@ TuneResult tune(const Model& model, const Tuning& options) {
         fmt::format("measuring ended early, so these are the best plans so far: {}", error.what()));
   }
 
-  // The table has been corrected since these were predicted.
   std::vector<ScoredPlan> measured = benchmark.results();
-  fit_delay_to_quickest_plans(result.table, measured);
+  result.table = corrected_by_plans(result.table, measured, options.search.deadline.share(0.3));
   const int candidate_count = isize(measured);
   for (ScoredPlan& entry : measured) {
-    if (entry.plan) entry.plan->predicted = predict(result.table, *entry.plan);
+    if (!entry.plan) continue;
+    entry.plan->predicted = predict(result.table, *entry.plan);
+    add_energy_at_rate(search.limits.min_fps, entry.plan->predicted);
   }
   if (search.mode == Mode::kAuto) {
     result.bounds =

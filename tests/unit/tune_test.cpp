@@ -11,34 +11,57 @@ namespace parapipe {
 namespace {
 
 TEST(Correction, MovesAProcessorAsFarAsItsTasksCoverTheModel) {
-  CostTable table = table_from(R"(
+  const CostTable profiled = table_from(R"(
     "processors": [{"name": "a"}, {"name": "b"}],
     "operators": [{"name": "heavy", "ms": {"a": 99, "b": 99}},
                   {"name": "light", "ms": {"a": 1, "b": 1}}],
     "edges": [{"from": "heavy", "to": "light", "bytes": 0}])");
   const Lane lane{1, {{0, {0}}, {1, {1}}}};
-  correct_by_runs(table, {{lane, {0, 198}, {198, 201}}});
-  EXPECT_NEAR(table.ms[0][0], 198, 1);
-  EXPECT_NEAR(table.ms[0][1], 101, 0.1);  // though its one task took three times as long
-  EXPECT_GT(table.ms[1][1], 1.5);
+  const CostTable table = corrected_by_lanes(profiled, {{lane, {0, 99}, {99, 102}}}, {});
+  EXPECT_NEAR(table.ms[0][0], 99, 1);
+  EXPECT_LT(table.ms[0][1], 1.5 * 99);  // though its one task took three times as long
+  EXPECT_GT(task_duration_ms(table, lane.tasks[1]), 1.5);
 }
 
-TEST(Correction, FitsTheDelayOfDevicesToPlansThatRunOneFrameAtATime) {
-  CostTable table = table_from(R"(
+TEST(Correction, MovesEveryProcessorIfTheWholeMachineHasSlowed) {
+  const CostTable profiled = table_from(R"(
+    "processors": [{"name": "a"}, {"name": "b"}, {"name": "unseen"}],
+    "operators": [{"name": "x", "ms": {"a": 10, "b": 20, "unseen": 30}}])");
+  const CostTable table = corrected_by_lanes(
+      profiled,
+      {{uncut_lane(profiled.dag, 0), {0}, {13}}, {uncut_lane(profiled.dag, 1), {0}, {26}}}, {});
+  for (const int p : indices(3)) EXPECT_NEAR(table.ms[0][p] / profiled.ms[0][p], 1.3, 0.01);
+}
+
+TEST(Correction, PutsWhatOnlyPlansWithManyChangesLoseIntoTheirOverheads) {
+  const CostTable profiled = table_from(R"(
     "processors": [{"name": "cpu"},
                    {"name": "npu", "kind": "npu", "task_ms": 1, "border_ms_per_mb": 1}],
-    "operators": [{"name": "first", "ms": {"cpu": 5}}, {"name": "second", "ms": {"npu": 4}}],
+    "operators": [{"name": "first", "ms": {"cpu": 5, "npu": 5}},
+                  {"name": "second", "ms": {"cpu": 5, "npu": 4}}],
     "edges": [{"from": "first", "to": "second", "bytes": 0}])");
-  const Plan quick{{Lane{1, {{0, {0}}, {1, {1}}}}}};
-  Plan pipelined = quick;
-  pipelined.lanes.front().frames_in_flight = 2;
-  ASSERT_EQ(predict(table, quick).latency_ms, 10);
+  const std::vector<std::pair<Plan, double>> latencies_ms = {
+      {{{uncut_lane(profiled.dag, 0)}}, 10},
+      {{{uncut_lane(profiled.dag, 1)}}, 10},
+      {{{Lane{1, {{0, {0}}, {1, {1}}}}}}, 13}};
+  std::vector<ScoredPlan> measured = {{"defaults", {}, Measurement{.fps = 1, .trials = 50}}};
+  for (const auto& [plan, ms] : latencies_ms) {
+    ASSERT_EQ(predict(profiled, plan).latency_ms, 10);
+    measured.push_back({"", plan, Measurement{.latency_ms = ms, .fps = 1000 / ms, .trials = 50}});
+  }
 
-  fit_delay_to_quickest_plans(table, {{"pipelined", pipelined, Measurement{.latency_ms = 30}}});
-  EXPECT_EQ(predict(table, quick).latency_ms, 10);
-  fit_delay_to_quickest_plans(table, {{"pipelined", pipelined, Measurement{.latency_ms = 30}},
-                                      {"quick", quick, Measurement{.latency_ms = 11.5}}});
-  EXPECT_NEAR(predict(table, quick).latency_ms, 11.5, 0.01);
+  const CostTable table = corrected_by_plans(profiled, measured, {});
+  for (const auto& [plan, ms] : latencies_ms) {
+    EXPECT_NEAR(predict(table, plan).latency_ms, ms, 0.05 * ms);
+  }
+}
+
+TEST(Correction, LeavesTheTimesAsTheyAreOnceTheDeadlineHasPassed) {
+  const CostTable profiled = table_from(R"(
+    "processors": [{"name": "a"}], "operators": [{"name": "x", "ms": {"a": 10}}])");
+  const CostTable table =
+      corrected_by_lanes(profiled, {{uncut_lane(profiled.dag, 0), {0}, {20}}}, Deadline::in_ms(0));
+  EXPECT_EQ(cost_table_text(table), cost_table_text(profiled));
 }
 
 TEST(Slack, OnePipelineKeepsItsRateWhenTheCoreIsAQuarterSlower) {

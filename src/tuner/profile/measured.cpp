@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "onnx/divide.h"
 #include "tuner/budget.h"
+#include "tuner/profile/contention.h"
 #include "tuner/profile/driver_time.h"
 #include "tuner/profile/empty_table.h"
 #include "tuner/profile/energy.h"
@@ -20,6 +21,7 @@ namespace {
 constexpr int kMeasuredDigits = 5;
 constexpr double kLongestProfileMs = 2000;
 constexpr int kFirstCore = 0;
+constexpr double kShareForContention = 0.15;
 
 /// The table with all that is known before anything is timed.
 MeasuredCosts describe_model(const Workbench& bench, const Deadline& latest) {
@@ -73,7 +75,14 @@ class CostMeter {
 
   MeasuredCosts measure(EnergyMeter* meter, const Deadline& deadline) && {
     costs_.conditions.while_profiling = bench_.watch.during([&] {
-      measure_times(deadline.share(meter == nullptr ? 1 : 0.7));
+      const Deadline for_times = deadline.share(meter == nullptr ? 1 : 0.7);
+      const double for_contention_ms = kShareForContention * for_times.remaining_ms();
+      measure_times(for_times.share(1 - kShareForContention));
+
+      bench_.progress("running the processors together");
+      const Deadline latest = latest_.share(0.4);
+      measure_contention(bench_, busy_lanes_, {latest.within_ms(for_contention_ms), latest},
+                         table_);
       if (meter == nullptr) return;
       bench_.progress("measuring power with {}", meter->name());
       measure_energy(bench_, busy_lanes_, *meter, deadline, table_);

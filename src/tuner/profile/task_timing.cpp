@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "runtime/measure.h"
 #include "tuner/budget.h"
-#include "tuner/correction.h"
+#include "tuner/lane_timing.h"
 #include "tuner/profile/driver_time.h"
 
 namespace parapipe {
