@@ -21,6 +21,7 @@ struct Files {
   /// The model or the cost table.
   std::string subject;
   std::string plan;
+  std::string runs;
   std::string output;
 };
 
@@ -167,6 +168,11 @@ class Flags {
                   "When frames come too fast, drop the oldest waiting one");
   }
 
+  Flags& set_clocks() {
+    return on_off("--set-clocks", &Options::set_clocks,
+                  "Set the plan's clocks, and restore them at the end");
+  }
+
   Flags& tolerance() {
     return positive("--tolerance", &Options::tolerance,
                     "The error allowed, as a fraction of the largest output");
@@ -214,7 +220,8 @@ class Flags {
         ->type_name("NUMBER");
     exclusions();
     time_limit();
-    positive("--min-fps", &Options::min_fps, "Keep only plans with this many frames/s");
+    positive("--min-fps", &Options::min_fps,
+             "Keep only plans with this many frames/s, and compare energies at that rate");
     positive("--max-latency", &Options::max_latency_ms, "Keep only plans within this many ms");
     return positive("--max-power", &Options::max_power_w, "Keep only plans within this many W");
   }
@@ -293,7 +300,18 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       })
       .costs()
       .required("plan", &Files::plan, "A plan file")
+      .positive("--rate", &Options::rate, "Also give the energy at this many frames a second")
       .example("costs.json out/latency.json");
+
+  add("calibrate", "Fit a cost table to measured runs",
+      [](const Files& files, const Options& options) {
+        return commands::calibrate(files.subject, files.runs, files.output, options);
+      })
+      .costs()
+      .required("runs", &Files::runs, "A runs file, as bench --record writes")
+      .required("-o,--output", &Files::output, "The cost table to write")
+      .path("--plot", &Options::plot, "The SVG plot to write; default: beside the table")
+      .example("costs.json runs.jsonl -o fitted.json");
 
   add("tune", "Profile, plan, and measure the finalists",
       [](const Files& files, const Options& options) {
@@ -325,6 +343,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .colours("--mean", &Options::mean, "For rgb24: taken from each colour, scaled to 0..1")
       .colours("--std", &Options::deviation, "For rgb24: each colour is then divided by this")
       .drop()
+      .set_clocks()
       .example("model.onnx --plan out/latency.json --input frame.npy -o y.npz");
 
   add("bench", "Measure a plan's latency and frame rate",
@@ -338,6 +357,8 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .trace()
       .power_command()
       .drop()
+      .set_clocks()
+      .path("--record", &Options::record, "Append the plan and its figures to this runs file")
       .positive("--rate", &Options::rate,
                 "Frames come at this many a second, and latency counts from then")
       .positive("--seconds", &Options::seconds, "How long to measure; default 5")

@@ -118,3 +118,34 @@ def test_a_lacked_type_that_is_mistyped_is_refused(typed, tmp_path):
     soc.write_text((V1 / "board.soc.json").read_text().replace("GlobalMaxPool", typed))
     flags = ["--soc", soc, "--modelled", "-o", tmp_path / "costs.json"]
     assert "soc.json:10: processors[1].rates.lacks" in refusal("profile", V1 / "model.onnx", *flags)
+
+
+def test_a_plan_with_clocks_and_its_cost_table_still_agree():
+    figures = cli_json("estimate", V1 / "clocks.costs.json", V1 / "clocks.plan.json", "--rate", 10)
+    predicted = json.loads((V1 / "clocks.plan.json").read_text())["predicted"]
+    assert figures.pop("at_rate") == pytest.approx(predicted.pop("at_rate"))
+    assert figures == pytest.approx(predicted)
+
+    # By hand: half the clock lengthens 0.8 of the time, at a voltage of 0.6 + 0.4 / 16.
+    power = 0.5 * 0.625**2
+    assert figures["latency_ms"] == pytest.approx(30 * 1.8)
+    assert figures["energy_mj"] == pytest.approx(54 * (3 * power + 1.6 + 0.4 * power))
+
+
+def test_contention_still_slows_replicas_by_each_others_pressure(tmp_path):
+    lanes = [lane([[(name, ["first", "second"])]], 1) for name in ["big", "gpu"]]
+    figures = cli_json("estimate", V1 / "clocks.costs.json", save_plan(tmp_path / "p.json", *lanes))
+    assert figures["fps"] == pytest.approx(
+        1000 / (30 * (1 + 0.1 * 3)) + 1000 / (20 * (1 + 0.25 * 2))
+    )
+
+
+def test_a_runs_file_still_opens(tmp_path):
+    files = [V1 / "clocks.costs.json", V1 / "clocks.runs.jsonl"]
+    errors = cli_json("calibrate", *files, "-o", tmp_path / "c.json")["rmspe"]
+    assert {name: error["runs"] for name, error in errors.items()} == {
+        "fps": 2,
+        "latency_ms": 1,
+        "watts": 1,
+    }
+    assert all(error["before"] < 0.005 for error in errors.values())

@@ -49,6 +49,8 @@ class Options {
   /// For demo() and run(). The commands that need an output take it as an argument.
   Options& output(const std::filesystem::path& file_or_folder);
   Options& trace(const std::filesystem::path& file);
+  Options& record(const std::filesystem::path& runs_file);
+  Options& plot(const std::filesystem::path& file);
 
   // Profiling and searching.
   Options& modelled(bool is_modelled);
@@ -66,6 +68,8 @@ class Options {
   Options& frames(int count);
   Options& rate(double fps);
   Options& drop(bool drops);
+  /// While the command runs, it then handles the signals that end a process, to restore the clocks.
+  Options& set_clocks(bool sets);
   /// The format is "tensor" or "rgb24".
   Options& raw(const std::string& format);
   Options& mean(const std::vector<float>& colours);
@@ -116,6 +120,8 @@ Report plan(const std::filesystem::path& costs, const std::filesystem::path& fol
             const Options& options = {});
 Report estimate(const std::filesystem::path& costs, const std::filesystem::path& plan_file,
                 const Options& options = {});
+Report calibrate(const std::filesystem::path& costs, const std::filesystem::path& runs_file,
+                 const std::filesystem::path& fitted_costs, const Options& options = {});
 Report tune(const std::filesystem::path& model, const std::filesystem::path& folder,
             const Options& options = {});
 Report demo(const Options& options = {});

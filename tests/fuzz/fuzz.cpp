@@ -6,6 +6,7 @@
 #include "base/npy.h"
 #include "formats/cost_table_file.h"
 #include "formats/plan_file.h"
+#include "formats/runs_file.h"
 #include "formats/soc.h"
 #include "onnx/frame_files.h"
 #include "schedule/simulate.h"
@@ -26,6 +27,15 @@ void plan(const std::string& text) {
       read_cost_table(JsonValue::read(FORMATS "/v1/measured.costs.json"));
   const Plan resolved = PlanFile(JsonValue::parse(text, "plan")).resolve(table);
   ensure(predict(table, resolved).fps > 0, "a valid plan makes progress");
+}
+
+void runs(const std::string& text) {
+  static const CostTable table = read_cost_table(JsonValue::read(FORMATS "/v1/clocks.costs.json"));
+  static const ScratchFolder folder;
+  write_file(folder.path() / "runs", text);
+  for (const MeasuredRun& run : read_runs(folder.path() / "runs", table)) {
+    ensure(predict(table, run.plan).fps > 0, "a valid plan makes progress");
+  }
 }
 
 void soc(const std::string& text) { read_soc(JsonValue::parse(text, "soc")); }

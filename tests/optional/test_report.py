@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from helpers import cli_json, write_json
+from helpers import DATA, cli_json, write_json
 
 HOSTILE = '</script><img src=x onerror="document.title=1"><!--&amp;'
 PROBE = """<script>
@@ -18,11 +18,13 @@ const seen = [...rows].map((row) => {
   row.click();
   const dots = [...document.querySelectorAll(".operator")].map(boxOf);
   return {command: text("command"), bottleneck: text("bottleneck"), tasks: count("#timeline rect"),
+          clocks: text("clocks"),
           places: new Set(dots.map((box) => [box.x, box.y].join())).size,
           smallest: Math.min(...dots.map((box) => box.width)),
           overflow: Math.max(...dots.map((box) => box.right)) - boxOf(document.body).right};
 });
 const facts = {seen, title: text("title"), marks: count("#plot .mark"), images: count("img"),
+               byEnergy: count("#energy .mark"),
                names: document.querySelector(".operator title").textContent,
                scroll: document.body.scrollWidth - document.body.clientWidth,
                requests: performance.getEntriesByType("resource").length};
@@ -51,20 +53,35 @@ def report(tmp_path_factory):
     return folder / "report.html", found
 
 
-@pytest.mark.parametrize("width", [340, 1100])
-def test_every_plan_can_be_looked_at(report, width, tmp_path):
-    page, found = report
+def look_at(page, width, tmp_path):
     narrowed = page.read_text().replace("<h1", f"<style>body {{width: {width}px}}</style><h1", 1)
     (tmp_path / "page.html").write_text(narrowed + PROBE)
     command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile"]
     command += ["--window-size=1200,900", "--dump-dom", (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
-    facts = json.loads(html.unescape(re.search("<output>(.*)</output>", dom)[1]))
+    return json.loads(html.unescape(re.search("<output>(.*)</output>", dom)[1]))
+
+
+@pytest.mark.parametrize("width", [340, 1100])
+def test_every_plan_can_be_looked_at(report, width, tmp_path):
+    page, found = report
+    facts = look_at(page, width, tmp_path)
 
     assert facts["title"] == HOSTILE and facts["names"].startswith(HOSTILE)
-    assert facts["images"] == facts["requests"] == facts["scroll"] == 0
+    assert facts["images"] == facts["requests"] == facts["scroll"] == facts["byEnergy"] == 0
     assert facts["marks"] == len(facts["seen"]) == len(found["plans"] + found["others"])
     for plan, seen in zip(found["plans"], facts["seen"], strict=False):
         assert plan["file"] in seen["command"] and seen["bottleneck"] == plan["bottleneck"]
         assert seen["tasks"] > 0 and seen["places"] == 801
         assert seen["smallest"] >= 5 and seen["overflow"] <= 0
+
+
+def test_the_front_is_also_shown_by_energy_with_each_plans_clocks(tmp_path):
+    costs = DATA / "formats/v1/clocks.costs.json"
+    found = cli_json("plan", costs, "-o", tmp_path, "--min-fps", 10)
+    facts = look_at(tmp_path / "report.html", 340, tmp_path)
+
+    assert facts["byEnergy"] == len(found["plans"] + found["others"]) and facts["scroll"] == 0
+    for plan, seen in zip(found["plans"], facts["seen"], strict=False):
+        assert f"cores {plan['clocks']['cores']}," in seen["clocks"]
+        assert all(command in seen["command"] for command in plan.get("clock_commands", []))

@@ -118,6 +118,16 @@ Options& Options::trace(const Path& file) {
   return *this;
 }
 
+Options& Options::record(const Path& runs_file) {
+  values_->record = runs_file;
+  return *this;
+}
+
+Options& Options::plot(const Path& file) {
+  values_->plot = file;
+  return *this;
+}
+
 Options& Options::modelled(bool is_modelled) {
   values_->modelled = is_modelled;
   return *this;
@@ -189,6 +199,11 @@ Options& Options::rate(double fps) {
 
 Options& Options::drop(bool drops) {
   values_->drop = drops;
+  return *this;
+}
+
+Options& Options::set_clocks(bool sets) {
+  values_->set_clocks = sets;
   return *this;
 }
 

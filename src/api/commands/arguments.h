@@ -23,6 +23,8 @@ struct commands::Options::Values {
   InputShapes shapes;
   Path output;
   Path trace;
+  Path record;
+  Path plot;
 
   bool modelled = false;
   std::optional<double> time_limit_s;
@@ -38,6 +40,7 @@ struct commands::Options::Values {
   std::optional<int> frames;
   std::optional<double> rate;
   bool drop = false;
+  bool set_clocks = false;
   /// "tensor" or "rgb24". Empty if the frames are in files.
   std::string raw;
   Pixels pixels;

@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "api/commands/running.h"
+#include "formats/runs_file.h"
 #include "onnx/sample_frames.h"
+#include "platform/cpus.h"
 #include "platform/thermal.h"
 #include "report/runs.h"
 #include "runtime/measure.h"
@@ -92,6 +94,28 @@ BenchResult summarise_bench(const BoundPlan& bound, const Arguments& arguments,
   return result;
 }
 
+/// Those of the plan, and the machine's other cores, whose clocks also draw power.
+Clocks clocks_to_record(const BoundPlan& bound) {
+  std::vector<Processor> processors = bound.scope.processors;
+  const Topology topology = read_topology();
+  for (const Cpu& cpu : topology.cpus) {
+    if (cpu.unusable.empty()) processors.push_back(cpu_processor({cpu.number}));
+  }
+  return clocks_in_force(bound.clock_domains, bound.plan.clocks, processors);
+}
+
+void require_recordable(const RunRequest& request) {
+  const Arguments& arguments = request.arguments;
+  if (arguments.rate) {
+    refuse("--record is for a plan that runs as fast as it can, so it cannot go with --rate");
+  }
+  if (!arguments.trace.empty() && is_same_place(arguments.trace, arguments.record)) {
+    refuse("{}: --trace and --record name the same file", arguments.trace.string());
+  }
+  request.require_safe_output(arguments.record);
+  require_runs_file(arguments.record);
+}
+
 }  // namespace
 
 commands::Report commands::bench(const Path& model, const Path& plan_file, const Options& options) {
@@ -103,6 +127,8 @@ commands::Report commands::bench(const Path& model, const Path& plan_file, const
   }
 
   const RunRequest request{model, plan_file, arguments};
+  const bool records = !arguments.record.empty();
+  if (records) require_recordable(request);
   TraceRecorder trace(request);
   const BoundPlan bound = request.bind();
   const std::vector<Frame> frames =
@@ -110,6 +136,8 @@ commands::Report commands::bench(const Path& model, const Path& plan_file, const
                     kDistinctBenchFrames);
   const std::unique_ptr<EnergyMeter> meter = platform.open_meter();
   const std::unique_ptr<Pipeline> pipeline = start(bound, platform);
+  const std::unique_ptr<ClockHold> hold = request.see_to_clocks(bound);
+  const Clocks clocks = records ? clocks_to_record(bound) : Clocks();
 
   const double idle_w = meter ? meter->idle_watts(kIdleMs) : 0;
   measure_trial(*pipeline, frames, {.ms = kWarmUpMs});
@@ -131,7 +159,15 @@ commands::Report commands::bench(const Path& model, const Path& plan_file, const
   if (const std::optional<HotZone> hot = find_hot_zone("/")) {
     arguments.warn("{} is at {:.0f} C, so the chip may have throttled", hot->name, hot->celsius);
   }
-  return to_report(render_bench(summarise_bench(bound, arguments, trials, std::move(energy))));
+
+  const BenchResult result = summarise_bench(bound, arguments, trials, energy);
+  if (records) {
+    throw_if_interrupted();
+    RunFigures figures{result.measured.fps, result.measured.latency_ms, {}, mean_task_ms(trials)};
+    if (meter && energy->power_w > 0) figures.watts = energy->power_w;
+    append_run(arguments.record, bound.document.value(), clocks, figures);
+  }
+  return to_report(render_bench(result));
 }
 
 }  // namespace parapipe

@@ -63,10 +63,12 @@ commands::Report commands::plan(const Path& costs, const Path& folder, const Opt
 }
 
 commands::Report commands::estimate(const Path& costs, const Path& plan_file,
-                                    const Options& /*options*/) {
+                                    const Options& options) {
   const CostTable table = read_cost_table(JsonValue::read(costs));
   Plan resolved = PlanFile(JsonValue::read(plan_file)).resolve(table);
-  return to_report(render_estimate(scored_plan(std::move(resolved), table), table.origin));
+  ScoredPlan scored = scored_plan(std::move(resolved), table);
+  add_energy_at_rate(options.values().rate.value_or(0), scored.plan.value().predicted);
+  return to_report(render_estimate(scored, table.origin));
 }
 
 }  // namespace parapipe

@@ -55,6 +55,7 @@ commands::Report run_frame_files(const RunRequest& request) {
   const std::vector<Path> targets = output_paths(request, files);
 
   const std::unique_ptr<Pipeline> pipeline = start(bound, arguments.platform);
+  const std::unique_ptr<ClockHold> hold = request.see_to_clocks(bound);
   if (!files) arguments.warn("no --input, so the frame is seeded random values");
 
   int frames_read = 0;

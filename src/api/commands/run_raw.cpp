@@ -135,6 +135,7 @@ commands::Report run_raw_frames(const RunRequest& request) {
   TraceRecorder trace(request);
   const BoundPlan bound = request.bind();
   const std::unique_ptr<Pipeline> pipeline = start(bound, arguments.platform);
+  const std::unique_ptr<ClockHold> hold = request.see_to_clocks(bound);
 
   Feed feed(*pipeline, arguments.drop ? WhenFull::kDropOldest : WhenFull::kBlock);
   FrameReader reader(arguments, bound, feed);

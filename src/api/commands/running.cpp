@@ -1,5 +1,7 @@
 #include "api/commands/running.h"
 
+#include <thread>
+
 #include "base/text.h"
 #include "runtime/trace.h"
 
@@ -9,12 +11,13 @@ namespace {
 /// Keeps the trace of an endless stream within memory, and small enough for a viewer to open.
 constexpr size_t kMostTracedRuns = 200'000;
 
+constexpr double kClockSettlingMs = 200;
+
 }  // namespace
 
 BoundPlan RunRequest::bind() const {
-  const auto place = [](const Path& file) { return weakly_canonical(absolute(file)); };
   if (!arguments.trace.empty() && !arguments.output.empty() &&
-      place(arguments.trace) == place(arguments.output)) {
+      is_same_place(arguments.trace, arguments.output)) {
     refuse("{}: --trace and --output name the same file", arguments.trace.string());
   }
 
@@ -22,6 +25,26 @@ BoundPlan RunRequest::bind() const {
   require_no_input_at(arguments.output, bound.model, arguments);
   require_no_input_at(arguments.trace, bound.model, arguments);
   return bound;
+}
+
+std::unique_ptr<ClockHold> RunRequest::see_to_clocks(const BoundPlan& bound) const {
+  std::unique_ptr<ClockHold> hold;
+  if (arguments.set_clocks && bound.clock_domains.empty()) {
+    arguments.warn("the plan names no clocks, so --set-clocks changes none");
+  } else if (arguments.set_clocks) {
+    hold = hold_clocks(bound.clock_domains, bound.plan.clocks);
+  }
+
+  // Linux applies a new limit in the background, so it may take a moment to show.
+  const Deadline patience = Deadline::in_ms(hold ? kClockSettlingMs : 0);
+  std::vector<std::string> mismatches;
+  while (true) {
+    mismatches = clock_mismatches(bound.clock_domains, bound.plan.clocks);
+    if (mismatches.empty() || patience.passed()) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  for (const std::string& message : mismatches) arguments.warn("{}", message);
+  return hold;
 }
 
 void RunRequest::require_safe_output(const Path& file) const {

@@ -5,6 +5,7 @@
 
 #include "api/commands/arguments.h"
 #include "runtime/pipeline.h"
+#include "runtime/plan_clocks.h"
 
 namespace parapipe {
 
@@ -19,6 +20,10 @@ struct RunRequest {
 
   /// Throws InputError too if the output or the trace would overwrite a file that is read.
   BoundPlan bind() const;
+
+  /// With --set-clocks, the plan's clocks are set until the result goes. In any case, it warns of
+  /// each clock that is then not the plan's.
+  std::unique_ptr<ClockHold> see_to_clocks(const BoundPlan& bound) const;
 
   /// Throws InputError if writing to `file` is bound to fail, or would overwrite the model, the
   /// plan or the input. An empty path passes.
