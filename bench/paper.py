@@ -1,15 +1,18 @@
 """Redo the evaluation of the Para-Pipe paper: six models, two boards, four modes and six mappers.
 
 Run it as `./dev exec python bench/paper.py -o out/paper`, after `./dev export`. With --data, the
-A311D's measured tables are used for the four models that have them; all else is modelled.
+A311D's measured tables are used for the four models that have them; all else is modelled. All its
+tables then get the contention that `calibrate` fits to the published pipelines of that board.
 """
 
 import argparse
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 import matplotlib.pyplot as plt
 from common import MEASURED_MODELS, markdown, parapipe, plan
@@ -53,14 +56,33 @@ class Case:
     ways: dict[str, Figures]
 
 
-def evaluate(board: str, model: str, args: argparse.Namespace) -> Case:
+def fitted_contention(args: argparse.Namespace) -> dict[str, Any]:
+    """By the name of each of the A311D's processors."""
+    data, costs = args.data / "a311d-pipelines", args.output / "alexnet.costs.json"
+    parapipe("calibrate", data / "start.costs.json", data / "runs.jsonl", "-o", costs)
+    return {p["name"]: p["contention"] for p in json.loads(costs.read_text())["processors"]}
+
+
+def with_contention(costs: Path, contention: dict[str, Any], path: Path) -> Path:
+    table = json.loads(costs.read_text())
+    for processor in table["processors"]:
+        processor["contention"] = contention[processor["name"]]
+    path.write_text(json.dumps(table))
+    return path
+
+
+def evaluate(board: str, model: str, contention: dict[str, Any], args: argparse.Namespace) -> Case:
+    own = args.output / f"{model}.{board}.costs.json"
     if args.data and board == "a311d" and model in MEASURED_MODELS:
         source, costs = "measured", args.data / "a311d" / f"{model}.costs.json"
     else:
-        source, costs = "modelled", args.output / f"{model}.{board}.costs.json"
+        source, costs = "modelled", own
         parapipe(
             "profile", args.models / f"{model}.onnx", "--soc", board, "--modelled", "-o", costs
         )
+    if contention and board == "a311d":
+        costs = with_contention(costs, contention, own)
+
     ways = {}
     for way, (mode, mapper, end) in WAYS.items():
         found = plan(costs, args.time_limit, "--mode", mode, "--mapper", mapper)[end]["predicted"]
@@ -122,13 +144,18 @@ def draw(cases: list[Case], figure: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, required=True, help="folder")
-    parser.add_argument("--data", type=Path, help="a folder that holds a311d/")
+    parser.add_argument("--data", type=Path, help="a folder that holds a311d/ and a311d-pipelines/")
     parser.add_argument("--models", type=Path, default=Path("models"), help="from ./dev export")
     parser.add_argument("--time-limit", type=float, default=5, help="seconds for each search")
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
+    contention = fitted_contention(args) if args.data else {}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        jobs = [pool.submit(evaluate, board, model, args) for board in BOARDS for model in MODELS]
+        jobs = [
+            pool.submit(evaluate, board, model, contention, args)
+            for board in BOARDS
+            for model in MODELS
+        ]
         cases = [job.result() for job in jobs]
 
     text = "# The paper's evaluation, redone\n\nOur figures are all predicted by the simulator.\n\n"

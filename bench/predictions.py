@@ -1,8 +1,10 @@
-"""How well a tuned folder's cost table predicts plans, those that `tune` never ran included.
+"""How well the cost table from `tune` predicts plans on this machine, those it never ran included.
 
-Run it as `./dev exec python bench/predictions.py MODEL FOLDER`, on a folder that `tune` has
-just written, with nothing else going. Pass --unequal if it was tuned beside the slow-core
-stand-in.
+Run it as `./dev exec-peers python bench/predictions.py MODEL...`, with nothing else going. Each
+model is tuned on equal cores, and again beside the slow-core stand-in. Then the front and some
+hand-written plans take turns with a fixed plan, which is the uncut model on the first core. The
+machine's speed drifts, so each figure counts as a multiple of the fixed plan's, both where it is
+measured and where it is predicted.
 """
 
 import argparse
@@ -10,69 +12,98 @@ import json
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import Any
 
-from common import parapipe, rmspe
+from common import markdown, parapipe, rmspe, save_uncut_plan
 from speed import slow_core
 from turns import CPUS
 
-ROUNDS = 3
+FIGURES = ["fps", "latency_ms"]
+TRIAL_SECONDS = 0.5
+
+# For each plan and figure, its multiple of the fixed plan's figure.
+Ratios = dict[str, dict[str, float]]
 
 
-def hand_written(costs: Path, folder: Path) -> list[Path]:
-    """Plans that `tune` does not try: thirds by turns, an uneven pipeline, and runs of ten."""
-    names = [operator["name"] for operator in json.loads(costs.read_text())["operators"]]
+def hand_written(names: list[str], folder: Path) -> dict[str, Path]:
+    """Plans that `tune` does not try, on the two cores by turns."""
 
     def tasks(length: int) -> list[Any]:
         runs = [names[at : at + length] for at in range(0, len(names), length)]
         return [{"processor": f"cpu{CPUS[i % 2]}", "operators": r} for i, r in enumerate(runs)]
 
-    lanes = [
-        {"stages": [{"tasks": tasks(len(names) // 3 + 1)}]},
-        {"stages": [{"tasks": [task]} for task in tasks(len(names) * 3 // 4)]},
-        {"stages": [{"tasks": tasks(10)}]},
-    ]
-    files = [folder / f"{number}.json" for number in range(len(lanes))]
-    for file, lane in zip(files, lanes, strict=True):
-        file.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": [lane]}))
+    stages = {
+        "thirds by turns": [{"tasks": tasks(len(names) // 3 + 1)}],
+        "runs of ten by turns": [{"tasks": tasks(10)}],
+        "a pipeline of halves": [{"tasks": [task]} for task in tasks(len(names) // 2 + 1)],
+        "an uneven pipeline": [{"tasks": [task]} for task in tasks(len(names) * 3 // 4)],
+    }
+    files = {name: folder / f"{name}.json" for name in stages}
+    for name, file in files.items():
+        plan = {"format": "parapipe-plan", "version": 1, "lanes": [{"stages": stages[name]}]}
+        file.write_text(json.dumps(plan))
     return files
 
 
-def report(model: Path, tuned: Path, folder: Path) -> None:
-    costs = tuned / "costs.json"
-    plans = [*sorted(tuned.glob("plans/*.json")), *hand_written(costs, folder)]
-    replicas = folder / "replicas.json"
-    uncut = [operator["name"] for operator in json.loads(costs.read_text())["operators"]]
-    lanes = [{"stages": [{"tasks": [{"processor": f"cpu{c}", "operators": uncut}]}]} for c in CPUS]
-    replicas.write_text(json.dumps({"format": "parapipe-plan", "version": 1, "lanes": lanes}))
+def measure(model: Path, plans: dict[str, Path], fixed: Path, rounds: int) -> list[Ratios]:
+    """Each trial is set against the trials of the fixed plan just before and after it."""
 
-    trials: dict[Path, list[Any]] = {plan: [] for plan in [*plans, replicas]}
-    for _ in range(ROUNDS):
-        for plan, results in trials.items():
-            results.append(parapipe("bench", model, "--plan", plan, "--frames", 12))
+    def trial(plan: Path) -> Any:
+        return parapipe("bench", model, "--plan", plan, "--seconds", TRIAL_SECONDS)
 
-    def measured(plan: Path, field: str) -> float:
-        return float(median(result[field] for result in trials[plan]))
+    by_round: list[Ratios] = [{} for _ in range(rounds)]
+    before = trial(fixed)
+    for ratios in by_round:
+        for name, plan in plans.items():
+            own, after = trial(plan), trial(fixed)
+            ratios[name] = {f: own[f] / geometric_mean([before[f], after[f]]) for f in FIGURES}
+            before = after
+    return by_round
 
-    predicted = [parapipe("estimate", costs, plan) for plan in plans]
-    for field in ("latency_ms", "fps"):
-        error = rmspe([p[field] for p in predicted], [measured(plan, field) for plan in plans])
-        print(f"RMSPE of {field} over {len(plans)} plans: {error:.1f}%")
-    for field in ("fps", "p99_ms"):
-        share = measured(plans[0], field) / measured(replicas, field)
-        print(f"{field} of the latency plan over the replicas': {share:.2f}")
+
+def medians(by_round: list[Ratios], figure: str) -> list[float]:
+    return [median(ratios[name][figure] for ratios in by_round) for name in by_round[0]]
+
+
+def evaluate(model: Path, folder: Path, args: argparse.Namespace) -> list[str]:
+    """The model's cells. The noise is half the error between the odd and the even rounds."""
+    tuned = parapipe("tune", model, "-o", folder, "--time-limit", args.time_limit)
+    costs = folder / "costs.json"
+    names = [operator["name"] for operator in json.loads(costs.read_text())["operators"]]
+    plans = {plan["name"]: Path(plan["file"]) for plan in tuned["plans"]}
+    plans |= hand_written(names, folder)
+    fixed = save_uncut_plan(folder / "fixed.json", f"cpu{CPUS[0]}", names)
+
+    by_round = measure(model, plans, fixed, args.rounds)
+    of_fixed = parapipe("estimate", costs, fixed)
+    estimates = [parapipe("estimate", costs, plan) for plan in plans.values()]
+    predicted = {f: [estimate[f] / of_fixed[f] for estimate in estimates] for f in FIGURES}
+    for name, ours, real in zip(plans, predicted["fps"], medians(by_round, "fps"), strict=True):
+        print(f"{model.stem}, {name}: frame rate predicted {ours / real - 1:+.1%} off", flush=True)
+
+    errors = [rmspe(predicted[f], medians(by_round, f)) for f in FIGURES]
+    noise = rmspe(medians(by_round[::2], "fps"), medians(by_round[1::2], "fps")) / 2
+    return [str(len(plans)), *(f"{error:.1f}%" for error in [*errors, noise])]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("tuned", type=Path)
-    parser.add_argument("--unequal", action="store_true")
+    parser.add_argument("models", type=Path, nargs="+")
+    parser.add_argument("--cores", nargs="+", choices=["equal", "unequal"])
+    parser.add_argument("--time-limit", type=float, default=60, help="seconds for each tuning")
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--keep", type=Path, help="a folder for the tuned plans")
     args = parser.parse_args()
-    cores = slow_core() if args.unequal else nullcontext()
-    with cores, tempfile.TemporaryDirectory() as folder:
-        report(args.model, args.tuned, Path(folder))
+
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for cores in args.cores or ["equal", "unequal"]:
+            with slow_core() if cores == "unequal" else nullcontext():
+                for model in args.models:
+                    folder = Path(args.keep or scratch) / f"{model.stem}-{cores}"
+                    rows.append([model.stem, cores, *evaluate(model, folder, args)])
+    print(markdown(["Model", "Cores", "Plans", "Frame rate", "Latency", "Noise"], rows))
 
 
 if __name__ == "__main__":
