@@ -58,9 +58,13 @@ def with_clocks(plan, clocks):
     return write_json(plan, json.loads(plan.read_text()) | {"clocks": clocks})
 
 
-def holding(tree, model, plan, wanted):
-    """A `run` that waits for frames, once it has set the clocks."""
-    command = ["parapipe", "run", model, "--plan", plan, "--input", "-", "--set-clocks"]
+def holding(tree, model, plan, wanted, signals="--default-signal"):
+    """A `run` that waits for frames, once it has set the clocks.
+
+    It would otherwise inherit the signals that the tests ignore, as they do under nohup.
+    """
+    command = ["env", signals, "parapipe", "run", model, "--plan", plan]
+    command += ["--input", "-", "--set-clocks"]
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd=plan.parent
     )
@@ -113,6 +117,17 @@ def test_the_clocks_are_restored_after_a_signal(name, tree, model, plan):
         process.send_signal(getattr(signal, f"SIG{name}"))
         assert process.wait(timeout=120) != 0
     assert tree.limits() == AS_FOUND
+
+
+def test_a_signal_that_is_ignored_leaves_the_clocks_held(tree, model, plan):
+    held = ("1000000",) * 2
+    with_clocks(plan, {DOMAIN: 1000})
+    with holding(tree, model, plan, held, "--ignore-signal=HUP") as process:
+        process.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(timeout=1)
+        assert tree.limits() == held
+    assert process.returncode == 0 and tree.limits() == AS_FOUND
 
 
 def test_exact_steps_are_set_and_are_restored_after_an_error(tree, model, plan):
