@@ -187,6 +187,51 @@ def test_a_profile_has_the_steps_up_to_the_clock_at_which_it_ran(tree, model, tm
         process.communicate(timeout=120)
 
 
+def test_a_plan_without_energies_is_for_the_clocks_of_its_profile(tree, model, tmp_path):
+    tree.put(tree.policy, scaling_max_freq=1000000)
+    costs, plan, runs = (tmp_path / name for name in ["c.json", "latency.json", "runs.jsonl"])
+    cli("profile", model, "-o", costs, "--time-limit", 3)
+    predicted = cli_json("plan", costs, "-o", tmp_path)["latency"]["predicted"]
+    bench = ["bench", model, "--plan", plan, "--frames", 1, "--record", runs]
+    assert "MHz" not in cli(*bench).stderr
+
+    tree.put(tree.policy, scaling_max_freq=2000000)
+    assert "at 1000 MHz, but that runs at 2000 MHz" in cli(*bench).stderr
+    assert "MHz" not in cli(*bench, "--set-clocks").stderr
+    recorded = [json.loads(line)["clocks"] for line in runs.read_text().splitlines()]
+    assert [list(clocks.values()) for clocks in recorded] == [[1000], [2000], [1000]]
+
+    without_domains = write_json(costs, json.loads(costs.read_text()) | {"clocks": []})
+    assert cli_json("estimate", without_domains, plan) == predicted
+
+
+@pytest.mark.parametrize(("lists_steps", "mhz"), [(True, 1000), (False, 1234)])
+def test_a_limit_between_steps_gives_one_clock_to_all(lists_steps, mhz, tree, model, tmp_path):
+    tree.put(tree.policy, scaling_max_freq=1234000)
+    if not lists_steps:
+        (tree.policy / "scaling_available_frequencies").unlink()
+    costs, plan, runs = (tmp_path / name for name in ["c.json", "latency.json", "runs.jsonl"])
+    cli("profile", model, "-o", costs, "--time-limit", 3)
+    cli("plan", costs, "-o", tmp_path)
+
+    assert "MHz" not in cli("bench", model, "--plan", plan, "--frames", 1, "--record", runs).stderr
+    assert list(json.loads(runs.read_text())["clocks"].values()) == [mhz]
+    cli("calibrate", costs, runs, "-o", costs)
+
+
+def test_estimate_says_when_it_cannot_give_the_energy_at_a_rate(tmp_path):
+    cli("plan", COSTS, "-o", tmp_path)
+    plan = tmp_path / "energy.json"
+    assert cli("estimate", COSTS, plan, "--rate", 1).stderr == ""
+    assert "cannot reach 9000 frames/s" in cli("estimate", COSTS, plan, "--rate", 9000).stderr
+
+    table = json.loads(COSTS.read_text())
+    for operator in table["operators"]:
+        del operator["mj"]
+    costs = write_json(tmp_path / "c.json", table)
+    assert "lacks this plan's energies" in cli("estimate", costs, plan, "--rate", 1).stderr
+
+
 def test_plan_shows_the_clocks_and_the_commands_that_set_them(tmp_path):
     text = cli("plan", COSTS, "-o", tmp_path, "--min-fps", 10).stdout
     assert "cores MHz" in text and "at 10 frames/s, with the idle time" in text

@@ -85,8 +85,13 @@ Plan PlanFile::resolve(const PlanScope& scope) const {
 Plan PlanFile::resolve(const CostTable& table) const {
   Plan plan = look_up_names(table);
   if (const auto fault = find_fault(plan, table)) report(*fault);
-  if (const auto clocks = document_.find("clocks"))
-    plan.clocks = read_clocks(*clocks, table.clocks);
+  const auto clocks = document_.find("clocks");
+  if (!clocks) return plan;
+
+  // A table without domains, such as a modelled one, holds for the highest clocks.
+  const bool is_at_highest =
+      !domains_.empty() && !lowers_a_clock(read_clocks(*clocks, domains_), domains_);
+  if (!table.clocks.empty() || !is_at_highest) plan.clocks = read_clocks(*clocks, table.clocks);
   return plan;
 }
 
@@ -158,8 +163,12 @@ Json plan_json(const Plan& plan, const CostTable& table) {
       document["processors"].push_back(processor_json(table.processors[p]));
     }
   }
-  if (!plan.clocks.empty()) {
-    document["clocks"] = clocks_json(plan.clocks);
+  if (!table.clocks.empty()) {
+    // Those at their highest are named too, so that a runner can warn of others.
+    Clocks clocks;
+    for (const ClockDomain& domain : table.clocks)
+      clocks[domain.name] = mhz_of(domain, plan.clocks);
+    document["clocks"] = clocks_json(clocks);
     document["clock_domains"] = recorded_domains_json(table.clocks);
   }
   for (const Lane& lane : plan.lanes) document["lanes"].push_back(lane_json(lane, table));

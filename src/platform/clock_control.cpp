@@ -41,8 +41,9 @@ double read_control_mhz(const ClockControl& control, const Path& file) {
   return read_number(file).value_or(0) / control.units_per_mhz;
 }
 
-/// Drivers such as intel_pstate list no steps, and take any clock in their range.
-std::vector<double> even_steps(double lowest_mhz, double top_mhz) {
+/// Drivers such as intel_pstate list no steps, and take any clock in their range. The limit that is
+/// in force is a step too, since that is where a profile is made.
+std::vector<double> even_steps(double lowest_mhz, double top_mhz, double limit_mhz) {
   constexpr double kStepMhz = 200;
   if (lowest_mhz == 0) return {};
   std::vector<double> steps_mhz;
@@ -50,6 +51,8 @@ std::vector<double> even_steps(double lowest_mhz, double top_mhz) {
     steps_mhz.push_back(lowest_mhz + step * kStepMhz);
   }
   steps_mhz.push_back(top_mhz);
+  if (limit_mhz > lowest_mhz && limit_mhz < top_mhz) intern(steps_mhz, limit_mhz);
+  std::ranges::sort(steps_mhz);
   return steps_mhz;
 }
 
@@ -119,7 +122,12 @@ Path clocks_root() {
 // With intel_pstate and its like, "powersave" follows the load too, and they list no steps.
 double ClockControl::busy_mhz() const {
   if (governor == "powersave" && lists_steps) return least_mhz;
-  return governor == "userspace" && now_mhz > 0 ? std::min(now_mhz, most_mhz) : most_mhz;
+  const double mhz =
+      governor == "userspace" && now_mhz > 0 ? std::min(now_mhz, most_mhz) : most_mhz;
+
+  // A limit between two steps allows the lower one.
+  const auto above = std::ranges::lower_bound(steps_mhz, mhz + 1);
+  return lists_steps && above != steps_mhz.begin() ? *std::prev(above) : mhz;
 }
 
 std::string ClockControl::text_for(double mhz) const {
@@ -138,8 +146,8 @@ ClockControl read_cpufreq(const Path& root, int cpu) {
   control.steps_mhz = read_sorted(folder / "scaling_available_frequencies", control.units_per_mhz);
   control.lists_steps = !control.steps_mhz.empty();
   if (!control.lists_steps) {
-    control.steps_mhz =
-        even_steps(read_control_mhz(control, folder / "cpuinfo_min_freq"), control.top_mhz);
+    control.steps_mhz = even_steps(read_control_mhz(control, folder / "cpuinfo_min_freq"),
+                                   control.top_mhz, control.most_mhz);
   }
   return control;
 }

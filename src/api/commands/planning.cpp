@@ -67,7 +67,16 @@ commands::Report commands::estimate(const Path& costs, const Path& plan_file,
   const CostTable table = read_cost_table(JsonValue::read(costs));
   Plan resolved = PlanFile(JsonValue::read(plan_file)).resolve(table);
   ScoredPlan scored = scored_plan(std::move(resolved), table);
-  add_energy_at_rate(options.values().rate.value_or(0), scored.plan.value().predicted);
+
+  const Arguments& arguments = options.values();
+  if (const auto& fps = arguments.rate) {
+    Prediction& predicted = scored.plan.value().predicted;
+    if (!predicted.energy_mj) {
+      arguments.warn("--rate adds nothing, because the cost table lacks this plan's energies");
+    }
+    if (*fps > predicted.fps) arguments.warn("the plan cannot reach {:g} frames/s", *fps);
+    add_energy_at_rate(*fps, predicted);
+  }
   return to_report(render_estimate(scored, table.origin));
 }
 
