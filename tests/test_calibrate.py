@@ -161,6 +161,21 @@ def test_the_error_held_out_shows_what_the_fit_cannot_know(tmp_path):
     assert report["rmspe"]["fps"]["held_out"] == report["rmspe"]["fps"]["before"]
 
 
+def test_a_power_that_cannot_be_held_out_is_owned_up_to(tmp_path):
+    plans = [pipeline(["big"], [], {"big": mhz}) for mhz in STEPS["big"]]
+    plans.append(pipeline(["gpu"], [], {}))
+    _, report = calibrate(tmp_path, CRUDE, runs_on(tmp_path, board(), plans, True))
+    assert "power leaves out 1 run " in " ".join(report["notes"])
+
+
+def test_energies_of_zero_are_fitted_like_unknown_ones(runs, tmp_path):
+    zeros = copy.deepcopy(CRUDE)
+    for operator in zeros["operators"]:
+        operator["mj"] = dict.fromkeys(WATTS, 0)
+    fitted, _ = calibrate(tmp_path, zeros, runs)
+    assert rmspe(tmp_path, fitted, board(), UNSEEN, "energy_mj") < 0.04
+
+
 def test_what_the_runs_say_nothing_about_stays(tmp_path):
     start = board() | {"note": "mine"}
     start["operators"][2]["note"] = "fused"
@@ -178,6 +193,8 @@ def test_what_the_runs_say_nothing_about_stays(tmp_path):
     assert fitted["processors"][2]["contention"] == start["processors"][2]["contention"]
     to_little = [link for link in fitted["links"] if link["to"] == "little"]
     assert [(link["fixed_ms"], link["note"]) for link in to_little] == [(2, "guessed")] * 2
+    delayed = {(link["from"], link["to"]) for link in fitted["links"] if link["fixed_ms"] > 0}
+    assert delayed == {("big", "little"), ("gpu", "little"), ("big", "gpu")}
     assert (fitted["note"], fitted["operators"][2]["note"]) == ("mine", "fused")
     assert report["rmspe"]["fps"]["held_out"] is None and "'little'" in " ".join(report["notes"])
 
@@ -250,7 +267,12 @@ def test_bench_records_runs_that_calibrate_reads(model, plan, tmp_path):
 
     errors = cli_json("calibrate", costs, file, "-o", costs)["rmspe"]
     assert errors["fps"]["runs"] == errors["latency_ms"]["runs"] == 2
-    assert errors["fps"]["fitted"] <= errors["fps"]["before"] + 0.05
+    ratios = [
+        cli_json("estimate", costs, its_plan)["fps"] / run["measured"]["fps"]
+        for its_plan, run in [(plan, cut), (uncut, whole)]
+    ]
+    error = np.sqrt(np.mean((np.array(ratios) - 1) ** 2))
+    assert errors["fps"]["fitted"] == pytest.approx(error, rel=1e-3, abs=1e-3)
 
 
 def test_bench_records_only_where_that_spoils_nothing(model, plan, tmp_path):

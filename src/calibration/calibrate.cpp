@@ -175,7 +175,7 @@ Calibration calibrate(const CostTable& start, const std::vector<MeasuredRun>& ru
   result.table.origin.source = "calibrated";
   throw_if_interrupted();
 
-  progress("fitting it again without some of them, to predict those");
+  if (runs.size() > 1) progress("fitting it again without some of them, to predict those");
   assess({"fps", "latency_ms"}, start, fit_times_to, runs, cuts_or_else_settings(runs), result);
 
   // A cut on one processor may be all that is known of that processor's power, so only a setting

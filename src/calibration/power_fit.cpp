@@ -15,6 +15,7 @@ constexpr double kPowerSpread = 1;
 constexpr double kGuessedIdleShare = 0.7;
 constexpr double kGuessedDomainShare = 0.2;
 
+/// An energy that is unknown, or is a placeholder of 0, starts from the guess.
 void add_processor(int p, double guessed_w, FitProblem& problem) {
   problem.add(
       kPowerSpread, [p](const Plan& plan) { return uses_processor(plan, p); },
@@ -22,7 +23,7 @@ void add_processor(int p, double guessed_w, FitProblem& problem) {
         for (int op = 0; op < table.operator_count(); ++op) {
           if (!table.can_run(op, p)) continue;
           double& mj = table.mj[op][p];
-          mj = shifted(std::isnan(mj) ? guessed_w * table.ms[op][p] : mj, shift);
+          mj = shifted(mj > 0 ? mj : guessed_w * table.ms[op][p], shift);
         }
       });
 }

@@ -60,7 +60,7 @@ double misfit_of(const CostTable& table, const FitProblem& problem) {
   return std::clamp(kDeviationInMedians * median(errors), kLeastMisfit, kMostMisfit);
 }
 
-/// The pairs of different processors, lower number first, between which the plan passes a tensor.
+/// The pairs of different processors, from and to, between which the plan passes a tensor.
 std::set<std::pair<int, int>> links_of(const Plan& plan, const CostTable& table) {
   std::set<std::pair<int, int>> links;
   for (const Lane& lane : plan.lanes) {
@@ -69,7 +69,7 @@ std::set<std::pair<int, int>> links_of(const Plan& plan, const CostTable& table)
     for (const Edge& edge : tasks.edges()) {
       const int from = lane.tasks[edge.from].processor;
       const int to = lane.tasks[edge.to].processor;
-      if (from != to) links.insert(std::minmax(from, to));
+      if (from != to) links.emplace(from, to);
     }
   }
   return links;
@@ -96,7 +96,7 @@ class TimeProblem {
 
   FitProblem build(UnseenTimes unseen) && {
     add_operators(unseen);
-    add_links();
+    add_links(unseen);
     for (int p = 0; p < table_.processor_count(); ++p) {
       add_overheads(p);
       add_contention(p);
@@ -153,21 +153,32 @@ class TimeProblem {
     }
   }
 
-  /// One fixed delay for both directions between two processors.
-  void add_links() {
-    std::map<std::pair<int, int>, std::set<const Plan*>> users;
+  /// The fixed delays of the two directions between two processors move by one factor.
+  void add_links(UnseenTimes unseen) {
+    struct Use {
+      std::set<const Plan*> plans;
+      std::set<std::pair<int, int>> directions;
+    };
+    std::map<std::pair<int, int>, Use> uses;  // by the two ends, lower number first
     for (const MeasuredRun& run : runs_) {
-      for (const auto& link : links_of(run.plan, table_)) users[link].insert(&run.plan);
+      for (const auto& [from, to] : links_of(run.plan, table_)) {
+        Use& use = uses[std::minmax(from, to)];
+        use.plans.insert(&run.plan);
+        use.directions.emplace(from, to);
+        if (unseen == UnseenTimes::kFollow) use.directions.emplace(to, from);
+      }
     }
 
-    for (auto& [ends, plans] : users) {
-      const auto [a, b] = ends;
+    for (const auto& [ends, use] : uses) {
+      const auto [a, b] = *use.directions.begin();
       problem_.add(
           spread_of(table_.links[a][b].fixed_ms),
-          [plans = std::move(plans)](const Plan& plan) { return plans.contains(&plan); },
-          [a, b, guess = guessed_overhead_ms_](double shift, CostTable& table) {
-            for (double* ms : {&table.links[a][b].fixed_ms, &table.links[b][a].fixed_ms}) {
-              *ms = shifted(*ms > 0 ? *ms : guess, shift);
+          [plans = use.plans](const Plan& plan) { return plans.contains(&plan); },
+          [directions = use.directions, guess = guessed_overhead_ms_](double shift,
+                                                                      CostTable& table) {
+            for (const auto& [from, to] : directions) {
+              double& ms = table.links[from][to].fixed_ms;
+              ms = shifted(ms > 0 ? ms : guess, shift);
             }
           });
     }

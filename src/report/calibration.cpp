@@ -37,13 +37,21 @@ std::vector<std::string> notes_on(const Calibration& calibration) {
   std::vector<std::string> notes;
   if (const std::span lines = calibration.suspect_lines; !lines.empty()) {
     notes.push_back(fmt::format(
-        "the fit all but ignores {} far from the rest, which the errors above include: line {}{}",
-        counted(isize(lines), "run"),
+        "the fit all but ignores {} far from the rest, which the errors above include: {} {}{}",
+        counted(isize(lines), "run"), lines.size() > 1 ? "lines" : "line",
         fmt::join(lines.first(std::min(lines.size(), kMostLinesNamed)), ", "),
         lines.size() > kMostLinesNamed ? ", ..." : ""));
   }
   if (!calibration.accuracies.front().error_held_out) {
     notes.emplace_back("all the runs are of one plan, so none could be held out to test the fit");
+  }
+  for (const Accuracy& accuracy : calibration.accuracies) {
+    const auto is_unpredicted = [](const Accuracy::Point& point) { return !point.held_out; };
+    const auto left_out = static_cast<int>(std::ranges::count_if(accuracy.points, is_unpredicted));
+    if (left_out == 0 || !accuracy.error_held_out) continue;
+    notes.push_back(fmt::format(
+        "the held-out error of power leaves out {} on processors whose power no other run shows",
+        counted(left_out, "run")));
   }
   if (!calibration.unused.empty()) {
     notes.push_back(fmt::format("no run uses {}, whose costs stay as they were",
@@ -120,11 +128,14 @@ Rendering render_calibration(const Calibration& calibration, const Path& costs, 
   document["suspect_lines"] = calibration.suspect_lines;
   document["notes"] = notes;
 
-  std::string text = fmt::format(
-      "Fitted to {}. These are root mean square percentage errors.\n\n{}\n"
-      "\"Held out\" is the error to expect of other plans: each run is predicted by a fit without "
-      "it.\n",
-      counted(calibration.run_count, "run"), to_text(rows));
+  std::string text =
+      fmt::format("Fitted to {}. These are root mean square percentage errors.\n\n{}\n",
+                  counted(calibration.run_count, "run"), to_text(rows));
+  if (calibration.accuracies.front().error_held_out) {
+    text +=
+        "\"Held out\" is the error to expect of other plans: each run is predicted by a fit "
+        "without it.\n";
+  }
   for (const std::string& note : notes) text += fmt::format("Note: {}\n", note);
   if (!plot.empty()) text += fmt::format("\nPredicted against measured is in {}\n", plot.string());
   text += fmt::format("Next:\n  parapipe plan {} -o out\n", shell_word(costs));
