@@ -1,7 +1,7 @@
 // Lanes and clocks depend on each other: the best cuts follow the processors' speeds, and the best
 // clocks follow the cuts. So the two are searched in turn. The ordinary search finds plans at the
 // highest clocks. The clocks of each are then lowered step by step. The ordinary search runs again
-// at the clocks of the plan that used least energy, and so on for a few rounds.
+// at the clocks of the plans that used least energy, and so on for a few rounds.
 #include "planner/clock_search.h"
 
 #include <list>
@@ -36,11 +36,12 @@ class ClockSearch {
     std::vector<Clocks> searched;
     if (options_.limits.max_power_w == kInfinity) searched.push_back(highest_);
     for (int rounds_left = settings_.later_rounds; true; --rounds_left) {
-      const Clocks clocks = most_frugal().clocks;
-      if (rounds_left == 0 || contains(searched, clocks) || context_.should_stop()) break;
-      searched.push_back(clocks);
-      const SearchContext budget = context_.share(1.0 / rounds_left);
-      walk_from_each(search_at(clocks, options_.limits, budget, {}), budget);
+      const std::optional<Clocks> clocks = next_clocks(searched);
+      if (rounds_left == 0 || !clocks || context_.should_stop()) break;
+      searched.push_back(*clocks);
+      const SearchContext budget =
+          context_.share(std::max(settings_.later_round, 1.0 / rounds_left));
+      walk_from_each(search_at(*clocks, options_.limits, budget, {}), budget);
     }
 
     finish_search(table_, std::move(sketches_), options_, context_, found);
@@ -144,19 +145,37 @@ class ClockSearch {
     return sketches_.emplace_back(lanes, figures, clocks);
   }
 
-  /// The sketch of least energy within the limits, or else the nearest to them. It tends to meet a
-  /// limit only just, so it is simulated in full before it is believed.
-  const PlanSketch& most_frugal() {
-    const auto rank = [&](const PlanSketch& sketch) {
-      return std::pair(options_.limits.excess(sketch.predicted),
-                       energy_to_compare(sketch.predicted));
-    };
+  /// The least energy within the limits ranks first, or else the nearest to them.
+  std::pair<double, double> rank_of(const PlanSketch& sketch) const {
+    return {options_.limits.excess(sketch.predicted), energy_to_compare(sketch.predicted)};
+  }
+
+  /// The most frugal sketch tends to meet a limit only just, so it is simulated in full before it
+  /// is believed.
+  void check_most_frugal() {
     std::set<const PlanSketch*> checked;
-    while (true) {
-      PlanSketch& best = *std::ranges::min_element(sketches_, {}, rank);
-      if (!checked.insert(&best).second || isize(checked) > settings_.most_checked) return best;
+    while (isize(checked) < settings_.most_checked) {
+      PlanSketch& best =
+          *std::ranges::min_element(sketches_, {}, std::bind_front(&ClockSearch::rank_of, this));
+      if (!checked.insert(&best).second) return;
       best.predicted = finished_plan(table_, best, options_.limits).predicted;
     }
+  }
+
+  /// Each set of lanes has its most frugal clocks. These are the best of those that are still to be
+  /// searched, so the search goes on to rival lanes once it has settled on one.
+  std::optional<Clocks> next_clocks(const std::vector<Clocks>& searched) {
+    check_most_frugal();
+    std::vector<int> order = indices(isize(sketches_));
+    std::ranges::stable_sort(order, {}, [&](int i) { return rank_of(sketches_[i]); });
+
+    std::set<Lanes> seen;
+    for (const int i : order) {
+      const PlanSketch& sketch = sketches_[i];
+      if (seen.insert(sketch.lanes).second && !contains(searched, sketch.clocks))
+        return sketch.clocks;
+    }
+    return std::nullopt;
   }
 
   const CostTable& table_;

@@ -285,9 +285,10 @@ struct EnergySettings {
 
 /// For a table with clock domains, where lanes and clocks are searched in turn.
 struct ClockSettings {
-  /// The rounds after the first mostly move a cut or two, and the search ends early once the clocks
-  /// settle.
-  int later_rounds = 3;
+  /// The rounds after the first mostly move a cut or two. Each may take this share of what is left,
+  /// so the last of them count only for a table that is quick to search.
+  int later_rounds = 6;
+  double later_round = 0.35;
   /// The first round's share of the budget. It is at the highest clocks, so the plans of least
   /// latency and highest frame rate come from it.
   double first_round = 0.7;
