@@ -117,6 +117,7 @@ std::vector<int> operators_behind(int operator_count, const std::vector<Split>& 
 }
 
 GraphWithParts graph_with_parts(const PlanScope& scope, const std::vector<Split>& splits) {
+  ensure(isize(scope.divides) == scope.operator_count(), "splits come with their divisions");
   Rewiring rewiring(scope, splits);
 
   std::vector<std::string> names = scope.operator_names;

@@ -20,6 +20,12 @@ PlanScope::PlanScope(std::vector<std::string> names, Dag graph, std::vector<Proc
   }
 }
 
+PlanScope PlanScope::with_processors(std::vector<Processor> others) const {
+  PlanScope scope(operator_names, dag, std::move(others));
+  scope.divides = divides;
+  return scope;
+}
+
 bool is_accelerator(const Processor& processor) {
   if (!processor.kind.empty()) return processor.kind != "cpu";
   const auto is_core = [](const std::string& unit) { return unit.starts_with("cpu"); };

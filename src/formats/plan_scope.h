@@ -116,6 +116,9 @@ struct PlanScope {
   /// Numbers the units. Throws InputError if there are too many.
   PlanScope(std::vector<std::string> names, Dag graph, std::vector<Processor> available);
 
+  /// The same operators, which divide in the same ways, with these processors.
+  PlanScope with_processors(std::vector<Processor> others) const;
+
   int operator_count() const { return dag.size(); }
   int processor_count() const { return isize(processors); }
   int unit_count() const { return isize(unit_names); }

@@ -167,7 +167,7 @@ std::string gain_of_half(const Workbench& bench, const Reference& reference, con
   const std::vector<Processor>& halves = bench.machine.half_processors;
   std::vector<Processor> processors = table.processors;
   processors.insert(processors.end(), halves.begin(), halves.end());
-  const PlanScope scope(table.operator_names, table.dag, processors);
+  const PlanScope scope = table.with_processors(processors);
 
   const Footprint& footprint = bench.plans.footprint();
   std::string note = fmt::format("--precision half would also offer {}; its gain is not measured",

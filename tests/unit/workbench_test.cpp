@@ -3,10 +3,12 @@
 
 #include <gtest/gtest.h>
 
+#include "onnx/divide.h"
 #include "stand_in_gpu.h"
 #include "tuner/benchmark.h"
 #include "tuner/budget.h"
 #include "tuner/finalists.h"
+#include "tuner/half_precision.h"
 #include "tuner/lane_timing.h"
 #include "tuner/planning.h"
 #include "tuner/profile/measured.h"
@@ -261,6 +263,24 @@ TEST_F(MadeUpWorkbench, ADeviceWhoseTransfersCannotBeMeasuredGetsNoOperator) {
   const MeasuredCosts costs = measure_costs(bench(), nullptr, {Deadline::in_ms(0), Deadline()});
   for (int op = 0; op < kOperators; ++op) EXPECT_FALSE(costs.table.can_run(op, GpuRig::kGpu));
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "no plan uses stand-in:gpu", costs.notes.at(0));
+}
+
+TEST_F(MadeUpWorkbench, HalfPrecisionIsComparedWithASplitPlanThatMustBeLoadedAgain) {
+  set_up();
+  Processor half = machine_.processors[GpuRig::kGpu];
+  half.name = "half";
+  half.engine.precision = Precision::kFp16;
+  machine_.half_processors = {half};
+
+  CostTable table(scope());
+  table.divides = find_divisions(compiler_->model(), *compiler_->fixed_types());
+  const Split by_channels{1, 1, {{"first", {0, 16}}, {"second", {16, 32}}}};
+  Lane lane{1, {}, {by_channels}};
+  for (const int op : {0, 4, 5, 2, 3}) lane.tasks.push_back({GpuRig::kCore, {op}});
+
+  const Reference reference(*compiler_, frames_, {});
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "the speed of the quickest plan",
+                      gain_of_half(bench(), reference, table, {{lane}}, {}));
 }
 
 TEST(Budget, MemoryIsWithinThreeTimesThePlainPeakOnTopOfTheApplications) {

@@ -51,9 +51,7 @@ bool hold_driver_if_it_spins(int processor, CostTable& table) {
   holder.units.push_back(std::exchange(holder.driver, ""));
   holder.driver_cost = {};
 
-  PlanScope scope(table.operator_names, table.dag, std::move(processors));
-  scope.divides = std::move(table.divides);
-  static_cast<PlanScope&>(table) = std::move(scope);
+  static_cast<PlanScope&>(table) = table.with_processors(std::move(processors));
   return true;
 }
 
