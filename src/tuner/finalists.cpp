@@ -39,7 +39,9 @@ struct OwnBest {
   /// One for each engine.
   std::vector<ScoredPlan> quickest;
 
-  /// Their other settings that are predicted to come near those, and their replicas.
+  /// Their other settings that are predicted to come near those, their replicas, and their best
+  /// units. Such a unit seldom wins, but without it a disturbance while it was profiled would stay
+  /// in the calibrated table.
   std::vector<ScoredPlan> runners_up;
 };
 
@@ -73,10 +75,13 @@ OwnBest own_best_of_each_engine(const CostTable& table) {
   OwnBest best;
   for (const auto& [engine, by_ms] : by_engine) {
     bool has_a_team = false;
+    bool has_a_unit = false;
     for (const auto& [ms, p] : by_ms) {
       const bool is_best_team = is_team(table.processors[p]) && !std::exchange(has_a_team, true);
+      const bool is_best_unit = !is_team(table.processors[p]) && !std::exchange(has_a_unit, true);
       const bool is_first = ms == by_ms.begin()->first;
-      if (!is_best_team && (ms == best_unit_ms || ms > kNear * by_ms.begin()->first)) continue;
+      const bool is_wanted = is_best_unit || ms <= kNear * by_ms.begin()->first;
+      if (!is_best_team && (ms == best_unit_ms || !is_wanted)) continue;
       (is_first || is_best_team ? best.quickest : best.runners_up)
           .push_back(scored_plan({{uncut_lane(table.dag, p)}}, table));
     }

@@ -213,6 +213,33 @@ TEST_F(MadeUpWorkbench, ReplicasThatDoNotFitOnAnotherEngineRunOnTheFirst) {
   EXPECT_FALSE(benchmark.has(elsewhere));
 }
 
+TEST_F(MadeUpWorkbench, EachEnginesBestUnitIsMeasuredHoweverSlowItWasProfiled) {
+  set_up();
+
+  // The one real core drives them all. The last is the stand-in, as a second engine on a core.
+  std::vector<Processor> processors = {{.name = "core", .units = {"core0"}},
+                                       {.name = "team", .units = {"core0", "core1"}},
+                                       {.name = "other", .units = {"core0"}}};
+  for (Processor& processor : processors) {
+    processor.kind = "cpu";
+    processor.driver = machine_.processors[0].name;
+  }
+  processors.back().engine = machine_.processors[GpuRig::kGpu].engine;
+  plans_->set_processors(processors);
+
+  const Model& model = compiler_->model();
+  TuneResult result{CostTable(PlanScope(model.operator_names(), model.dag, processors))};
+  for (int op = 0; op < kOperators; ++op) {
+    std::ranges::copy(std::vector{4.0, 1.0, 2.0}, result.table.ms[op].begin());
+  }
+  result.front = {scored_plan({{uncut_lane(model.dag, 2)}}, result.table)};
+
+  const Reference reference(*compiler_, frames_, {});
+  Benchmark benchmark(bench(), result.table, reference);
+  enter_finalists(benchmark, {}, {}, {}, result);
+  EXPECT_TRUE(benchmark.has({{uncut_lane(model.dag, 0)}})) << testing::PrintToString(result.notes);
+}
+
 TEST_F(MadeUpWorkbench, ADisturbedProfileIsMeasuredAgainOnceTheMachineIsQuiet) {
   set_up();
   busy_readings_ = 2;
