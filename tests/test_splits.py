@@ -160,6 +160,9 @@ def test_a_measured_table_predicts_the_plan_that_runs(tmp_path):
     ]
     splits = split("stem", (0, 10), (10, 16)), split("left", (0, 16), (16, 32), axis=1)
     plan = plan_of(tmp_path, tasks, *splits)
+    for processor in table["processors"]:
+        processor.pop("contention", None)  # the sums by hand are of tasks that run alone
+    costs.write_text(json.dumps(table))
     estimated_ms = cli_json("estimate", costs, plan)["latency_ms"]
     assert estimated_ms == pytest.approx(latency_by_hand(table), rel=1e-4)
     assert cli_json("verify", model, "--plan", plan)["equal"]
