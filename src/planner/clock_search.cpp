@@ -35,13 +35,15 @@ class ClockSearch {
 
     std::vector<Clocks> searched;
     if (options_.limits.max_power_w == kInfinity) searched.push_back(highest_);
-    for (int rounds_left = settings_.later_rounds; true; --rounds_left) {
+    check_most_frugal();
+    for (int rounds_left = settings_.later_rounds; rounds_left > 0; --rounds_left) {
       const std::optional<Clocks> clocks = next_clocks(searched);
-      if (rounds_left == 0 || !clocks || context_.should_stop()) break;
+      if (!clocks || context_.should_stop()) break;
       searched.push_back(*clocks);
       const SearchContext budget =
           context_.share(std::max(settings_.later_round, 1.0 / rounds_left));
       walk_from_each(search_at(*clocks, options_.limits, budget, {}), budget);
+      check_most_frugal();
     }
 
     finish_search(table_, std::move(sketches_), options_, context_, found);
@@ -164,8 +166,7 @@ class ClockSearch {
 
   /// Each set of lanes has its most frugal clocks. These are the best of those that are still to be
   /// searched, so the search goes on to rival lanes once it has settled on one.
-  std::optional<Clocks> next_clocks(const std::vector<Clocks>& searched) {
-    check_most_frugal();
+  std::optional<Clocks> next_clocks(const std::vector<Clocks>& searched) const {
     std::vector<int> order = indices(isize(sketches_));
     std::ranges::stable_sort(order, {}, [&](int i) { return rank_of(sketches_[i]); });
 

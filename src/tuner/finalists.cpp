@@ -64,26 +64,32 @@ OwnBest own_best_of_each_engine(const CostTable& table) {
       lanes.push_back(lane);
   }
 
-  // The baselines have the best single unit already.
-  double best_unit_ms = kInfinity;
-  for (const auto& [engine, by_ms] : by_engine) {
+  const auto quickest_of = [&](const std::map<double, int>& by_ms, bool among_teams) {
     for (const auto& [ms, p] : by_ms) {
-      if (!is_team(table.processors[p])) best_unit_ms = std::min(best_unit_ms, ms);
+      if (is_team(table.processors[p]) == among_teams) return std::pair(ms, p);
     }
+    return std::pair(kInfinity, kNone);
+  };
+
+  // The baselines have the best single unit already.
+  double baseline_ms = kInfinity;
+  for (const auto& [engine, by_ms] : by_engine) {
+    baseline_ms = std::min(baseline_ms, quickest_of(by_ms, /*among_teams=*/false).first);
   }
 
   OwnBest best;
   for (const auto& [engine, by_ms] : by_engine) {
-    bool has_a_team = false;
-    bool has_a_unit = false;
+    const double least_ms = by_ms.begin()->first;
+    const int best_team = quickest_of(by_ms, /*among_teams=*/true).second;
+    const int best_unit = quickest_of(by_ms, /*among_teams=*/false).second;
     for (const auto& [ms, p] : by_ms) {
-      const bool is_best_team = is_team(table.processors[p]) && !std::exchange(has_a_team, true);
-      const bool is_best_unit = !is_team(table.processors[p]) && !std::exchange(has_a_unit, true);
-      const bool is_first = ms == by_ms.begin()->first;
-      const bool is_wanted = is_best_unit || ms <= kNear * by_ms.begin()->first;
-      if (!is_best_team && (ms == best_unit_ms || !is_wanted)) continue;
-      (is_first || is_best_team ? best.quickest : best.runners_up)
-          .push_back(scored_plan({{uncut_lane(table.dag, p)}}, table));
+      if (ms == baseline_ms && p != best_team) continue;
+      const Plan uncut{{uncut_lane(table.dag, p)}};
+      if (ms == least_ms || p == best_team) {
+        best.quickest.push_back(scored_plan(uncut, table));
+      } else if (ms <= kNear * least_ms || p == best_unit) {
+        best.runners_up.push_back(scored_plan(uncut, table));
+      }
     }
     if (replicas[engine].lanes.size() > 1)
       best.runners_up.push_back(scored_plan(replicas[engine], table));
