@@ -167,7 +167,7 @@ Calibration calibrate(const CostTable& start, const std::vector<MeasuredRun>& ru
 
   progress("fitting the table to {}", counted(isize(runs), "run"));
   const Fit fit_times_to = [&](const auto& some) {
-    return fit_times(start, some, UnseenTimes::kStay);
+    return fit_times(start, some, StartingTable::kAny);
   };
   const CostTable timed = fit_times_to(runs);
   const Fit fit_power_to = [&](const auto& some) { return fit_power(timed, some); };

@@ -9,16 +9,17 @@
 
 namespace parapipe {
 
-/// What happens to the time of an operator on a processor where no run has had it.
-enum class UnseenTimes {
-  kStay,
-  /// They move with those that were seen, as they should if the whole table was measured at another
-  /// speed of the same machine.
-  kFollow,
+/// What is known of the table that a fit starts from.
+enum class StartingTable {
+  /// It may be a guess, or from another board. What no run has had stays as it is.
+  kAny,
+  /// It was measured moments ago, perhaps at another speed of the same machine. So times that no
+  /// run has had move with the rest, twins stay alike, and the cores' contention moves as one.
+  kJustProfiled,
 };
 
 /// Each operator keeps its power, so its energy changes with its time. There must be a run.
 CostTable fit_times(const CostTable& start, const std::vector<MeasuredRun>& runs,
-                    UnseenTimes unseen, const Deadline& deadline = {});
+                    StartingTable kind, const Deadline& deadline = {});
 
 }  // namespace parapipe

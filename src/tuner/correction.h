@@ -13,7 +13,8 @@ namespace parapipe {
 CostTable corrected_by_lanes(const CostTable& table, const std::vector<TimedLane>& lanes,
                              const Deadline& deadline);
 
-/// By the plans among these that have been measured. One with few trials counts for less.
+/// By the plans among these that have been measured. One with few trials counts for less. The table
+/// must be as profiling made it.
 CostTable corrected_by_plans(const CostTable& table, const std::vector<ScoredPlan>& plans,
                              const Deadline& deadline);
 

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include "schedule/simulate.h"
@@ -54,6 +55,112 @@ TEST(Correction, PutsWhatOnlyPlansWithManyChangesLoseIntoTheirOverheads) {
   for (const auto& [plan, ms] : latencies_ms) {
     EXPECT_NEAR(predict(table, plan).latency_ms, ms, 0.05 * ms);
   }
+}
+
+/// A chain of 40 operators, on two twin cores and their team, with a second engine on each core
+/// that is quicker for every other operator.
+CostTable chain_on_two_engines() {
+  constexpr int kOperators = 40;
+  std::vector<std::string> operators;
+  std::vector<std::string> edges;
+  for (int op = 0; op < kOperators; ++op) {
+    operators.push_back(fmt::format(
+        R"({{"name": "{0}", "ms": {{"a": 0.5, "b": 0.5, "team": 0.26, "A": {1}, "B": {1}}}}})", op,
+        op % 2 == 0 ? 0.3 : 0.7));
+    if (op > 0)
+      edges.push_back(fmt::format(R"({{"from": "{}", "to": "{}", "bytes": 0}})", op - 1, op));
+  }
+  return table_from(fmt::format(R"(
+    "processors": [{{"name": "a", "task_ms": 0.001}}, {{"name": "b", "task_ms": 0.001}},
+                   {{"name": "team", "units": ["a", "b"], "task_ms": 0.01}},
+                   {{"name": "A", "units": ["a"], "engine": "ncnn", "task_ms": 0.001}},
+                   {{"name": "B", "units": ["b"], "engine": "ncnn", "task_ms": 0.001}}],
+    "links": [{{"from": "*", "to": "*", "fixed_ms": 0.002}}],
+    "operators": [{}], "edges": [{}])",
+                                fmt::join(operators, ","), fmt::join(edges, ",")));
+}
+
+/// Tasks of `length` operators, on the processors by turns.
+Lane by_turns(const CostTable& table, const std::vector<int>& processors, int length) {
+  Lane lane;
+  for (int op = 0; op < table.operator_count(); ++op) {
+    if (op % length == 0) lane.tasks.push_back({processors[op / length % processors.size()]});
+    lane.tasks.back().operators.push_back(op);
+  }
+  return lane;
+}
+
+ScoredPlan measured_on(const CostTable& real, const Plan& plan, int trials) {
+  const Prediction figures = predict(real, plan);
+  return {"", plan,
+          Measurement{.latency_ms = figures.latency_ms, .fps = figures.fps, .trials = trials}};
+}
+
+TEST(Correction, PredictsOtherPlansWhenCutsCostFarMoreThanProfilingFound) {
+  const CostTable profiled = chain_on_two_engines();
+  CostTable real = profiled;
+  for (Processor& processor : real.processors) processor.task_ms += 0.1;
+
+  const auto uncut = [&](int p) { return uncut_lane(profiled.dag, p); };
+  const CostTable table = corrected_by_plans(
+      profiled,
+      {measured_on(real, {{uncut(0)}}, 1), measured_on(real, {{uncut(3)}}, 1),
+       measured_on(real, {{by_turns(real, {4, 1}, 1)}}, 20),
+       measured_on(real, {{by_turns(real, {4, 2}, 1)}}, 20),
+       measured_on(real, {{by_turns(real, {3, 0}, 1), by_turns(real, {4, 1}, 1)}}, 20)},
+      {});
+
+  for (const Lane& lane :
+       {uncut(1), uncut(2), by_turns(real, {0, 1}, 20), by_turns(real, {0, 1}, 2)}) {
+    const double ms = predict(real, {{lane}}).latency_ms;
+    EXPECT_NEAR(predict(table, {{lane}}).latency_ms, ms, 0.03 * ms) << lane.tasks.size();
+  }
+}
+
+TEST(Correction, KeepsTwinsAlikeThoughOneWasSlowForAWhile) {
+  const CostTable profiled = chain_on_two_engines();
+  CostTable for_a_while = profiled;
+  for (const int op : indices(profiled.operator_count())) for_a_while.ms[op][1] *= 1.15;
+
+  const Lane on_a = uncut_lane(profiled.dag, 0);
+  const Lane on_b = uncut_lane(profiled.dag, 1);
+  const CostTable table = corrected_by_plans(
+      profiled, {measured_on(for_a_while, {{on_a}}, 5), measured_on(for_a_while, {{on_b}}, 5)}, {});
+  EXPECT_NEAR(predict(table, {{on_a}}).latency_ms, predict(table, {{on_b}}).latency_ms, 0.01);
+  EXPECT_GT(predict(table, {{on_a}}).latency_ms, 1.03 * predict(profiled, {{on_a}}).latency_ms);
+}
+
+TEST(Correction, TakesBackContentionThatOnlyProfilingSaw) {
+  const CostTable real = chain_on_two_engines();
+  CostTable profiled = real;
+  for (Processor& processor : profiled.processors) processor.contention.sensitivity = 0.4;
+
+  const auto uncut = [&](int p) { return uncut_lane(real.dag, p); };
+  const CostTable table = corrected_by_plans(
+      profiled,
+      {measured_on(real, {{uncut(0)}}, 1), measured_on(real, {{uncut(2)}}, 4),
+       measured_on(real, {{uncut(3)}}, 1), measured_on(real, {{uncut(3), uncut(4)}}, 10)},
+      {});
+
+  for (const Plan& plan : {Plan{{uncut(1)}}, Plan{{uncut(0), uncut(1)}}}) {
+    const double fps = predict(real, plan).fps;
+    EXPECT_NEAR(predict(table, plan).fps, fps, 0.06 * fps) << plan.lanes.size();
+  }
+}
+
+TEST(Correction, MendsACoreThatWasDisturbedWhileItWasProfiled) {
+  CostTable real = chain_on_two_engines();
+  for (const int op : indices(real.operator_count())) real.ms[op][1] *= 2;
+  CostTable profiled = real;
+  for (const int op : indices(real.operator_count())) profiled.ms[op][0] *= 1.5;
+
+  const auto uncut = [&](int p) { return uncut_lane(real.dag, p); };
+  const CostTable table = corrected_by_plans(
+      profiled,
+      {measured_on(real, {{uncut(0)}}, 3), measured_on(real, {{uncut(2)}}, 4),
+       measured_on(real, {{uncut(3)}}, 1), measured_on(real, {{uncut(0), uncut(1)}}, 3)},
+      {});
+  EXPECT_NEAR(predict(table, {{uncut(0)}}).latency_ms, 20, 2);
 }
 
 TEST(Correction, LeavesTheTimesAsTheyAreOnceTheDeadlineHasPassed) {
