@@ -6,6 +6,7 @@
 #include "tuner/choice.h"
 #include "tuner/correction.h"
 #include "tuner/planning.h"
+#include "tuner/profile/contention.h"
 #include "tuner/slack.h"
 
 namespace parapipe {
@@ -169,6 +170,18 @@ TEST(Correction, LeavesTheTimesAsTheyAreOnceTheDeadlineHasPassed) {
   const CostTable table =
       corrected_by_lanes(profiled, {{uncut_lane(profiled.dag, 0), {0}, {20}}}, Deadline::in_ms(0));
   EXPECT_EQ(cost_table_text(table), cost_table_text(profiled));
+}
+
+TEST(ProfiledContention, IsNotBelievedFarBeyondWhatTheTeamLoses) {
+  CostTable table = chain_on_two_engines();  // its team takes 4% more than half a core's time
+  EXPECT_EQ(believable_sensitivity(table, {0, 1}, 0.15), 0.15);
+  EXPECT_NEAR(believable_sensitivity(table, {0, 1}, 1), 0.04, 0.001);
+
+  // A model that only waits for memory gains nothing from a team, and a team may go unmeasured.
+  for (const double ms : {0.5, kInfinity}) {
+    for (const int op : indices(table.operator_count())) table.ms[op][2] = ms;
+    EXPECT_EQ(believable_sensitivity(table, {0, 1}, 1), 1);
+  }
 }
 
 TEST(Slack, OnePipelineKeepsItsRateWhenTheCoreIsAQuarterSlower) {

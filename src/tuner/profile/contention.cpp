@@ -5,6 +5,7 @@
 
 #include "base/stats.h"
 #include "runtime/measure.h"
+#include "schedule/cost_model.h"
 #include "schedule/simulate.h"
 
 namespace parapipe {
@@ -117,8 +118,11 @@ void measure_cores(const Workbench& bench, const std::map<int, Lane>& lanes,
 
   // With every core at work in the one plan, each kind of core needs only its own beside it.
   Plan all;
-  for (int p = 0; is_plain_core(bench, table, p); ++p)
+  std::vector<int> all_cores;
+  for (int p = 0; is_plain_core(bench, table, p); ++p) {
     all.lanes.push_back(uncut_lane(table.dag, p));
+    all_cores.push_back(p);
+  }
   if (all.lanes.size() < 2) return;
 
   std::map<int, double> measured;
@@ -130,9 +134,9 @@ void measure_cores(const Workbench& bench, const std::map<int, Lane>& lanes,
                      table.processors[p].name);
       continue;
     }
-    measured[p] = *slowing;
+    measured[p] = believable_sensitivity(table, all_cores, *slowing);
     bench.progress("each other busy core slows {} by {:.1f}%", table.processors[p].name,
-                   100 * *slowing);
+                   100 * measured[p]);
   }
 
   const std::vector<double> by_unit = sensitivities_of_cores(measured, bench, table);
@@ -168,6 +172,34 @@ Contention measure_accelerator(const Workbench& bench, const CostTable& table, i
 }
 
 }  // namespace
+
+double believable_sensitivity(const CostTable& table, const std::vector<int>& cores,
+                              double measured) {
+  // Replicas fill a shared cache sooner than a team does, so they may lose somewhat more.
+  constexpr double kMostTimesTheLoss = 2;
+  constexpr double kMostBeyondThat = 0.1;
+  const auto uncut_ms = [&](int p) {
+    return task_duration_ms(table, uncut_lane(table.dag, p).tasks.front());
+  };
+
+  UnitSet all_units;
+  double frames_per_ms = 0;
+  for (const int core : cores) {
+    all_units |= table.unit_sets[core];
+    frames_per_ms += 1 / uncut_ms(core);
+  }
+  double team_ms = kInfinity;
+  for (int p = 0; p < table.processor_count(); ++p) {
+    const bool has_their_engine =
+        table.processors[p].engine == table.processors[cores.front()].engine;
+    if (has_their_engine && table.unit_sets[p] == all_units)
+      team_ms = std::min(team_ms, uncut_ms(p));
+  }
+
+  const double loss = std::max(0.0, team_ms * frames_per_ms - 1);
+  const int others = isize(cores) - 1;
+  return measured * others > kMostTimesTheLoss * loss + kMostBeyondThat ? loss / others : measured;
+}
 
 void measure_contention(const Workbench& bench, const std::map<int, Lane>& lanes,
                         const ProfilingTime& time, CostTable& table) {

@@ -13,4 +13,10 @@ namespace parapipe {
 void measure_contention(const Workbench& bench, const std::map<int, Lane>& lanes,
                         const ProfilingTime& time, CostTable& table);
 
+/// A team of all the `cores` suffers their contention too, besides what it loses by keeping in
+/// step. So a core's sensitivity that is far above the team's whole loss comes from a disturbance,
+/// and the result is then that loss. Otherwise it is `measured`.
+double believable_sensitivity(const CostTable& table, const std::vector<int>& cores,
+                              double measured);
+
 }  // namespace parapipe
