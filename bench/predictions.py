@@ -67,7 +67,11 @@ def medians(by_round: list[Ratios], figure: str) -> list[float]:
 
 
 def evaluate(model: Path, folder: Path, args: argparse.Namespace) -> list[str]:
-    """The model's cells. The noise is half the error between the odd and the even rounds."""
+    """The model's cells.
+
+    The noise is half the error between the odd and the even rounds. The drift is how well the
+    earlier rounds predict the later ones, which a table from before them all can hardly beat.
+    """
     tuned = parapipe("tune", model, "-o", folder, "--time-limit", args.time_limit)
     costs = folder / "costs.json"
     names = [operator["name"] for operator in json.loads(costs.read_text())["operators"]]
@@ -84,7 +88,9 @@ def evaluate(model: Path, folder: Path, args: argparse.Namespace) -> list[str]:
 
     errors = [rmspe(predicted[f], medians(by_round, f)) for f in FIGURES]
     noise = rmspe(medians(by_round[::2], "fps"), medians(by_round[1::2], "fps")) / 2
-    return [str(len(plans)), *(f"{error:.1f}%" for error in [*errors, noise])]
+    half = args.rounds // 2
+    drift = rmspe(medians(by_round[:half], "fps"), medians(by_round[half:], "fps"))
+    return [str(len(plans)), *(f"{error:.1f}%" for error in [*errors, noise, drift])]
 
 
 def main() -> None:
@@ -103,7 +109,7 @@ def main() -> None:
                 for model in args.models:
                     folder = Path(args.keep or scratch) / f"{model.stem}-{cores}"
                     rows.append([model.stem, cores, *evaluate(model, folder, args)])
-    print(markdown(["Model", "Cores", "Plans", "Frame rate", "Latency", "Noise"], rows))
+    print(markdown(["Model", "Cores", "Plans", "Frame rate", "Latency", "Noise", "Drift"], rows))
 
 
 if __name__ == "__main__":
