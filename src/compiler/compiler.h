@@ -19,6 +19,8 @@
 
 namespace parapipe {
 
+class LaneModel;
+
 /// Compiles lanes of one model, and answers the questions about it that need an engine. It holds
 /// the model's weights, and its programs do not need it once they are made. Not thread safe.
 class Compiler {
@@ -83,7 +85,7 @@ class Compiler {
   std::shared_ptr<const FixedTypes> fixed_types();
 
  private:
-  class LaneModel;
+  friend class LaneModel;
 
   LoweredTasks lower_lane(const Lane& lane, const std::vector<Processor>& processors);
   LoweredTasks lower_tasks(LaneModel& source, const std::vector<bool>& is_own,

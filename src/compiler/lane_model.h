@@ -13,7 +13,7 @@ namespace parapipe {
 
 /// The model as one lane runs it, with its splits applied. Making that and inferring its types are
 /// slow, and are not needed if the lane is cached, so each waits until it is asked for.
-class Compiler::LaneModel {
+class LaneModel {
  public:
   /// `engines` has that of each task.
   LaneModel(Compiler& compiler, const Lane& given, const std::vector<EngineChoice>& engines)
