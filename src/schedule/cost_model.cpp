@@ -51,6 +51,10 @@ double task_duration_ms(const CostTable& table, const Task& task) {
   return ms_per_mb > 0 ? ms + ms_per_mb * border_mb(table.dag, task.operators) : ms;
 }
 
+double uncut_duration_ms(const CostTable& table, int processor) {
+  return task_duration_ms(table, uncut_lane(table.dag, processor).tasks.front());
+}
+
 double driver_ms(const CostTable& table, int processor, TaskWork work) {
   if (table.drivers[processor] == kNone) return 0;
   const DriverCost& cost = table.processors[processor].driver_cost;

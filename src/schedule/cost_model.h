@@ -74,6 +74,9 @@ inline double task_duration_ms(const CostTable& table, int processor, TaskWork w
 }
 double task_duration_ms(const CostTable& table, const Task& task);
 
+/// The duration of the whole model as one task. Infinite if the processor lacks an operator.
+double uncut_duration_ms(const CostTable& table, int processor);
+
 /// What the task takes from the unit `table.drivers[processor]`. It is 0 if there is none.
 double driver_ms(const CostTable& table, int processor, TaskWork work);
 double driver_ms(const CostTable& table, const Task& task);

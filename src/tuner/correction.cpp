@@ -3,6 +3,7 @@
 #include "base/stats.h"
 #include "calibration/time_fit.h"
 #include "schedule/simulate.h"
+#include "tuner/profile/uncut_timing.h"
 
 namespace parapipe {
 namespace {
@@ -30,7 +31,6 @@ std::vector<MeasuredRun> runs_of_the_profile(const CostTable& table,
   }
   if (speeds.empty()) return {};
 
-  constexpr int kUsualTrials = 12;
   std::vector<MeasuredRun> profiled;
   for (int p = 0; p < table.processor_count(); ++p) {
     const Processor& processor = table.processors[p];
@@ -39,7 +39,7 @@ std::vector<MeasuredRun> runs_of_the_profile(const CostTable& table,
     const Plan uncut{{uncut_lane(table.dag, p)}};
     profiled.push_back({.plan = uncut,
                         .measured = {median(speeds) * predict(table, uncut).fps},
-                        .trust = trust_after(kUsualTrials)});
+                        .trust = trust_after(kUncutRounds)});
   }
   return profiled;
 }

@@ -41,9 +41,8 @@ CostTable with_cautious_helpers(CostTable table) {
 
   std::erase_if(singles, [&](int p) { return table.units[p].size() > 1; });
   if (singles.empty()) return table;
-  const int fastest = std::ranges::min(singles, {}, [&](int p) {
-    return task_duration_ms(table, uncut_lane(table.dag, p).tasks.front());
-  });
+  const int fastest =
+      std::ranges::min(singles, {}, [&](int p) { return uncut_duration_ms(table, p); });
   for (const int p : singles) {
     if (!table.overlap(p, fastest)) slow_down(p);
   }

@@ -178,22 +178,19 @@ double believable_sensitivity(const CostTable& table, const std::vector<int>& co
   // Replicas fill a shared cache sooner than a team does, so they may lose somewhat more.
   constexpr double kMostTimesTheLoss = 2;
   constexpr double kMostBeyondThat = 0.1;
-  const auto uncut_ms = [&](int p) {
-    return task_duration_ms(table, uncut_lane(table.dag, p).tasks.front());
-  };
 
   UnitSet all_units;
   double frames_per_ms = 0;
   for (const int core : cores) {
     all_units |= table.unit_sets[core];
-    frames_per_ms += 1 / uncut_ms(core);
+    frames_per_ms += 1 / uncut_duration_ms(table, core);
   }
   double team_ms = kInfinity;
   for (int p = 0; p < table.processor_count(); ++p) {
     const bool has_their_engine =
         table.processors[p].engine == table.processors[cores.front()].engine;
     if (has_their_engine && table.unit_sets[p] == all_units)
-      team_ms = std::min(team_ms, uncut_ms(p));
+      team_ms = std::min(team_ms, uncut_duration_ms(table, p));
   }
 
   const double loss = std::max(0.0, team_ms * frames_per_ms - 1);

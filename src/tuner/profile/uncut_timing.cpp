@@ -9,7 +9,6 @@
 namespace parapipe {
 namespace {
 
-constexpr int kUncutRounds = 12;
 constexpr double kLongestUncutTrialMs = 60;
 
 Plan uncut_plan(const PlanScope& scope, int processor) {
@@ -82,9 +81,8 @@ std::map<int, double> time_uncut(const Workbench& bench, const PlanScope& scope,
 }
 
 double slowness_now(const Workbench& bench, const CostTable& table, int processor) {
-  const Lane uncut = uncut_lane(table.dag, processor);
   const Trial trial = uncut_trial(bench, table, processor, kLongestUncutTrialMs / 2);
-  return median(trial.latencies_ms) / task_duration_ms(table, uncut.tasks.front());
+  return median(trial.latencies_ms) / uncut_duration_ms(table, processor);
 }
 
 double time_uncut_again(const Workbench& bench, const PlanScope& scope, int processor,

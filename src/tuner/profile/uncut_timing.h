@@ -8,6 +8,9 @@
 
 namespace parapipe {
 
+/// How many trials time_uncut() gives each processor, if there is time.
+inline constexpr int kUncutRounds = 12;
+
 /// Returns the model's time on each of these processors. They are timed in turn until about
 /// `deadline`, so that a change in the machine's speed touches all alike. Every single core is
 /// timed, but a team is left out if loading and running it would not end by `latest`.
