@@ -2,6 +2,7 @@
 #pragma once
 
 #include <parapipe/device.h>
+#include <parapipe/stats.h>
 #include <parapipe/tensor.h>
 
 #include <cstdint>
@@ -59,6 +60,10 @@ struct TensorInfo {
 /// output that `into` has is written straight there, and must have the right type and shape. The
 /// other outputs are allocated. A frame may also feed the inputs that the model gives defaults.
 ///
+/// In place of a plan, it takes a folder that `tune` has written. One frame at a time then gets the
+/// plan for latency, and a backlog the plan for throughput. If a processor stays much slower than
+/// it was measured, the runner moves to a plan that needs it less.
+///
 /// A forked child can go on using the runner, if the plan uses only CPU cores through ONNX Runtime
 /// or OpenVINO. It gets workers of its own, and none of its parent's frames.
 class Runner {
@@ -70,6 +75,9 @@ class Runner {
   /// For a plan that uses devices which the program attaches.
   Runner(const std::filesystem::path& model, const std::filesystem::path& plan,
          const RunnerOptions& options, const Devices& devices);
+  /// Also moves the plan to the CPUs of these numbers, which must be of the same kinds as its own.
+  Runner(const std::filesystem::path& model, const std::filesystem::path& plan,
+         const RunnerOptions& options, const Devices& devices, const std::vector<int>& cores);
   Runner(Runner&&) noexcept;
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
@@ -102,6 +110,9 @@ class Runner {
   /// How many of the results taken so far were those of dropped frames.
   uint64_t dropped() const;
 
+  /// It may be called at any time, also after close(). A forked child counts from nothing.
+  Stats stats() const;
+
   /// Makes every wait interruptible. A thread that waits in this runner calls `check` about every
   /// 50 ms, and `check` may throw to give that call up. Set it before threads share the runner.
   ///
@@ -114,7 +125,10 @@ class Runner {
   void close();
 
  private:
+  friend class Deployment;
   struct Impl;
+  explicit Runner(std::unique_ptr<Impl> impl);
+
   std::unique_ptr<Impl> impl_;
 };
 

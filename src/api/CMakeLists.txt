@@ -23,7 +23,7 @@ endfunction()
 
 # The runner library has all the state of the process. Linking parapipe_runtime adds no code to
 # what it holds already; that is only the way to get those folders' own dependencies.
-parapipe_library(runner runner.cpp
+parapipe_library(runner runner.cpp deployment.cpp
   HOLDS base formats schedule platform onnx compiler backends runtime)
 target_link_libraries(parapipe_runner_library PRIVATE parapipe_runtime)
 

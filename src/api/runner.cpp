@@ -1,13 +1,10 @@
 #include <parapipe/runner.h>
 
-#include "base/fork.h"
+#include "api/runner_parts.h"
 #include "base/text.h"
-#include "base/warning.h"
 #include "runtime/context.h"
-#include "runtime/feed.h"
 #include "runtime/live_stream.h"
-#include "runtime/plan_clocks.h"
-#include "runtime/setup.h"
+#include "runtime/plan_folder.h"
 
 namespace parapipe {
 namespace {
@@ -25,14 +22,26 @@ TensorInfo tensor_info(const Port& port) {
   return described;
 }
 
+std::unique_ptr<Pipeline> load_pipeline(const Path& model, const Path& plan,
+                                        const Platform& platform) {
+  std::error_code absent;
+  if (is_directory(plan, absent)) return start_folder(model, plan, platform);
+
+  const BoundPlan bound = bind_plan(model, plan, platform);
+  warn_of_other_clocks(bound);
+  return start(bound, platform);
+}
+
 /// Submits a frame and waits until its outcome is there, calling `check` during both waits.
 Pipeline::Ticket submit_and_wait(Pipeline& pipeline, Frame frame, Frame into,
                                  const std::function<void()>& check) {
   constexpr double kCheckEveryMs = 50;
   if (!check) return pipeline.submit(std::move(frame), std::move(into));
 
+  const double handed_in_ms = now_ms();
   while (!pipeline.wait(nullptr, /*or_room=*/true, kCheckEveryMs)) check();
-  Pipeline::Ticket ticket = pipeline.submit(std::move(frame), std::move(into));
+  Pipeline::Ticket ticket =
+      pipeline.submit(std::move(frame), std::move(into), OutputUse::kKeep, handed_in_ms);
   while (!pipeline.wait(ticket, /*or_room=*/false, kCheckEveryMs)) check();
   return ticket;
 }
@@ -41,50 +50,6 @@ Pipeline::Ticket submit_and_wait(Pipeline& pipeline, Frame frame, Frame into,
 
 // The other methods of Tensor are in src/base, which lies below the memory pool.
 Tensor Tensor::clone() const { return Context::instance().resources().memory.copy(*this); }
-
-struct Runner::Impl {
-  /// The parts that belong to one process, since they have threads and locks.
-  struct OfProcess {
-    OfProcess(std::unique_ptr<Pipeline> started, WhenFull when_full)
-        : pipeline(std::move(started)), feed(*pipeline, when_full) {}
-
-    const int generation = fork_generation();
-    const std::unique_ptr<Pipeline> pipeline;
-    /// Serves submit() and take(). run() and map() use the pipeline directly.
-    Feed feed;
-
-    bool is_inherited() const { return generation != fork_generation(); }
-  };
-
-  Impl(std::unique_ptr<Pipeline> started, WhenFull given_when_full)
-      : when_full(given_when_full), latest(new OfProcess(std::move(started), when_full)) {}
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
-
-  ~Impl() {
-    if (!latest.load()->is_inherited()) delete latest.load();
-  }
-
-  /// In a forked child, the first call makes the child's own parts with `copy`.
-  OfProcess& here(std::unique_ptr<Pipeline> (Pipeline::*copy)() const = &Pipeline::copy_for_child) {
-    if (!latest.load()->is_inherited()) return *latest;
-
-    const std::scoped_lock lock(replacing);
-    if (latest.load()->is_inherited()) latest = new OfProcess((described().*copy)(), when_full);
-    return *latest;
-  }
-
-  /// For what the plan and the model say, which is the same in every process.
-  const Pipeline& described() const { return *latest.load()->pipeline; }
-
-  const WhenFull when_full;
-  /// Empty unless set_wait_check() has been called.
-  std::function<void()> wait_check;
-
-  /// A parent's parts are never deleted in a child, which would wait for the parent's threads.
-  std::atomic<OfProcess*> latest;
-  ForkSafeMutex replacing;
-};
 
 struct Runner::OrderedOutputs::Impl {
   Impl(Pipeline& pipeline, FrameSource source, std::function<void()> poll)
@@ -104,16 +69,17 @@ Runner::Runner(const Path& model, const Path& plan, const RunnerOptions& options
     : Runner(model, plan, options, {}) {}
 
 Runner::Runner(const Path& model, const Path& plan, const RunnerOptions& options,
-               const Devices& devices) {
+               const Devices& devices)
+    : Runner(model, plan, options, devices, {}) {}
+
+Runner::Runner(const Path& model, const Path& plan, const RunnerOptions& options,
+               const Devices& devices, const std::vector<int>& cores) {
   const Platform platform{
-      .soc = options.soc, .ort_library = options.ort_library, .devices = devices};
-  const BoundPlan bound = bind_plan(model, plan, platform);
-  for (const std::string& message : clock_mismatches(bound.clock_domains, bound.plan.clocks)) {
-    warn_once(message, message);
-  }
-  impl_ = std::make_unique<Impl>(start(bound, platform), options.when_full);
+      .soc = options.soc, .ort_library = options.ort_library, .devices = devices, .cores = cores};
+  impl_ = std::make_unique<Impl>(load_pipeline(model, plan, platform), options.when_full);
 }
 
+Runner::Runner(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Runner::Runner(Runner&&) noexcept = default;
 Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
@@ -170,6 +136,11 @@ void Runner::finish() { impl_->here().feed.finish(); }
 uint64_t Runner::dropped() const {
   const Impl::OfProcess& parts = *impl_->latest;
   return parts.is_inherited() ? 0 : parts.feed.dropped();
+}
+
+Stats Runner::stats() const {
+  const Impl::OfProcess& parts = *impl_->latest;
+  return parts.is_inherited() ? parts.pipeline->closed_copy()->stats() : parts.pipeline->stats();
 }
 
 void Runner::set_wait_check(std::function<void()> check) { impl_->wait_check = std::move(check); }

@@ -17,5 +17,9 @@ inline constexpr int kMostUnits = 256;
 inline constexpr int kMostFramesInFlight = 1024;
 inline constexpr int kMostClockSteps = 256;
 inline constexpr int kMostRuns = 10'000;
+inline constexpr int kMostStreams = 64;
+inline constexpr double kLowestFps = 1e-4;
+inline constexpr double kHighestFps = 1e6;
+inline constexpr int kMostFramesPerResult = 250;
 
 }  // namespace parapipe

@@ -33,6 +33,18 @@ std::string outline(const Lane& lane, const PlanScope& scope) {
 
 }  // namespace
 
+int first_task_of_lane(const Plan& plan, int lane) {
+  int tasks = 0;
+  for (int earlier = 0; earlier < lane; ++earlier) tasks += isize(plan.lanes[earlier].tasks);
+  return tasks;
+}
+
+int frames_in_flight(const Plan& plan) {
+  int frames = 0;
+  for (const Lane& lane : plan.lanes) frames += lane.frames_in_flight;
+  return frames;
+}
+
 Lane uncut_lane(const Dag& dag, int processor) {
   return {1, {Task{processor, topological_order(dag), 0}}};
 }

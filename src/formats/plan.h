@@ -56,7 +56,18 @@ struct Prediction {
   /// It is present only if the user has named a rate, and energies are known.
   std::optional<AtRate> at_rate;
 
+  /// The mean time of each task, lane after lane. Only a full prediction has it.
+  std::vector<double> task_ms;
+
+  /// The CPU time of a frame, spinning included, and the number of cores that it is spread over.
+  double cpu_ms = 0;
+  int cores = 0;
+
   double power_w() const { return energy_mj.value_or(0) * fps / 1000; }
+  /// The CPU time a second when `rate_fps` frames come in it. With 0, frames are always waiting.
+  double cpu_cores(double rate_fps = 0) const {
+    return std::min<double>(cores, cpu_ms * (rate_fps > 0 ? std::min(rate_fps, fps) : fps) / 1000);
+  }
 };
 
 /// The figures of a plan in the same steady state, as measured over several trials.
@@ -93,6 +104,21 @@ struct Plan {
   Prediction predicted;
   Clocks clocks;
 };
+
+/// What a plan's file leads a runner to expect. It is scaled to what was measured, if anything was.
+struct Expectation {
+  /// Of a frame that has the machine to itself.
+  double latency_ms = 0;
+  double fps = 0;
+  /// The time of each task, lane after lane. It is empty if the file does not give these figures.
+  std::vector<double> task_ms;
+};
+
+/// The position of a lane's first task, in a list of the plan's tasks lane after lane.
+int first_task_of_lane(const Plan& plan, int lane);
+
+/// The frames in flight of all the plan's lanes together.
+int frames_in_flight(const Plan& plan);
 
 /// Returns the lane that runs every operator in one task on `processor`.
 Lane uncut_lane(const Dag& dag, int processor);

@@ -32,7 +32,8 @@ Json lane_json(const Lane& lane, const PlanScope& scope) {
 PlanFile::PlanFile(JsonValue document) : document_(std::move(document)) {
   document_.require_format(kPlanFormat, kPlanVersion);
   document_.allow_only({"format", "version", "name", "source", "energy_source", "model", "machine",
-                        "processors", "lanes", "clocks", "clock_domains", "predicted", "measured"});
+                        "processors", "lanes", "clocks", "clock_domains", "predicted", "measured",
+                        "task_ms"});
   origin_ = read_origin(document_);
   if (const auto list = document_.find("processors")) processors_ = read_processors(*list);
   if (const auto list = document_.find("clock_domains")) domains_ = read_recorded_domains(*list);
@@ -71,6 +72,30 @@ std::vector<JsonValue> PlanFile::processor_names() const {
 bool PlanFile::has_splits() const {
   return std::ranges::any_of(lanes_,
                              [](auto& lane) { return lane.value.find("splits").has_value(); });
+}
+
+// Those fields were free-form in the first release, and a user who edits the tasks may leave them
+// as they were. So figures that do not fit are passed over, and never refused.
+Expectation PlanFile::expectation() const {
+  const nlohmann::json& content = document_.content();
+  const auto figure = [&](const std::string& pointer) {
+    const nlohmann::json::json_pointer place(pointer);
+    const bool is_given = content.contains(place) && content[place].is_number();
+    return is_given ? std::max(0.0, content[place].get<double>()) : 0.0;
+  };
+  const double predicted_fps = figure("/predicted/fps");
+  const double measured_fps = figure("/measured/fps");
+  const double scale = measured_fps > 0 ? predicted_fps / measured_fps : 1;
+
+  size_t tasks = 0;
+  for (const LaneEntry& lane : lanes_) tasks += lane.tasks.size();
+  if (predicted_fps == 0 || content.value("task_ms", nlohmann::json()).size() != tasks) return {};
+
+  Expectation expected{scale * figure("/predicted/unloaded_latency_ms"), predicted_fps / scale};
+  for (size_t task = 0; task < tasks; ++task) {
+    expected.task_ms.push_back(scale * figure(fmt::format("/task_ms/{}", task)));
+  }
+  return expected;
 }
 
 Plan PlanFile::resolve(const PlanScope& scope) const {
@@ -172,6 +197,7 @@ Json plan_json(const Plan& plan, const CostTable& table) {
     document["clock_domains"] = recorded_domains_json(table.clocks);
   }
   for (const Lane& lane : plan.lanes) document["lanes"].push_back(lane_json(lane, table));
+  for (const double ms : plan.predicted.task_ms) document["task_ms"].push_back(rounded(ms, 4));
   return document;
 }
 

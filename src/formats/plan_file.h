@@ -34,6 +34,7 @@ class PlanFile {
   const std::vector<ClockDomain>& recorded_domains() const { return domains_; }
 
   bool has_splits() const;
+  Expectation expectation() const;
 
   /// Returns the validated plan, with indices into `scope` and no prediction.
   Plan resolve(const PlanScope& scope) const;

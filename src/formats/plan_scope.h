@@ -137,6 +137,13 @@ struct PlanScope {
   std::vector<int> drivers;
 };
 
+/// Returns a processor's units as positions in `names`, to which it adds those that are new. That
+/// gives the units of several scopes one numbering. Throws InputError if there are too many.
+UnitSet units_among(std::vector<std::string>& names, const PlanScope& scope, int processor);
+
+/// The units that are CPU cores.
+UnitSet cores_of(const PlanScope& scope);
+
 /// Whether it computes on something other than CPU cores. If it has no kind, its units' names tell.
 bool is_accelerator(const Processor& processor);
 

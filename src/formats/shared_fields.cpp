@@ -10,19 +10,6 @@ namespace {
 
 constexpr long long kLargestDimension = 1LL << 40;
 
-InputShapes read_shapes(const JsonValue& model, const std::string& field) {
-  InputShapes shapes;
-  if (const auto all = model.find(field)) {
-    for (const auto& [name, sizes] : all->fields()) {
-      auto& shape = shapes[name];
-      for (const JsonValue& size : sizes.items()) {
-        shape.push_back(size.integer(0, kLargestDimension));
-      }
-    }
-  }
-  return shapes;
-}
-
 /// Whether an entry with neither "engine" nor "device" would mean this.
 bool is_format_default(const EngineChoice& engine) {
   return engine.name == kDefaultEngine && engine.device.empty();
@@ -123,6 +110,19 @@ Link best_match(const ListedLinks& listed, int from, int to) {
 }
 
 }  // namespace
+
+InputShapes read_shapes(const JsonValue& object, const std::string& field) {
+  InputShapes shapes;
+  if (const auto all = object.find(field)) {
+    for (const auto& [name, sizes] : all->fields()) {
+      auto& shape = shapes[name];
+      for (const JsonValue& size : sizes.items()) {
+        shape.push_back(size.integer(0, kLargestDimension));
+      }
+    }
+  }
+  return shapes;
+}
 
 NameIndex::NameIndex(std::string noun, const std::vector<std::string>& names)
     : noun_(std::move(noun)), names_(names) {

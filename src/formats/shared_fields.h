@@ -45,6 +45,9 @@ bool takes_parts_by_default(const EngineChoice& engine);
 /// first listed.
 Grid<Link> read_links(const JsonValue& document, const std::vector<Processor>& processors);
 
+/// Reads an optional field that gives the sizes of inputs by their names.
+InputShapes read_shapes(const JsonValue& object, const std::string& field);
+
 /// Reads and writes the document's optional "source", "model" and "machine".
 Origin read_origin(const JsonValue& document);
 void add_origin(const Origin& origin, Json& document);

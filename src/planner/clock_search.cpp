@@ -22,7 +22,8 @@ class ClockSearch {
         options_(options),
         settings_(options.settings.clocks),
         context_(context_for(table, options)),
-        speed_limits_{options.limits.min_fps, options.limits.max_latency_ms} {
+        speed_limits_(options.limits) {
+    speed_limits_.max_power_w = kInfinity;
     for (const ClockDomain& domain : table.clocks) highest_[domain.name] = domain.top_mhz();
   }
 

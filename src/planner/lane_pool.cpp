@@ -85,13 +85,22 @@ Prediction LanePool::add_with_more_frames(Lane lane, const SearchContext& budget
   return as_given;
 }
 
-std::vector<int> LanePool::with_replicas(int slowest, const std::vector<int>& preferred) const {
+std::vector<int> LanePool::with_replicas(int slowest, const std::vector<int>& preferred,
+                                         double most_cores) const {
+  const auto cores_kept_busy = [&](int i) {
+    return combine(table_, {entries_[i].score}).cpu_cores();
+  };
+  double cores = most_cores < kInfinity ? cores_kept_busy(slowest) : 0;
   const double longest_ms = entries_[slowest].score.latency_ms * kRoundingFactor;
   std::vector<int> chosen = {slowest};
   UnitSet taken = entries_[slowest].units;
   for (const int other : preferred) {
     const ScoredLane& entry = entries_[other];
     if ((entry.units & taken).any() || entry.score.latency_ms > longest_ms) continue;
+    if (most_cores < kInfinity) {
+      if (cores + cores_kept_busy(other) > most_cores * kRoundingFactor) continue;
+      cores += cores_kept_busy(other);
+    }
     chosen.push_back(other);
     taken |= entry.units;
   }
@@ -101,7 +110,7 @@ std::vector<int> LanePool::with_replicas(int slowest, const std::vector<int>& pr
   return chosen;
 }
 
-std::vector<PlanSketch> LanePool::plans(bool replicas) const {
+std::vector<PlanSketch> LanePool::plans(bool replicas, double most_cores) const {
   std::set<std::vector<int>> choices;  // each is the entries of one plan
   for (int i = 0; i < isize(entries_); ++i) choices.insert({i});
 
@@ -111,7 +120,10 @@ std::vector<PlanSketch> LanePool::plans(bool replicas) const {
   const auto fill_in_order_of = [&](auto cost) {
     std::vector<int> preferred = indices(isize(entries_));
     std::ranges::stable_sort(preferred, {}, [&](int i) { return cost(entries_[i]); });
-    for (int i = 0; i < isize(entries_); ++i) choices.insert(with_replicas(i, preferred));
+    for (int i = 0; i < isize(entries_); ++i) {
+      choices.insert(with_replicas(i, preferred, kInfinity));
+      if (most_cores < kInfinity) choices.insert(with_replicas(i, preferred, most_cores));
+    }
   };
   if (replicas) {
     fill_in_order_of([](const ScoredLane& e) { return e.score.period_ms; });

@@ -48,13 +48,15 @@ class LanePool {
   Prediction add_with_more_frames(Lane lane, const SearchContext& budget);
 
   /// Each lane as a plan, and with `replicas`, also beside others on the units that it leaves
-  /// free. Simpler plans come first.
-  std::vector<PlanSketch> plans(bool replicas) const;
+  /// free. Simpler plans come first. With `most_cores`, there are also those whose replicas stop
+  /// short of keeping more cores busy than that.
+  std::vector<PlanSketch> plans(bool replicas, double most_cores = kInfinity) const;
 
  private:
   /// Fills the units that the entry `slowest` leaves free with entries whose latency is no longer,
   /// taking them in the order `preferred`. Returns all the entries of that plan.
-  std::vector<int> with_replicas(int slowest, const std::vector<int>& preferred) const;
+  std::vector<int> with_replicas(int slowest, const std::vector<int>& preferred,
+                                 double most_cores) const;
 
   const CostTable& table_;
   SearchContext context_;

@@ -38,7 +38,7 @@ SearchSwitches switches_from_environment() {
 
 double Limits::excess(const Prediction& figures) const {
   return over(min_fps, figures.fps) + over(figures.latency_ms, max_latency_ms) +
-         over(figures.power_w(), max_power_w);
+         over(figures.power_w(), max_power_w) + over(figures.cpu_cores(min_fps), max_cpu_cores);
 }
 
 std::string Limits::misses(const Prediction& figures) const {
@@ -53,6 +53,10 @@ std::string Limits::misses(const Prediction& figures) const {
   if (over(figures.power_w(), max_power_w) > 0) {
     missed.push_back(
         fmt::format("{:.4g} W is over --max-power {:g}", figures.power_w(), max_power_w));
+  }
+  if (over(figures.cpu_cores(min_fps), max_cpu_cores) > 0) {
+    missed.push_back(fmt::format("use of {:.3g} cores is over --max-cpu {:g}",
+                                 figures.cpu_cores(min_fps), max_cpu_cores));
   }
   return fmt::format("{}", fmt::join(missed, ", and "));
 }

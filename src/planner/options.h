@@ -28,8 +28,12 @@ struct Limits {
   double min_fps = 0;
   double max_latency_ms = kInfinity;
   double max_power_w = kInfinity;
+  /// The CPU time a second, at `min_fps` if that is given.
+  double max_cpu_cores = kInfinity;
 
-  bool any() const { return min_fps > 0 || max_latency_ms < kInfinity || max_power_w < kInfinity; }
+  bool any() const { return min_fps > 0 || max_latency_ms < kInfinity || may_leave_units_idle(); }
+  /// Whether a plan may be too costly for using all that the chip has.
+  bool may_leave_units_idle() const { return max_power_w < kInfinity || max_cpu_cores < kInfinity; }
   /// The fractions by which the limits are missed, added up; 0 if all are met.
   double excess(const Prediction& figures) const;
   /// The limits that are missed, in words.

@@ -63,8 +63,8 @@ class Search {
     }
     if (may_split()) split_operators(context_.share(shares_.splitting));
 
-    // Under a limit on power, even a plan of one stage may have to leave some units out.
-    if (mode != Mode::kParaOnly || options_.limits.max_power_w < kInfinity) {
+    // Under a limit on power or CPU time, even a plan of one stage may have to leave units out.
+    if (mode != Mode::kParaOnly || options_.limits.may_leave_units_idle()) {
       try_pipelines(context_.share(shares_.pipelines));
     }
     if (may_use_any_shape() && use_.shared_units) share_units(context_.share(shares_.shared_units));
@@ -402,7 +402,10 @@ class Search {
     if (lead * best_hybrid_ms(forced_hybrids_) < best_hybrid_ms(pool_)) {
       return forced_hybrids_.plans(/*replicas=*/false);
     }
-    if (!pool_.empty()) return pool_.plans(options_.mode == Mode::kAuto && use_.replicas);
+    if (!pool_.empty()) {
+      return pool_.plans(options_.mode == Mode::kAuto && use_.replicas,
+                         options_.limits.max_cpu_cores);
+    }
 
     if (other_shapes_.empty()) {
       fail("no {} plan can run every operator on these processors",

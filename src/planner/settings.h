@@ -115,6 +115,13 @@ struct WorkPrices {
   /// Setting up a lane's simulation, for each operator and edge, and simulating one task once.
   double simulation_setup = 60;
   double simulated_job = 160;
+  /// The same in the simulation of a workload, where each task takes longer the more lanes there
+  /// are.
+  double forecast_setup_per_lane = 5000;
+  double forecast_job = 250;
+  double forecast_job_per_lane = 25;
+  /// Preparing a lane for that simulation, for each operator and edge.
+  double costed_lane = 300;
   /// Making the table for other clocks, for each operator and edge.
   double scaling_to_clocks = 100;
   /// Laying out one part of one operator of a split chain.
@@ -310,6 +317,33 @@ struct FrontSettings {
   double least_finishing_ms = 200;
 };
 
+/// The joint search for the streams of a workload.
+struct WorkloadSettings {
+  /// The share of the time limit for searching the cost tables one by one, for their fronts.
+  double share_of_fronts = 0.3;
+  /// The share of the rest for mapping each model on parts of the chip.
+  double share_of_stocks = 0.2;
+  /// Cores that give no accelerator a hand are mapped in pairs only on a chip with so few groups.
+  int most_groups_for_all_pairs = 12;
+  /// A lane of so few tasks is also offered as a pipeline, with a stage for each task.
+  int most_tasks_to_overlap = 12;
+  /// Cutting adds no more tasks than this to a lane, since each has its overhead.
+  int most_cuts = 100;
+
+  /// A table that was measured is a snapshot, and a warm or busy machine is slower. So its plans
+  /// should keep their deadlines with every task this much longer, as far as the chip allows.
+  double headroom_for_measured_costs = 0.5;
+  /// The headroom, or the rates that fit, are raised by this factor at a time.
+  double step = 1.03;
+
+  /// A run of annealing ends after so many moves for each stream.
+  int moves_per_stream = 250;
+  /// A step is given up after so many runs that gain nothing.
+  int fruitless_runs = 3;
+  /// As a fraction of the cost. It falls to nothing in the course of a run.
+  double temperature = 0.08;
+};
+
 struct SearchSettings {
   SearchSwitches use;
   BudgetShares shares;
@@ -323,6 +357,7 @@ struct SearchSettings {
   EnergySettings energy;
   ClockSettings clocks;
   FrontSettings front;
+  WorkloadSettings workloads;
 };
 
 }  // namespace parapipe

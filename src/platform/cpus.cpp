@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -117,6 +118,26 @@ ThreadPriority priority_of_this_thread() {
   sched_param parameters{};
   ::sched_getparam(0, &parameters);
   return {::sched_getscheduler(0), parameters.sched_priority, ::getpriority(PRIO_PROCESS, 0)};
+}
+
+// The C library has no name for this call before 2.41.
+void ask_for_a_short_time_slice() {
+  constexpr uint64_t kShortestSliceNs = 100'000;
+  struct {
+    uint32_t size;
+    uint32_t policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t real_time_priority;
+    uint64_t slice_ns;
+    uint64_t deadline_ns;
+    uint64_t period_ns;
+  } attributes{};
+
+  if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  if (attributes.policy != SCHED_OTHER) return;
+  attributes.slice_ns = kShortestSliceNs;
+  ::syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 void pin_this_thread(int cpu) { bind_this_thread({cpu}); }

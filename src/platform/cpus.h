@@ -45,6 +45,10 @@ struct ThreadPriority {
 };
 ThreadPriority priority_of_this_thread();
 
+/// Linux lets a thread that wakes interrupt a running one only if it has the shorter time slice,
+/// and it may otherwise wait for milliseconds. Kernels before 6.12 ignore the request.
+void ask_for_a_short_time_slice();
+
 /// Restricts the calling thread to one CPU. Throws RunError if the system refuses.
 void pin_this_thread(int cpu);
 

@@ -18,6 +18,7 @@ void poll_unlocked(const Feed::Poll& poll, std::unique_lock<std::mutex>& lock) {
 }  // namespace
 
 void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
+  const double handed_in_ms = now_ms();
   const bool blocks = when_full_ == WhenFull::kBlock;
   std::unique_lock lock(mutex_);
   if (!blocks) drop_stale_outputs();
@@ -39,9 +40,12 @@ void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
 
   // A frame that finds the feed backed up is dropped, but still gets an entry and so an outcome.
   Pipeline::Ticket ticket;
-  if (!is_backed_up()) {
-    ticket = blocks ? pipeline_.submit(std::move(frame), std::move(into))
-                    : pipeline_.submit_live(std::move(frame), std::move(into));
+  if (is_backed_up()) {
+    pipeline_.count_drop(/*was_submitted=*/false);
+  } else {
+    ticket =
+        blocks ? pipeline_.submit(std::move(frame), std::move(into), OutputUse::kKeep, handed_in_ms)
+               : pipeline_.submit_live(std::move(frame), std::move(into));
   }
   entries_.push_back({tag, std::move(ticket)});
   changed_.notify_all();
@@ -66,6 +70,7 @@ void Feed::drop_stale_outputs() {
       const bool is_stale = now_ms() - outcome->delivered_ms > kLongestUntakenMs ||
                             entries_.size() - emptied_ >= kMostUntaken;
       if (!is_stale || std::none_of(oldest + 1, entries_.end(), has_outputs)) return;
+      pipeline_.count_drop(/*was_submitted=*/true);
     }
     oldest->error = outcome->error;
     oldest->ticket = nullptr;

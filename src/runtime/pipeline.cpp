@@ -1,25 +1,20 @@
-// One mutex guards all bookkeeping. The worker that ends a task takes it, tells the lane's
-// Dispatcher, and posts the jobs that can now start, its own among them. There is no scheduler
-// thread, so starting a task costs at most one wake-up. Pieces run outside the lock.
+// The executor's one mutex guards all bookkeeping, here and in the lanes.
 #include "runtime/pipeline.h"
-
-#include <sched.h>
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <deque>
-#include <map>
-#include <mutex>
+#include <future>
+#include <set>
 #include <thread>
 #include <utility>
 
 #include "base/text.h"
-#include "formats/parts.h"
-#include "platform/cpus.h"
+#include "base/warning.h"
 #include "runtime/context.h"
-#include "runtime/lane_values.h"
-#include "schedule/dispatcher.h"
+#include "runtime/plan_chooser.h"
+#include "runtime/running_lane.h"
+#include "runtime/stats_keeper.h"
 
 namespace parapipe {
 namespace {
@@ -29,21 +24,18 @@ namespace {
 constexpr int kReorderDepth = 128;
 constexpr const char* kCancelled = "the runner was closed before the frame finished";
 
-/// A piece that read from a task that its own task does not wait for would race with it.
-bool reads_only_what_is_awaited(const Program& program, const Dag& tasks) {
-  for (const Step& step : program.steps) {
-    for (const Source& input : step.ports.inputs) {
-      const bool is_from_another_task = input.task != kNone && input.task != step.task;
-      if (is_from_another_task && !leads_to(tasks, input.task, step.task)) return false;
-    }
-  }
-  return true;
+int most_frames_in_flight(const PlanSet& set) {
+  int most = 0;
+  for (const RunnablePlan& plan : set.plans) most = std::max(most, frames_in_flight(plan.plan));
+  return most;
 }
 
-void cancel_pieces(const Programs& programs) {
-  for (const Program& program : programs) {
-    for (const Step& step : program.steps) step.piece->cancel();
-  }
+/// A forked child may call this while its parent is closing, so it does not read the programs.
+PlanSet without_programs(const PlanSet& set) {
+  PlanSet bare{.for_backlog = set.for_backlog};
+  for (const RunnablePlan& plan : set.plans)
+    bare.plans.push_back({plan.scope, plan.plan, plan.expected});
+  return bare;
 }
 
 }  // namespace
@@ -55,362 +47,276 @@ struct ModelPorts {
   std::vector<std::string> outputs;
 };
 
-/// The plan as it is compiled for the frames that feed one set of defaults, usually the empty one.
-struct Variant {
-  std::shared_ptr<const Programs> programs;
-  std::vector<LaneValues> values;  // by lane
-};
-
-struct Pipeline::Flight {
-  Frame inputs;
-  Frame into;
-  OutputUse use = OutputUse::kKeep;
-  Variant* variant = nullptr;
-  Outcome outcome;
-  bool finished = false;
-  bool available = false;
-};
-
-class Pipeline::Impl {
+class Pipeline::Impl final : public LaneOwner {
  public:
   /// With no programs, it is closed from the start.
-  Impl(ModelPorts given_ports, std::shared_ptr<const Programs> given_programs,
-       PlanScope given_scope, Plan given_plan, CompilerSource given_compilers)
-      : scope(std::move(given_scope)),
-        plan(std::move(given_plan)),
-        ports(std::move(given_ports)),
-        programs(std::move(given_programs)),
+  Impl(ModelPorts given_ports, PlanSet given_set, CompilerSource given_compilers,
+       StreamSetting given_setting)
+      : ports(std::move(given_ports)),
+        setting(std::move(given_setting)),
+        capacity(most_frames_in_flight(given_set)),
+        executor(setting.executor.get()),
+        set(std::move(given_set)),
         compilers(std::move(given_compilers)),
-        closed(programs == nullptr),
-        units_(scope.unit_count()) {
-    if (closed) return;
-    for (const Lane& lane : plan.lanes) add_lane(lane);
-    variants_[{}] = make_variant(programs);
+        closed(set.plans.front().programs == nullptr),
+        stats(setting.name, set, setting.pace.deadline_ms),
+        chooser_(set),
+        loaded_(set.plans.size()) {
+    // All that can fail comes before any lane is known to the executor.
+    std::vector<Lanes> lanes(set.plans.size());
+    for (int plan = 0; plan < isize(lanes); ++plan) {
+      if (set.plans[plan].programs) lanes[plan] = make_lanes(plan, set.plans[plan].programs);
+    }
+
+    const std::scoped_lock lock(executor->mutex);
+    stream_ = executor->scheduler.add_stream(setting.pace);
+    for (int plan = 0; plan < isize(lanes); ++plan) join(plan, std::move(lanes[plan]));
   }
 
-  Ticket submit(Frame frame, Frame into, OutputUse use, bool is_live) {
-    check_frame(frame, ports.inputs, ports.inputs_with_defaults);
-    for (const auto& [name, tensor] : into) {
+  Ticket submit(Flight submitted, double handed_in_ms) {
+    check_frame(submitted.inputs, ports.inputs, ports.inputs_with_defaults);
+    for (const auto& [name, tensor] : submitted.into) {
       if (!contains(ports.outputs, name))
         refuse("the model has no output '{}'{}", name, suggestion(name, ports.outputs));
     }
-    const std::vector<std::string> fed = names_fed(frame, ports.inputs_with_defaults);
-    if (!fed.empty()) add_variant_if_missing(fed);
+    submitted.fed = names_fed(submitted.inputs, ports.inputs_with_defaults);
+    if (!submitted.fed.empty()) compile_for_defaults_if_new(submitted.fed);
 
-    Ticket flight = std::make_shared<Flight>(Flight{std::move(frame), std::move(into), use});
-    std::unique_lock lock(mutex);
-    changed.wait(lock, [&] { return is_live || has_room(); });
+    Ticket flight = std::make_shared<Flight>(std::move(submitted));
+    std::unique_lock lock(executor->mutex);
+    changed.wait(lock, [&] { return flight->is_live || has_room(); });
     if (closed) refuse("the runner is closed");
-    flight->variant = &variants_.at(fed);
     flight->outcome.frame = submitted_++;
+    flight->outcome.handed_in_ms = handed_in_ms;
 
-    if (is_live && waiting_live_) {
-      replace_waiting_live_frame(flight);
+    const double at_ms = now_ms();
+    stats.note_submission(at_ms);
+    chooser_.note_arrival(isize(waiting_) + in_lanes_, at_ms);
+    if (flight->is_live && waiting_live_ == setting.pace.burst) {
+      drop_oldest_live_frame_for(flight);
       changed.notify_all();
-      return flight;
+    } else {
+      waiting_live_ += flight->is_live ? 1 : 0;
+      waiting_.push_back(flight);
+      undelivered_.push_back(flight);
     }
-    if (is_live) waiting_live_ = flight;
-    waiting_.push_back(flight);
-    undelivered_.push_back(flight);
-    admit();
+
+    // A change of plan may admit frames that were waiting, and so make room for other callers.
+    if (admit() > 1) changed.notify_all();
+    executor->dispatch(at_ms);
+    begin_loading_a_spare_if_wanted();
     return flight;
   }
 
   /// Call it with the lock held. It is true once closed, so that nobody waits for ever.
   bool has_room() const {
-    const int waiting = isize(waiting_) - (waiting_live_ ? 1 : 0);
-    return closed || (waiting < capacity && isize(undelivered_) < kReorderDepth * capacity);
+    const int room = std::max(capacity, setting.pace.burst);
+    return closed ||
+           (isize(waiting_) - waiting_live_ < room && isize(undelivered_) < kReorderDepth * room);
   }
 
   void close() {
-    const std::scoped_lock one_at_a_time(changing_variants_);
-    std::unique_lock lock(mutex);
+    const std::scoped_lock one_at_a_time(compiling_);
+    std::unique_lock lock(executor->mutex);
     if (closed.exchange(true)) return;
     for (const Ticket& flight : undelivered_) {
       if (!flight->finished && flight->outcome.error.empty()) flight->outcome.error = kCancelled;
     }
-    for (const Ticket& flight : waiting_) flight->finished = true;
     waiting_.clear();
-    waiting_live_ = nullptr;
-    deliver(now_ms());
-    for (const auto& [fed, variant] : variants_) cancel_pieces(*variant.programs);
+    waiting_live_ = 0;
     changed.notify_all();
-    end_remaining_tasks(lock);
+
+    executor->scheduler.stop(stream_);
+    for (const LoadedPlan& plan : loaded_) {
+      for (const auto& lane : plan.lanes) lane->stop();
+    }
+    executor->dispatch(now_ms());
+    changed.wait(lock, [&] { return !has_a_running_task(); });
+
+    for (const Ticket& flight : undelivered_) flight->finished = true;
+    deliver(now_ms());
     lock.unlock();
     changed.notify_all();
 
-    // The worker that ended the last frame may still be on its way out of run_task().
-    while (tasks_with_workers_ > 0) std::this_thread::yield();
-    units_.clear();
-    lanes_.clear();
-    variants_.clear();
-    programs = nullptr;
+    // The worker that ended the last task may still be on its way out of the lane.
+    while (tasks_with_workers > 0) std::this_thread::yield();
+    if (loading_.valid()) loading_.wait();
+    loaded_.clear();
+    for (RunnablePlan& plan : set.plans) plan.programs = nullptr;
     compilers = nullptr;
-    memory_.trim();
+    Context::instance().resources().memory.trim();
   }
 
-  const PlanScope scope;
-  const Plan plan;
   const ModelPorts ports;
+  const StreamSetting setting;
+  const int capacity;
+  const std::shared_ptr<Executor> executor;
 
   /// These two change only once `closed` is set, so a forked child can read them without the lock.
-  std::shared_ptr<const Programs> programs;
+  PlanSet set;
   CompilerSource compilers;
   std::atomic<bool> closed;
 
-  int capacity = 0;
-  std::mutex mutex;
-  std::condition_variable changed;
+  StatsKeeper stats;
 
  private:
-  struct LaneState {
-    int index;
-    const Lane& plan;
-    std::vector<std::string> operator_names;
-    Dag inputs;
-    Dispatcher dispatcher;
-    std::vector<Ticket> flights;  // by slot
-    std::vector<int> leading_units;
+  using Lanes = std::vector<std::unique_ptr<RunningLane>>;
 
-    int slot(int64_t frame) const { return static_cast<int>(frame % plan.frames_in_flight); }
+  /// It is empty for a spare plan that has not been needed.
+  struct LoadedPlan {
+    Lanes lanes;
+    /// The scheduler's numbers for them.
+    std::vector<int> numbers;
   };
 
-  /// This plan's use of a unit that leads tasks. A team's other units are served by team threads.
-  /// The dispatcher gives a unit one task at a time, so the task can be held here.
-  struct LeadingUnit final : Worker::Job {
-    void run() override { pipeline->run_task(*this); }
-
-    Impl* pipeline = nullptr;
-    LaneState* lane = nullptr;
-    std::shared_ptr<Worker> worker;
-    bool expects_a_task = false;
-
-    /// An accelerator's worker must not spin, since its core is there for other tasks.
-    bool may_spin = true;
-
-    Flight* flight = nullptr;
-    parapipe::Job job{};
-    double ready_ms = 0;
-
-    /// The tasks of a frame that has failed still pass through the dispatcher, but do not compute.
-    bool skips = false;
-  };
-
-  void add_lane(const Lane& lane) {
-    PlanScope with_splits = with_parts(scope, lane.splits);
-    Dag tasks = task_graph(lane.tasks, with_splits.dag);
-    Dispatcher dispatcher(lane, tasks, scope);
-    lanes_.push_back({isize(lanes_), lane, std::move(with_splits.operator_names), std::move(tasks),
-                      std::move(dispatcher), std::vector<Ticket>(lane.frames_in_flight)});
-    capacity += lane.frames_in_flight;
-
-    for (const int processor : processors_of(lane.tasks)) {
-      const int index = scope.units[processor].front();
-      LeadingUnit& unit = units_[index];
-      if (unit.worker) continue;
-
-      unit.pipeline = this;
-      unit.lane = &lanes_.back();
-      unit.may_spin = !cpus_of(scope.processors[processor]).empty();
-      unit.worker = Context::instance().worker(scope.unit_names[index],
-                                               leading_cpu(scope.processors[processor]));
-      lanes_.back().leading_units.push_back(index);
+  Lanes make_lanes(int plan, const std::shared_ptr<const Programs>& programs) {
+    Lanes lanes;
+    for (int index = 0; index < isize(*programs); ++index) {
+      RunningLane& lane = *lanes.emplace_back(
+          std::make_unique<RunningLane>(*executor, *this, set.plans[plan], index));
+      lane.add({}, lane.prepare(programs));
     }
+    return lanes;
   }
 
-  Variant make_variant(std::shared_ptr<const Programs> compiled) const {
-    Variant variant{std::move(compiled)};
-    for (const LaneState& lane : lanes_) {
-      const Program& program = variant.programs->at(lane.index);
-      ensure(reads_only_what_is_awaited(program, lane.inputs),
-             "pieces depend on each other as their tasks do");
-      variant.values.emplace_back(program, isize(lane.plan.tasks), lane.plan.frames_in_flight,
-                                  memory_);
+  /// Other frames go on running while it compiles. Spare plans are left out.
+  void compile_for_defaults_if_new(const FedDefaults& fed) {
+    const std::scoped_lock one_at_a_time(compiling_);
+    if (closed || compiled_for_.contains(fed)) return;
+
+    const Compiler compiler = compilers();
+    for (int plan = 0; plan < isize(set.plans); ++plan) {
+      const RunnablePlan& given = set.plans[plan];
+      if (!given.programs) continue;
+      const auto programs = std::make_shared<const Programs>(
+          compile_for_fed_defaults(compiler, given.scope, given.plan, fed));
+      for (const auto& lane : loaded_[plan].lanes) {
+        RunningLane::Compiled compiled = lane->prepare(programs);
+        const std::scoped_lock lock(executor->mutex);
+        lane->add(fed, std::move(compiled));
+      }
     }
-    return variant;
+    compiled_for_.insert(fed);
   }
 
-  /// Other frames go on running while it compiles.
-  void add_variant_if_missing(const std::vector<std::string>& fed) {
-    const std::scoped_lock one_at_a_time(changing_variants_);
-    if (closed || variants_.contains(fed)) return;
-
-    Variant variant = make_variant(
-        std::make_shared<Programs>(compile_for_fed_defaults(compilers(), scope, plan, fed)));
-    const std::scoped_lock lock(mutex);
-    variants_[fed] = std::move(variant);
-  }
-
-  /// Runs on the unit's worker. Once the dispatcher has been told, `unit` may hold the next task.
-  void run_task(const LeadingUnit& unit) {
-    LaneState& lane = *unit.lane;
-    LaneValues& values = unit.flight->variant->values[lane.index];
-    Outcome& outcome = unit.flight->outcome;
-    const Job job = unit.job;
-
-    TaskRun run{outcome.frame, lane.index, job.task, ::sched_getcpu(), unit.ready_ms, now_ms(), 0};
-    std::string error;
+  /// Runs on a thread of its own, for which close() waits.
+  void load_spare(int plan) {
+    const RunnablePlan& spare = set.plans[plan];
+    Lanes lanes;
     try {
-      if (!unit.skips) values.run(lane.slot(job.frame), job.task);
-    } catch (const std::exception& cause) {
-      error = failure(lane, job.task, cause.what());
+      Compiler compiler = compilers();
+      compiler.expect_many_plans();
+      lanes = make_lanes(
+          plan, std::make_shared<const Programs>(compile_plan(compiler, spare.scope, spare.plan)));
+    } catch (const std::exception& error) {
+      warn_once("spare plan", fmt::format("a processor is slow, but '{}' cannot take over: {}",
+                                          describe(spare.plan, spare.scope), error.what()));
     }
-    run.end_ms = now_ms();
 
-    std::unique_lock lock = lock_without_sleeping(mutex);
-    if (!unit.skips) outcome.runs.push_back(run);
-    if (outcome.error.empty()) outcome.error = std::move(error);
-    const bool must_notify = end_task(lane, job, run.end_ms) || closed;
-    lock.unlock();
-
-    if (must_notify) changed.notify_all();
-    --tasks_with_workers_;  // after this, close() may destroy everything
-  }
-
-  std::string failure(const LaneState& lane, int index, const char* cause) const {
-    const Task& task = lane.plan.tasks[index];
-    std::vector<std::string> names;
-    names.reserve(task.operators.size());
-    for (const int op : task.operators) names.push_back(lane.operator_names[op]);
-    return fmt::format("task {} of lane {}, on {}, failed: {} (its operators are {})", index,
-                       lane.index, scope.processors[task.processor].name, cause,
-                       quoted_list(names));
+    const std::scoped_lock lock(executor->mutex);
+    if (closed) return;
+    chooser_.note_loading_ended(plan, !lanes.empty());
+    join(plan, std::move(lanes));
   }
 
   // The remaining methods are called with the lock held.
 
-  /// Starts the tasks that waited for this one. Returns whether it was its frame's last.
-  bool end_task(LaneState& lane, Job job, double at_ms) {
-    for (const Arc& arc : lane.inputs.successors(job.task)) {
-      lane.dispatcher.arrive({job.frame, arc.node});
-    }
-    const bool frame_left = lane.dispatcher.finish(job);
-    if (frame_left) {
-      retire(lane, lane.slot(job.frame), at_ms);
-      admit();
-    }
-    dispatch(lane, at_ms);
-    return frame_left;
+  void join(int plan, Lanes lanes) {
+    for (const auto& lane : lanes) loaded_[plan].numbers.push_back(lane->join(stream_));
+    loaded_[plan].lanes = std::move(lanes);
   }
 
-  /// Waits for the tasks that are running, and ends all others on the closing thread. Those cannot
-  /// be left to the workers, which may be busy with another plan's task for any length of time.
-  void end_remaining_tasks(std::unique_lock<std::mutex>& lock) {
-    for (LeadingUnit& unit : units_) {
-      if (!unit.worker || !unit.worker->withdraw(unit)) continue;
-      --tasks_with_workers_;
-      left_to_closer_.push_back(&unit);
+  /// The caller's thread starts it, because one that a worker started would be pinned to its core.
+  void begin_loading_a_spare_if_wanted() {
+    const int plan = chooser_.plan_to_load();
+    if (plan == kNone) return;
+    if (loading_.valid() &&
+        loading_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+      return;
     }
-
-    while (true) {
-      changed.wait(lock, [&] { return undelivered_.empty() || !left_to_closer_.empty(); });
-      if (left_to_closer_.empty()) return;
-
-      const LeadingUnit& unit = *left_to_closer_.back();
-      left_to_closer_.pop_back();
-      end_task(*unit.lane, unit.job, now_ms());
-    }
+    loading_ = std::async(std::launch::async, [this, plan] { load_spare(plan); });
   }
 
-  /// The newer frame takes the same place in both queues. At their end it might never get a lane,
-  /// if other callers kept them full.
-  void replace_waiting_live_frame(const Ticket& newer) {
-    const Ticket older = std::exchange(waiting_live_, newer);
-    std::ranges::replace(waiting_, older, newer);
-    std::ranges::replace(undelivered_, older, newer);
-
-    older->inputs.clear();
-    older->outcome.error = "it was dropped for a newer frame";
-    older->outcome.delivered_ms = now_ms();
-    older->outcome.is_dropped = older->finished = older->available = true;
-  }
-
-  /// Gives waiting frames to the first lanes that have room.
-  void admit() {
-    for (LaneState& lane : lanes_) {
-      while (!waiting_.empty() && lane.dispatcher.has_room()) {
-        const int slot = lane.slot(lane.dispatcher.admit());
-        Flight& flight = *(lane.flights[slot] = std::move(waiting_.front()));
-        waiting_.pop_front();
-        if (waiting_live_.get() == &flight) waiting_live_ = nullptr;
-        flight.outcome.lane = lane.index;
-        flight.outcome.admitted_ms = now_ms();
-        flight.outcome.runs.reserve(lane.plan.tasks.size());
-        flight.variant->values[lane.index].load(slot, flight.inputs, flight.into);
-        dispatch(lane, flight.outcome.admitted_ms);
-      }
-    }
-  }
-
-  /// Posts every task that can start now, and tells the lane's workers whether to spin.
-  void dispatch(LaneState& lane, double at_ms) {
-    lane.dispatcher.dispatch([&](Job job) {
-      LeadingUnit& unit = units_[scope.units[lane.plan.tasks[job.task].processor].front()];
-      unit.flight = lane.flights[lane.slot(job.frame)].get();
-      unit.job = job;
-      unit.ready_ms = at_ms;
-      unit.skips = !unit.flight->outcome.error.empty();
-      if (closed) {
-        left_to_closer_.push_back(&unit);
-      } else {
-        ++tasks_with_workers_;
-        unit.worker->post(unit);
-      }
+  bool has_a_running_task() const {
+    return std::ranges::any_of(loaded_, [](const LoadedPlan& plan) {
+      return std::ranges::any_of(plan.lanes, [](auto& lane) { return lane->has_a_running_task(); });
     });
-
-    // A worker must not spin while a team computes on its core.
-    for (const int index : lane.leading_units) {
-      LeadingUnit& unit = units_[index];
-      const bool expects = unit.may_spin && lane.dispatcher.frames_in_flight() > 0 &&
-                           !lane.dispatcher.is_busy(index);
-      if (std::exchange(unit.expects_a_task, expects) != expects) {
-        unit.worker->change_expectations(expects ? 1 : -1);
-      }
-    }
   }
 
-  /// Takes a finished frame out of its lane.
-  void retire(LaneState& lane, int slot, double at_ms) {
-    const Ticket flight = std::move(lane.flights[slot]);
-    LaneValues& values = flight->variant->values[lane.index];
-    try {
-      if (flight->outcome.error.empty())
-        flight->outcome.outputs = values.outputs(slot, flight->into);
-    } catch (const std::exception& cause) {
-      flight->outcome.error = cause.what();
+  /// Each live frame that waits moves up one place, and the new one takes the last of their places.
+  /// At the end of the queue it might never get a lane, if other callers kept that full.
+  void drop_oldest_live_frame_for(const Ticket& newest) {
+    // The frames that wait are the last of those that are undelivered.
+    Ticket displaced = newest;
+    for (int from_end = 1; from_end <= isize(waiting_); ++from_end) {
+      Ticket& place = *(waiting_.end() - from_end);
+      if (!place->is_live) continue;
+      std::swap(place, displaced);
+      *(undelivered_.end() - from_end) = place;
     }
-    if (flight->use == OutputUse::kDiscard) flight->outcome.outputs.clear();
-    values.clear(slot);
-    flight->finished = true;
+
+    displaced->inputs.clear();
+    displaced->outcome.error = "it was dropped for a newer frame";
+    displaced->outcome.delivered_ms = now_ms();
+    displaced->outcome.is_dropped = displaced->finished = displaced->available = true;
+    stats.note_drop();
+  }
+
+  /// Gives waiting frames to the lanes that have room, and returns how many.
+  int admit() {
+    int admitted = 0;
+    for (; !waiting_.empty(); waiting_.pop_front(), ++admitted) {
+      Flight& flight = *waiting_.front();
+      const bool can_run = loaded_[chooser_.current()].lanes.front()->can_run(flight.fed);
+      const int plan = can_run ? chooser_.current() : 0;
+      const int lane = executor->scheduler.lane_for_next_frame(loaded_[plan].numbers,
+                                                               flight.outcome.handed_in_ms);
+      if (lane == kNone) break;
+
+      waiting_live_ -= flight.is_live ? 1 : 0;
+      ++in_lanes_;
+      flight.outcome.plan = plan;
+      stats.note_admission(plan);
+      executor->lanes[lane]->admit(waiting_.front());
+    }
+    return admitted;
+  }
+
+  void retire(Flight& flight, double at_ms) override {
+    --in_lanes_;
+    flight.finished = true;
+    if (flight.outcome.error.empty()) chooser_.note_frame(flight.outcome, at_ms);
     deliver(at_ms);
+    admit();
   }
 
   /// Makes finished frames available, as far as no earlier frame is still unfinished.
   void deliver(double at_ms) {
     for (; !undelivered_.empty() && undelivered_.front()->finished; undelivered_.pop_front()) {
-      last_delivery_ms_ = std::max(last_delivery_ms_, at_ms);
-      undelivered_.front()->outcome.delivered_ms = last_delivery_ms_;
-      undelivered_.front()->available = true;
+      Flight& flight = *undelivered_.front();
+      flight.outcome.delivered_ms = last_delivery_ms_ = std::max(last_delivery_ms_, at_ms);
+      stats.note_delivery(flight.outcome);
+      flight.available = true;
     }
   }
 
-  MemoryPool& memory_ = Context::instance().resources().memory;
-  std::deque<LaneState> lanes_;
-  std::vector<LeadingUnit> units_;  // by unit; those that lead no task have no worker
-  std::atomic<int> tasks_with_workers_ = 0;
-  std::vector<const LeadingUnit*> left_to_closer_;
+  PlanChooser chooser_;
+  int stream_ = kNone;  // the scheduler's number
+  std::vector<LoadedPlan> loaded_;
+  std::future<void> loading_;
 
   /// The frames that no lane has taken yet, and all those whose outcome is not yet available.
   std::deque<Ticket> waiting_;
   std::deque<Ticket> undelivered_;
-  /// The one live frame among those that wait, if there is one.
-  Ticket waiting_live_;
+  /// How many of those that wait are live.
+  int waiting_live_ = 0;
+  int in_lanes_ = 0;
   int64_t submitted_ = 0;
   double last_delivery_ms_ = 0;
 
-  /// By the defaults that are fed. Adding one, or closing, takes this mutex and then `mutex`.
-  std::map<std::vector<std::string>, Variant> variants_;
-  std::mutex changing_variants_;
+  /// Compiling for defaults, or closing, takes this mutex and then the executor's.
+  std::mutex compiling_;
+  std::set<FedDefaults> compiled_for_;
 };
 
 Pipeline::Pipeline(Compiler& compiler, const PlanScope& scope, const Plan& plan)
@@ -420,20 +326,28 @@ Pipeline::Pipeline(Compiler& compiler, const PlanScope& scope, const Plan& plan)
 
 Pipeline::Pipeline(const Model& model, Programs programs, PlanScope scope, Plan plan,
                    CompilerSource compilers)
+    : Pipeline(model,
+               PlanSet{{{std::move(scope),
+                         std::move(plan),
+                         {},
+                         std::make_shared<Programs>(std::move(programs))}}},
+               std::move(compilers), {}) {}
+
+Pipeline::Pipeline(const Model& model, PlanSet plans, CompilerSource compilers,
+                   StreamSetting setting)
     : Pipeline(std::make_unique<Impl>(
-          ModelPorts{model.inputs, model.inputs_with_defaults, model.outputs},
-          std::make_shared<Programs>(std::move(programs)), std::move(scope), std::move(plan),
-          std::move(compilers))) {}
+          ModelPorts{model.inputs, model.inputs_with_defaults, model.outputs}, std::move(plans),
+          std::move(compilers), std::move(setting))) {}
 
 Pipeline::Pipeline(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Pipeline::~Pipeline() { close(); }
 
-const PlanScope& Pipeline::scope() const { return impl_->scope; }
+const PlanScope& Pipeline::scope() const { return impl_->set.plans.front().scope; }
 
-const Plan& Pipeline::plan() const { return impl_->plan; }
+const Plan& Pipeline::plan() const { return impl_->set.plans.front().plan; }
 
-const Programs& Pipeline::programs() const { return *impl_->programs; }
+const Programs& Pipeline::programs() const { return *impl_->set.plans.front().programs; }
 
 int Pipeline::capacity() const { return impl_->capacity; }
 
@@ -441,12 +355,17 @@ const std::vector<Port>& Pipeline::inputs() const { return impl_->ports.inputs; 
 
 const std::vector<std::string>& Pipeline::outputs() const { return impl_->ports.outputs; }
 
-Pipeline::Ticket Pipeline::submit(Frame frame, Frame into, OutputUse use) {
-  return impl_->submit(std::move(frame), std::move(into), use, /*is_live=*/false);
+const StreamSetting& Pipeline::setting() const { return impl_->setting; }
+
+Pipeline::Ticket Pipeline::submit(Frame frame, Frame into, OutputUse use,
+                                  std::optional<double> handed_in_ms) {
+  return impl_->submit({std::move(frame), std::move(into), use}, handed_in_ms.value_or(now_ms()));
 }
 
-Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into) {
-  return impl_->submit(std::move(frame), std::move(into), OutputUse::kKeep, /*is_live=*/true);
+Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into,
+                                       std::optional<double> handed_in_ms) {
+  return impl_->submit({.inputs = std::move(frame), .into = std::move(into), .is_live = true},
+                       handed_in_ms.value_or(now_ms()));
 }
 
 bool Pipeline::has_room() const { return wait(nullptr, true, 0); }
@@ -459,7 +378,7 @@ const Outcome* Pipeline::peek(const Ticket& ticket) const {
 
 bool Pipeline::wait(const Ticket& ticket, bool or_room, double timeout_ms) const {
   const auto done = [&] { return (ticket && ticket->available) || (or_room && impl_->has_room()); };
-  std::unique_lock lock(impl_->mutex);
+  std::unique_lock lock(impl_->executor->mutex);
   if (timeout_ms <= 0) return done();
   if (timeout_ms < kInfinity) {
     return impl_->changed.wait_for(lock, std::chrono::duration<double, std::milli>(timeout_ms),
@@ -475,6 +394,19 @@ Outcome Pipeline::take(const Ticket& ticket) {
   return std::move(ticket->outcome);
 }
 
+Stats Pipeline::stats() const {
+  std::unique_lock lock(impl_->executor->mutex);
+  StatsKeeper::Snapshot snapshot = impl_->stats.snapshot(now_ms());
+  lock.unlock();
+  return std::move(snapshot).with_percentiles();
+}
+
+void Pipeline::count_drop(bool was_submitted) {
+  const std::scoped_lock lock(impl_->executor->mutex);
+  if (!was_submitted) impl_->stats.note_submission(now_ms());
+  impl_->stats.note_drop();
+}
+
 void Pipeline::close() { impl_->close(); }
 
 bool Pipeline::is_closed() const { return impl_->closed; }
@@ -482,14 +414,18 @@ bool Pipeline::is_closed() const { return impl_->closed; }
 std::unique_ptr<Pipeline> Pipeline::copy_for_child() const {
   if (is_closed()) return closed_copy();
 
-  auto programs = programs_for_child(impl_->programs, scope(), plan(), impl_->compilers);
-  return std::unique_ptr<Pipeline>(new Pipeline(std::make_unique<Impl>(
-      impl_->ports, std::move(programs), scope(), plan(), impl_->compilers)));
+  PlanSet set = impl_->set;
+  for (RunnablePlan& plan : set.plans) {
+    if (!plan.programs) continue;
+    plan.programs = programs_for_child(plan.programs, plan.scope, plan.plan, impl_->compilers);
+  }
+  return std::unique_ptr<Pipeline>(new Pipeline(
+      std::make_unique<Impl>(impl_->ports, std::move(set), impl_->compilers, impl_->setting)));
 }
 
 std::unique_ptr<Pipeline> Pipeline::closed_copy() const {
-  return std::unique_ptr<Pipeline>(
-      new Pipeline(std::make_unique<Impl>(impl_->ports, nullptr, scope(), plan(), nullptr)));
+  return std::unique_ptr<Pipeline>(new Pipeline(
+      std::make_unique<Impl>(impl_->ports, without_programs(impl_->set), nullptr, impl_->setting)));
 }
 
 }  // namespace parapipe

@@ -1,58 +1,36 @@
-// Runs frames through a plan, on the context's pinned workers.
+// One stream of frames: its queue, its plans, and the order in which its outcomes leave.
 #pragma once
 
-#include <parapipe/tensor.h>
+#include <parapipe/stats.h>
 
-#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "runtime/plan_programs.h"
+#include "runtime/executor.h"
+#include "runtime/outcome.h"
+#include "runtime/plan_set.h"
 
 namespace parapipe {
 
-/// One task of one frame, as it really ran. Times are those of now_ms().
-struct TaskRun {
-  int64_t frame;
-  int lane;
-  int task;
-  /// The CPU that the worker found itself on.
-  int cpu;
-  /// When it had all its inputs and units, and so could have started.
-  double ready_ms;
-  double start_ms;
-  double end_ms;
-};
+struct Flight;
 
-/// A frame that is only timed can free its outputs as soon as it is finished. Otherwise they pile
-/// up while a quick lane runs ahead of a slow one, since outcomes leave in order.
-enum class OutputUse { kKeep, kDiscard };
-
-/// What became of one frame.
-struct Outcome {
-  /// Frames count from 0 in the order of submission.
-  int64_t frame = 0;
-  /// Empty if the frame failed, or if they were discarded.
-  Frame outputs;
-  /// Empty unless the frame failed.
-  std::string error;
-  /// Whether a newer frame replaced it while it waited for a lane. Its error then says so too.
-  bool is_dropped = false;
-  int lane = kNone;
-  /// When a lane took it, and when it and all earlier frames were finished.
-  double admitted_ms = 0;
-  double delivered_ms = 0;
-  std::vector<TaskRun> runs;
+/// How a pipeline stands among others. By default it is alone, and has no rate and no deadline.
+struct StreamSetting {
+  std::string name;
+  Pace pace;
+  SharedExecutor executor;
 };
 
 /// Thread safe. Every submitted frame gets exactly one outcome, and outcomes become available in
 /// the order of submission, except for those of live frames that are dropped. A few frames wait
 /// inside, so that a lane never waits for the caller. With no frame in flight, every thread sleeps.
+///
+/// If it has several plans, each frame goes to the one that is current when a lane takes it. Frames
+/// of the old plan finish meanwhile, so a change of plan neither waits nor alters their order.
 class Pipeline {
  public:
-  /// A submitted frame, until its outcome is taken.
-  struct Flight;
   /// A claim on one frame's outcome. Dropping it drops the outcome.
   using Ticket = std::shared_ptr<Flight>;
 
@@ -65,25 +43,33 @@ class Pipeline {
   Pipeline(const Model& model, Programs programs, PlanScope scope, Plan plan,
            CompilerSource compilers = {});
 
+  /// The general form. It needs `compilers` for spare plans too.
+  Pipeline(const Model& model, PlanSet plans, CompilerSource compilers, StreamSetting setting);
+
   ~Pipeline();
 
+  /// These three are of its first plan. The programs are gone once it is closed.
   const PlanScope& scope() const;
   const Plan& plan() const;
-  /// Not once it is closed.
   const Programs& programs() const;
+
   const std::vector<Port>& inputs() const;
   const std::vector<std::string>& outputs() const;
-  /// The frames in flight of all lanes together.
+  const StreamSetting& setting() const;
+  /// The frames in flight of all lanes together, in the plan that has most.
   int capacity() const;
 
   /// Blocks until there is room. The tensors are read in place until the outcome is available.
   /// Throws InputError for a frame that does not fit the model, or if the pipeline is closed.
   /// Outputs that `into` has are written there. The first frame that feeds some set of defaults
-  /// waits while the plan is compiled for that set.
-  Ticket submit(Frame frame, Frame into = {}, OutputUse use = OutputUse::kKeep);
-  /// Never waits for room. One live frame may wait for a lane, and a newer one takes its place. The
-  /// frames of submit() are never dropped, and live frames do not take up their room.
-  Ticket submit_live(Frame frame, Frame into = {});
+  /// waits while the plan is compiled for that set. A caller that has waited already says since
+  /// when, because latency and deadline count from then.
+  Ticket submit(Frame frame, Frame into = {}, OutputUse use = OutputUse::kKeep,
+                std::optional<double> handed_in_ms = {});
+  /// Never waits for room. As many live frames as the stream's burst may wait for a lane, and a
+  /// newer one drops the oldest. The frames of submit() are never dropped, and live frames do not
+  /// take up their room.
+  Ticket submit_live(Frame frame, Frame into = {}, std::optional<double> handed_in_ms = {});
   bool has_room() const;
   bool is_available(const Ticket& ticket) const;
   /// The outcome if it is available, and otherwise null. It is valid until it is taken.
@@ -93,6 +79,11 @@ class Pipeline {
   bool wait(const Ticket& ticket, bool or_room, double timeout_ms = kInfinity) const;
   /// Blocks until the outcome is available. Once for each ticket.
   Outcome take(const Ticket& ticket);
+
+  Stats stats() const;
+  /// Counts a result that the caller has dropped, or a frame that it has dropped in place of
+  /// submitting it.
+  void count_drop(bool was_submitted);
 
   /// Cancels the frames that are not finished, whose outcomes become errors, and lets go of the
   /// workers.

@@ -1,5 +1,7 @@
 #include "runtime/setup.h"
 
+#include "base/text.h"
+#include "base/warning.h"
 #include "onnx/divide.h"
 #include "onnx/nodes.h"
 #include "platform/core_speed.h"
@@ -45,6 +47,46 @@ CompilerSource source_for(const BoundPlan& bound, const Platform& platform, Comp
   };
 }
 
+void require_plan_for(const Model& model, const PlanFile& file) {
+  const Origin& origin = file.origin();
+  if (origin.model_fingerprint.empty() || origin.model_fingerprint == model.fingerprint) return;
+  file.document()["model"].refuse_here(fmt::format(
+      "the plan is for another model: it was made for {} with fingerprint {}, and {} has {}, so "
+      "their nodes or their weights' shapes differ",
+      origin.model_name, origin.model_fingerprint, model.name, model.fingerprint));
+}
+
+/// A plan that will be moved may name cores that this process is not allowed to use.
+Topology topology_before_moving(const Platform& platform) {
+  Topology topology = read_topology();
+  for (Cpu& cpu : topology.cpus) cpu.allowed |= !platform.cores.empty();
+  return topology;
+}
+
+BoundPlan bind_to_sized(Model model, const PlanFile& file, const Platform& platform, bool to_run) {
+  BoundPlan bound{.model = std::move(model),
+                  .origin = file.origin(),
+                  .document = file.document(),
+                  .expected = file.expectation()};
+  const std::optional<Soc> soc = platform.read_soc();
+  bound.scope = PlanScope(
+      bound.model.operator_names(), bound.model.dag,
+      to_run ? processors_for(file, soc, topology_before_moving(platform), platform.catalogue())
+             : as_named(file));
+  if (file.has_splits()) {
+    if (!bound.model.fixed_types) {
+      bound.model.fixed_types = platform.compiler_for(bound.model).fixed_types();
+    }
+    bound.scope.divides = find_divisions(bound.model, *bound.model.fixed_types);
+  }
+  bound.plan = file.resolve(bound.scope);
+
+  std::vector<Processor> known = bound.scope.processors;
+  if (soc) known.insert(known.end(), soc->processors.begin(), soc->processors.end());
+  bound.clock_domains = domains_of(file, bound.plan.clocks, known);
+  return bound;
+}
+
 }  // namespace
 
 std::optional<Soc> Platform::read_soc() const {
@@ -88,46 +130,61 @@ Model Platform::sized_model(Model model, const InputShapes& shapes) const {
 }
 
 BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform, bool to_run) {
-  BoundPlan bound{.model = load_model(model)};
-  const PlanFile file(bound.document.emplace(JsonValue::read(plan)));
-  const Origin& origin = bound.origin = file.origin();
-  if (!origin.model_fingerprint.empty() && origin.model_fingerprint != bound.model.fingerprint) {
-    file.document()["model"].refuse_here(fmt::format(
-        "the plan is for another model: it was made for {} with fingerprint {}, and {} has {}, so "
-        "their nodes or their weights' shapes differ",
-        origin.model_name, origin.model_fingerprint, bound.model.name, bound.model.fingerprint));
+  Model loaded = load_model(model);
+  BoundPlan bound = bind_in_place(std::move(loaded), JsonValue::read(plan), platform, to_run);
+  if (to_run && !platform.cores.empty()) {
+    const CoreMoves moves(bound.scope.processors, platform.cores, read_topology());
+    bound.scope = moves.applied_to(bound.scope);
   }
-  bound.model = platform.sized_model(std::move(bound.model), origin.fixed_shapes);
-  bound.scope = PlanScope(
-      bound.model.operator_names(), bound.model.dag,
-      to_run ? processors_for(file, platform.read_soc(), read_topology(), platform.catalogue())
-             : as_named(file));
-  if (file.has_splits()) {
-    bound.model.fixed_types = platform.compiler_for(bound.model).fixed_types();
-    bound.scope.divides = find_divisions(bound.model, *bound.model.fixed_types);
-  }
-  bound.plan = file.resolve(bound.scope);
-
-  std::vector<Processor> known = bound.scope.processors;
-  if (const std::optional<Soc> soc = platform.read_soc()) {
-    known.insert(known.end(), soc->processors.begin(), soc->processors.end());
-  }
-  bound.clock_domains = domains_of(file, bound.plan.clocks, known);
   return bound;
 }
 
-std::unique_ptr<Pipeline> start(const BoundPlan& bound, const Platform& platform) {
-  std::unique_ptr<Pipeline> pipeline;
-  {
-    Compiler compiler = platform.compiler_for(bound.model);
-    pipeline =
-        std::make_unique<Pipeline>(bound.model, compile_plan(compiler, bound.scope, bound.plan),
-                                   bound.scope, bound.plan, source_for(bound, platform, compiler));
-  }
-
-  // The weights that an engine has packed into a form of its own are free now.
-  Context::instance().resources().memory.trim();
-  return pipeline;
+BoundPlan bind_in_place(Model model, const JsonValue& plan, const Platform& platform, bool to_run) {
+  const PlanFile file(plan);
+  require_plan_for(model, file);
+  return bind_to_sized(platform.sized_model(std::move(model), file.origin().fixed_shapes), file,
+                       platform, to_run);
 }
+
+BoundPlan bind_beside(const BoundPlan& sibling, const JsonValue& plan, const Platform& platform) {
+  const PlanFile file(plan);
+  require_plan_for(sibling.model, file);
+  if (file.origin().fixed_shapes != sibling.origin.fixed_shapes) {
+    plan.refuse_here("the plan is for other sizes of input than the plans beside it");
+  }
+  return bind_to_sized(sibling.model, file, platform, /*to_run=*/true);
+}
+
+void warn_of_other_clocks(const BoundPlan& bound) {
+  for (const std::string& message : clock_mismatches(bound.clock_domains, bound.plan.clocks)) {
+    warn_once(message, message);
+  }
+}
+
+std::unique_ptr<Pipeline> start(const BoundPlan& bound, const Platform& platform) {
+  const MemoryTrim afterwards;
+  ModelLoader loader(bound, platform, /*has_several_plans=*/false);
+  return loader.start({{loader.compiled(bound)}});
+}
+
+// The source of later compilers is made first, so that those share nothing with each other.
+ModelLoader::ModelLoader(const BoundPlan& any, const Platform& platform, bool has_several_plans)
+    : compiler_(platform.compiler_for(any.model)),
+      later_compilers_(source_for(any, platform, compiler_)) {
+  if (has_several_plans) compiler_.expect_many_plans();
+}
+
+RunnablePlan ModelLoader::compiled(const BoundPlan& bound) {
+  return {bound.scope, bound.plan, bound.expected,
+          std::make_shared<const Programs>(compile_plan(compiler_, bound.scope, bound.plan))};
+}
+
+std::unique_ptr<Pipeline> ModelLoader::start(PlanSet plans, StreamSetting setting) const {
+  const Model& model = compiler_.model();
+  if (setting.name.empty()) setting.name = valid_utf8(Path(model.name).stem().string());
+  return std::make_unique<Pipeline>(model, std::move(plans), later_compilers_, std::move(setting));
+}
+
+MemoryTrim::~MemoryTrim() { Context::instance().resources().memory.trim(); }
 
 }  // namespace parapipe

@@ -8,6 +8,7 @@
 #include "compiler/compiler.h"
 #include "platform/machine.h"
 #include "platform/power.h"
+#include "runtime/moved_cores.h"
 #include "runtime/pipeline.h"
 
 namespace parapipe {
@@ -27,6 +28,9 @@ struct Platform {
 
   /// Those that the program has attached.
   Devices devices;
+
+  /// The CPUs to which plans are moved. If it is empty, they stay where they are.
+  std::vector<int> cores;
 
   std::optional<Soc> read_soc() const;
 
@@ -59,6 +63,7 @@ struct BoundPlan {
   std::vector<ClockDomain> clock_domains;
   /// The plan as its file has it.
   std::optional<JsonValue> document;
+  Expectation expected;
 };
 
 /// Throws InputError, naming the difference, if the plan is for another model or machine. If it is
@@ -66,7 +71,40 @@ struct BoundPlan {
 BoundPlan bind_plan(const Path& model, const Path& plan, const Platform& platform,
                     bool to_run = true);
 
+/// These two leave the plan on its own cores, for a caller that moves several together. The second
+/// takes the model from a plan that is bound already.
+BoundPlan bind_in_place(Model model, const JsonValue& plan, const Platform& platform,
+                        bool to_run = true);
+BoundPlan bind_beside(const BoundPlan& sibling, const JsonValue& plan, const Platform& platform);
+
+/// Warns of each clock that is not the plan's, once in a process.
+void warn_of_other_clocks(const BoundPlan& bound);
+
 /// Compiles the plan, ready for frames.
 std::unique_ptr<Pipeline> start(const BoundPlan& bound, const Platform& platform);
+
+/// Compiles plans of one model, and starts pipelines with them.
+class ModelLoader {
+ public:
+  /// With several plans, they share the weights that an engine packs, and a device's pieces.
+  ModelLoader(const BoundPlan& any, const Platform& platform, bool has_several_plans);
+
+  RunnablePlan compiled(const BoundPlan& bound);
+  /// A stream with no name gets that of the model's file.
+  std::unique_ptr<Pipeline> start(PlanSet plans, StreamSetting setting = {}) const;
+
+ private:
+  Compiler compiler_;
+  CompilerSource later_compilers_;
+};
+
+/// When it goes, it frees the weights that engines have packed into forms of their own. Declare it
+/// before the loader that holds them.
+struct MemoryTrim {
+  MemoryTrim() = default;
+  MemoryTrim(const MemoryTrim&) = delete;
+  MemoryTrim& operator=(const MemoryTrim&) = delete;
+  ~MemoryTrim();
+};
 
 }  // namespace parapipe

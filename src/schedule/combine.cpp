@@ -36,14 +36,18 @@ Prediction combine(const CostTable& table, const std::vector<LaneScore>& lanes) 
   Prediction predicted{.idle_w = table.idle_w};
   double frames_per_ms = 0;
   double power_w = table.idle_w;
+  double busy_cores = 0;
   for (const LaneScore& lane : lanes) {
     const double slowdown = slowdown_by_other_lanes(lanes, lane);
     predicted.latency_ms = std::max(predicted.latency_ms, slowdown * lane.latency_ms);
     frames_per_ms += 1 / (slowdown * lane.period_ms);
     power_w += lane.active_mj / (slowdown * lane.period_ms);
+    busy_cores += lane.cpu_ms / lane.period_ms;
+    predicted.cores += lane.cores_used;
   }
 
   predicted.fps = 1000 * frames_per_ms;
+  predicted.cpu_ms = busy_cores / frames_per_ms;
   if (!std::isnan(power_w)) predicted.energy_mj = power_w / frames_per_ms;
   return predicted;
 }

@@ -87,6 +87,34 @@ std::vector<double> unit_loads_ms(const CostTable& table, const Lane& lane) {
   return loads_ms;
 }
 
+double cpu_ms(const CostTable& table, const Lane& lane, const std::vector<double>& task_ms,
+              double latency_ms) {
+  std::vector<double> working_ms = driver_loads_ms(table, lane);
+  std::vector<int> tasks_led(table.unit_count(), 0);
+  for (int t = 0; t < isize(lane.tasks); ++t) {
+    const std::vector<int>& units = table.units[lane.tasks[t].processor];
+    for (const int unit : units) working_ms[unit] += task_ms[t];
+    ++tasks_led[units.front()];
+  }
+
+  const UnitSet cores = cores_of(table);
+  double total_ms = 0;
+  for (int unit = 0; unit < table.unit_count(); ++unit) {
+    if (!cores[unit]) continue;
+    const double idle_ms = std::max(0.0, latency_ms - working_ms[unit]);
+    total_ms += working_ms[unit] + std::min(idle_ms, tasks_led[unit] * kLongestSpinMs);
+  }
+  return total_ms;
+}
+
+int cores_used(const CostTable& table, const Lane& lane) {
+  UnitSet used = units_of(lane, table);
+  for (const int processor : processors_of(lane.tasks)) {
+    if (table.drivers[processor] != kNone) used.set(table.drivers[processor]);
+  }
+  return static_cast<int>((used & cores_of(table)).count());
+}
+
 bool has_contention(const CostTable& table) {
   return std::ranges::any_of(table.processors,
                              [](auto& p) { return p.contention.sensitivity > 0; });

@@ -87,6 +87,20 @@ std::vector<double> driver_loads_ms(const CostTable& table, const Lane& lane);
 /// For each unit, the time that it works on one frame of the lane, driving included.
 std::vector<double> unit_loads_ms(const CostTable& table, const Lane& lane);
 
+// ---- CPU time ----
+
+/// A worker that has ended a task spins for this long at most, while its lane has a frame.
+inline constexpr double kLongestSpinMs = 0.5;
+
+/// The time that one frame takes from all cores together, if the lane's tasks take `task_ms` and
+/// the frame `latency_ms`. A team's task counts on each of its cores, and so do driving and
+/// spinning.
+double cpu_ms(const CostTable& table, const Lane& lane, const std::vector<double>& task_ms,
+              double latency_ms);
+
+/// How many cores that time is spread over.
+int cores_used(const CostTable& table, const Lane& lane);
+
 // ---- Contention ----
 
 inline double sensitivity(const CostTable& table, int processor) {

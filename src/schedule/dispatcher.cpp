@@ -77,6 +77,12 @@ bool Dispatcher::finish(Job job) {
   return true;
 }
 
+Job Dispatcher::take_ready(int processor) {
+  const Job job = queues_[processor].take_first();
+  if (queues_[processor].jobs.empty()) std::erase(wanted_, processor);
+  return job;
+}
+
 void Dispatcher::reset(int64_t frame) {
   const auto awaited = awaited_[slot(frame)];
   for (int task = 0; task < isize(tasks_); ++task) awaited[task] = tasks_[task].awaited;

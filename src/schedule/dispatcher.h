@@ -1,5 +1,6 @@
 // The rules for which task of a lane starts when. The simulator and the runtime both drive this
 // class, one with events and one with threads, so a prediction and a run cannot disagree on them.
+// Where lanes may share units, as in the runtime, scheduler.h chooses among their ready tasks.
 //
 // - A task is ready when its inputs have arrived and its turn has come. Within a stage, tasks that
 //   share a unit take turns in listed order, frame after frame.
@@ -23,6 +24,24 @@ struct Job {
   auto operator<=>(const Job&) const = default;
 };
 
+/// Hands out units to ready jobs, which must ask in the order of their priority.
+class UnitClaims {
+ public:
+  explicit UnitClaims(UnitSet& busy) : busy_(busy), claimed_(busy) {}
+
+  /// Marks the units busy, unless one of them is busy already or an earlier job waits for it.
+  bool take(const UnitSet& units) {
+    const bool are_free = (claimed_ & units).none();
+    if (are_free) busy_ |= units;
+    claimed_ |= units;
+    return are_free;
+  }
+
+ private:
+  UnitSet& busy_;
+  UnitSet claimed_;
+};
+
 /// Not thread safe. Allocates nothing after construction. Frames leave in order of admission.
 class Dispatcher {
  public:
@@ -31,7 +50,6 @@ class Dispatcher {
 
   int frames_in_flight() const { return static_cast<int>(admitted_ - left_); }
   bool has_room() const { return frames_in_flight() < capacity_; }
-  bool is_busy(int unit) const { return busy_[unit]; }
   /// Returns the new frame's number. There must be room.
   int64_t admit();
   /// The outputs of one of the job's predecessors in the task graph have reached it.
@@ -46,19 +64,20 @@ class Dispatcher {
     // time that this takes does not grow with the number of jobs that wait.
     std::ranges::sort(wanted_, {}, [&](int processor) { return queues_[processor].jobs.front(); });
 
-    UnitSet claimed = busy_;  // also the units that an earlier job is waiting for
+    UnitClaims claims(busy_);
     size_t still_wanted = 0;
     for (const int processor : wanted_) {
       Queue& queue = queues_[processor];
-      if ((claimed & queue.units).none()) {
-        busy_ |= queue.units;
-        start(queue.take_first());
-      }
-      claimed |= queue.units;
+      if (claims.take(queue.units)) start(queue.take_first());
       if (!queue.jobs.empty()) wanted_[still_wanted++] = processor;
     }
     wanted_.resize(still_wanted);
   }
+
+  /// These stand in for dispatch(), for a caller that hands out the units itself.
+  const std::vector<int>& processors_with_ready_jobs() const { return wanted_; }
+  Job first_ready(int processor) const { return queues_[processor].jobs.front(); }
+  Job take_ready(int processor);
 
  private:
   /// The ready jobs of one processor.

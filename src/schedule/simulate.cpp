@@ -343,6 +343,8 @@ LaneScore score_lane(const CostTable& table, const Lane& lane, Effort effort) {
       .cores = use_of_driver_cores(table, lane),
       .task_ms = std::move(task_ms)};
   if (has_contention(table)) add_contention(table, lane, score);
+  score.cpu_ms = cpu_ms(table, lane, score.task_ms, score.latency_ms);
+  score.cores_used = cores_used(table, lane);
   return score;
 }
 
@@ -364,6 +366,7 @@ Prediction predict(const CostTable& table, const Plan& plan) {
 
 Prediction predict(const CostTable& table, const Plan& plan, const std::vector<LaneScore>& scores) {
   Prediction predicted = combine(table, scores);
+  predicted.task_ms = task_times_ms(scores);
 
   // A frame alone goes to the first lane.
   const Lane& first = plan.lanes.front();

@@ -37,6 +37,10 @@ struct LaneScore {
   /// The lane's contention with other lanes, as if it were one processor that is always busy.
   double sensitivity = 0;
   double pressure = 0;
+
+  /// As in Prediction.
+  double cpu_ms = 0;
+  int cores_used = 0;
 };
 
 /// How long to simulate a lane whose behaviour does not repeat exactly. The search compares its

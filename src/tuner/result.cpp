@@ -81,6 +81,7 @@ void mark_ends(TuneResult& result) {
 Prediction ScoredPlan::figures() const {
   Prediction figures = plan ? plan->predicted : Prediction{};
   if (measured) {
+    figures.cpu_ms *= figures.fps / measured->fps;
     figures.latency_ms = measured->latency_ms;
     figures.fps = measured->fps;
   }

@@ -16,8 +16,6 @@ namespace {
 constexpr double kWarmUpMs = 200;
 /// How long the idle power is measured for.
 constexpr double kIdleMs = 1000;
-constexpr double kBenchSeconds = 5;
-constexpr int kDistinctBenchFrames = 4;
 /// The time is divided among this many trials, whose frame rates give the spread.
 constexpr int kBenchTrials = 5;
 static_assert(kBenchTrials >= Measurement::kTrialsForSpread);

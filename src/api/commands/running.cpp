@@ -8,9 +8,6 @@
 namespace parapipe {
 namespace {
 
-/// Keeps the trace of an endless stream within memory, and small enough for a viewer to open.
-constexpr size_t kMostTracedRuns = 200'000;
-
 constexpr double kClockSettlingMs = 200;
 
 }  // namespace
@@ -19,6 +16,11 @@ BoundPlan RunRequest::bind() const {
   if (!arguments.trace.empty() && !arguments.output.empty() &&
       is_same_place(arguments.trace, arguments.output)) {
     refuse("{}: --trace and --output name the same file", arguments.trace.string());
+  }
+
+  if (!arguments.platform.cores.empty() && (arguments.set_clocks || !arguments.record.empty())) {
+    refuse("--cores cannot go with {}, which is about the plan's own cores",
+           arguments.set_clocks ? "--set-clocks" : "--record");
   }
 
   BoundPlan bound = bind_plan(model, plan, arguments.platform);
@@ -78,7 +80,7 @@ void TraceRecorder::write(const Pipeline& pipeline) {
     std::erase_if(runs_, [&](const TaskRun& run) { return run.frame > last_frame; });
     warn_("the trace holds only the first {} tasks", runs_.size());
   }
-  write_file(file_, trace_text(runs_, pipeline.plan(), pipeline.scope()));
+  write_file(file_, trace_text({{"", runs_, pipeline.plan(), pipeline.scope()}}));
 }
 
 }  // namespace parapipe

@@ -12,6 +12,13 @@ namespace parapipe {
 /// The most frames of --input that bench and verify hold in memory.
 inline constexpr int kMostFramesInMemory = 64;
 
+/// How many different random frames bench feeds, and for how long it measures.
+inline constexpr int kDistinctBenchFrames = 4;
+inline constexpr double kBenchSeconds = 5;
+
+/// Keeps the trace of an endless stream within memory, and small enough for a viewer to open.
+inline constexpr size_t kMostTracedRuns = 200'000;
+
 /// One call of a command that executes a plan.
 struct RunRequest {
   Path model;

@@ -1,0 +1,220 @@
+#include "schedule/forecast.h"
+
+#include <cmath>
+#include <random>
+
+#include "base/stats.h"
+#include "schedule/episodes.h"
+
+namespace parapipe {
+namespace {
+
+/// An episode lasts for so many of the longest period, unless it would have too many frames.
+constexpr double kPeriodsInAnEpisode = 3;
+constexpr int kMostFramesInAnEpisode = 300;
+
+/// Episodes go on until they have had about this many frames.
+constexpr int kFramesToSimulate = 400;
+constexpr int kFewestEpisodes = 4;
+constexpr int kMostEpisodes = 24;
+
+/// A stream with no rate is in the episodes only to hold up the others.
+constexpr int kMostFramesWithoutRate = 40;
+
+double total_fps(const Workload& streams) {
+  double fps = 0;
+  for (const StreamSpec& stream : streams) fps += stream.fps;
+  return fps;
+}
+
+double episode_ms(const Workload& streams, const Assignment& lanes) {
+  double longest_ms = 0;
+  for (int s = 0; s < isize(streams); ++s) {
+    longest_ms = std::max(longest_ms, lanes[s].front()->alone.latency_ms);
+    if (streams[s].fps > 0 && streams[s].follows == kNone) {
+      longest_ms = std::max(longest_ms, 1000 / streams[s].fps);
+    }
+  }
+  return std::min(kPeriodsInAnEpisode * longest_ms,
+                  1000 * kMostFramesInAnEpisode / total_fps(streams));
+}
+
+void run_episodes(const Workload& streams, const Assignment& lanes, Episodes& episodes,
+                  std::vector<StreamTaskTime>* timeline) {
+  const double length_ms = episode_ms(streams, lanes);
+  const double frames_each = std::max(1.0, total_fps(streams) * length_ms / 1000);
+  const int count =
+      std::clamp(static_cast<int>(kFramesToSimulate / frames_each), kFewestEpisodes, kMostEpisodes);
+
+  std::vector<double> phases_ms(streams.size(), 0);
+  episodes.run(phases_ms, length_ms, kMostFramesWithoutRate, timeline);
+
+  std::vector<int> order = indices(isize(streams));
+  std::ranges::stable_sort(order, {}, [&](int s) { return -episodes.pace(s).allowed_ms; });
+  for (int rank = 0; rank < isize(order); ++rank) phases_ms[order[rank]] = 1e-9 * rank * length_ms;
+  episodes.run(phases_ms, length_ms, kMostFramesWithoutRate, nullptr);
+
+  std::minstd_rand random;  // NOLINT(cert-msc*): the same workload must get the same forecast
+  for (int episode = 2; episode < count; ++episode) {
+    for (int s = 0; s < isize(streams); ++s) {
+      const double span_ms = std::min(episodes.pace(s).period_ms, length_ms / kPeriodsInAnEpisode);
+      phases_ms[s] = span_ms * static_cast<double>(random()) / std::minstd_rand::max();
+    }
+    episodes.run(phases_ms, length_ms, kMostFramesWithoutRate, nullptr);
+  }
+}
+
+/// The longest task of a less urgent stream that may have just begun on the lane's units.
+double blocking_ms(const Workload& streams, const Assignment& lanes, const Episodes& episodes,
+                   int stream, const CostedLane& lane) {
+  double longest_ms = 0;
+  for (int other = 0; other < isize(lanes); ++other) {
+    if (episodes.pace(other).allowed_ms <= episodes.pace(stream).allowed_ms) continue;
+    // A follower's frames come in step with its leader's, so the episodes have seen what they meet.
+    if (streams[stream].follows == other || streams[other].follows == stream) continue;
+
+    for (const CostedLane* its_lane : lanes[other]) {
+      for (const CostedLane::TaskCosts& task : its_lane->tasks) {
+        if ((task.units & lane.tasks.front().units).any()) {
+          longest_ms = std::max(longest_ms, task.duration_ms);
+        }
+      }
+    }
+  }
+  return longest_ms;
+}
+
+/// The episodes may all miss the moment at which the longest task begins, so this works it out.
+double worst_when_blocked_ms(const Workload& streams, const Assignment& lanes,
+                             const Episodes& episodes, int stream) {
+  double least_ms = kInfinity;
+  for (const CostedLane* lane : lanes[stream]) {
+    least_ms = std::min(
+        least_ms, lane->unloaded_latency_ms + blocking_ms(streams, lanes, episodes, stream, *lane));
+  }
+  return least_ms;
+}
+
+/// By stream and lane, the frames that it runs in a second.
+using LaneRates = std::vector<std::vector<double>>;
+
+/// The streams without a rate share each unit's spare time equally. A team needs all its units to
+/// be free at once, which they are taken to be by chance.
+void share_what_is_left(const Workload& streams, const Assignment& lanes, double slowdown,
+                        LaneRates& rates, Forecast& result) {
+  std::vector<int> takers(result.loads.size(), 0);
+  for (int s = 0; s < isize(streams); ++s) {
+    for (const CostedLane* lane : lanes[s]) {
+      for (const auto& [unit, ms] : lane->loads_ms) takers[unit] += streams[s].fps == 0 ? 1 : 0;
+    }
+  }
+
+  for (int s = 0; s < isize(streams); ++s) {
+    for (int l = 0; l < isize(lanes[s]) && streams[s].fps == 0; ++l) {
+      const CostedLane& lane = *lanes[s][l];
+      double alone_ms = 0;
+      double shared_ms = 0;
+      for (const CostedLane::TaskCosts& task : lane.tasks) {
+        double share = 1;
+        for (const int unit : task.unit_list) {
+          share *= std::max(0.0, 1 - result.reserved_loads[unit]) / takers[unit];
+        }
+        alone_ms += task.duration_ms;
+        shared_ms += task.duration_ms / std::max(share, 1e-9);
+      }
+
+      const double stretch = alone_ms > 0 ? shared_ms / alone_ms : 1;
+      rates[s][l] = 1000 / (slowdown * stretch * lane.alone.period_ms);
+      for (const auto& [unit, ms] : lane.loads_ms) {
+        result.loads[unit] = std::min(1.0, result.loads[unit] + rates[s][l] * slowdown * ms / 1000);
+      }
+      result.streams[s].fps += rates[s][l];
+    }
+  }
+}
+
+void add_cpu_and_power(const Assignment& lanes, const LaneRates& rates, Forecast& result) {
+  double active_w = 0;
+  for (int s = 0; s < isize(lanes); ++s) {
+    for (int l = 0; l < isize(lanes[s]); ++l) {
+      const CostedLane& lane = *lanes[s][l];
+      result.cpu_cores +=
+          std::min<double>(lane.alone.cores_used, rates[s][l] * lane.alone.cpu_ms / 1000);
+      active_w += rates[s][l] * lane.alone.active_mj / 1000;
+      result.idle_w = std::max(result.idle_w, lane.table->idle_w);
+    }
+  }
+  if (!std::isnan(active_w)) result.active_w = active_w;
+}
+
+}  // namespace
+
+CostedLane::CostedLane(const CostTable& costs, Lane given, std::vector<std::string>& unit_names)
+    : table(&costs), lane(std::move(given)) {
+  const CostTable larger = lane.splits.empty() ? CostTable() : with_parts(costs, lane);
+  const CostTable& with_splits = lane.splits.empty() ? costs : larger;
+  task_graph = parapipe::task_graph(lane.tasks, with_splits.dag);
+  alone = score_lane(with_splits, {lane.frames_in_flight, lane.tasks}, Effort::kQuick);
+  unloaded_latency_ms = lane.frames_in_flight == 1
+                            ? alone.latency_ms
+                            : score_lane(with_splits, {1, lane.tasks}).latency_ms;
+
+  for (const Task& task : lane.tasks) {
+    const int p = task.processor;
+    TaskCosts& added =
+        tasks.emplace_back(TaskCosts{.units = units_among(unit_names, costs, p),
+                                     .duration_ms = task_duration_ms(with_splits, task),
+                                     .driver_ms = driver_ms(with_splits, task),
+                                     .sensitivity = sensitivity(costs, p),
+                                     .pressure = pressure(costs, p)});
+    for (const int unit : costs.units[p]) {
+      added.unit_list.push_back(index_of(unit_names, costs.unit_names[unit]));
+    }
+    if (costs.drivers[p] != kNone) added.driver = intern(unit_names, costs.processors[p].driver);
+    units |= added.units;
+  }
+
+  const std::vector<double> by_own_unit = unit_loads_ms(with_splits, lane);
+  for (int unit = 0; unit < isize(by_own_unit); ++unit) {
+    if (by_own_unit[unit] == 0) continue;
+    loads_ms.emplace_back(index_of(unit_names, costs.unit_names[unit]), by_own_unit[unit]);
+  }
+}
+
+Forecast forecast(const Workload& streams, const Assignment& lanes,
+                  const ForecastRequest& request) {
+  Forecast result{.reserved_loads = std::vector<double>(request.unit_count, 0)};
+  Episodes episodes(streams, lanes, request);
+  run_episodes(streams, lanes, episodes, request.with_timeline ? &result.timeline : nullptr);
+  result.simulated_jobs = episodes.finished_jobs();
+
+  LaneRates rates;
+  for (int s = 0; s < isize(streams); ++s) {
+    const Episodes::Tally& tally = episodes.tally(s);
+    const double frames_per_ms = streams[s].fps / 1000;
+    const double frames = isize(tally.latencies_ms);
+    int capacity = 0;
+    for (const CostedLane* lane : lanes[s]) capacity += lane->lane.frames_in_flight;
+
+    const double blocked_ms = request.slowdown * worst_when_blocked_ms(streams, lanes, episodes, s);
+    result.streams.push_back(
+        {.fps = streams[s].fps,
+         .median_ms = median(tally.latencies_ms),
+         .worst_ms = std::max(std::ranges::max(tally.latencies_ms), blocked_ms),
+         .allowed_ms = episodes.pace(s).allowed_ms,
+         .occupancy = frames_per_ms * tally.in_lanes_ms / frames / capacity});
+
+    for (int unit = 0; unit < request.unit_count; ++unit) {
+      result.reserved_loads[unit] += frames_per_ms * tally.busy_ms[unit] / frames;
+    }
+    rates.emplace_back();
+    for (const int taken : tally.frames) rates.back().push_back(streams[s].fps * taken / frames);
+  }
+
+  result.loads = result.reserved_loads;
+  share_what_is_left(streams, lanes, request.slowdown, rates, result);
+  add_cpu_and_power(lanes, rates, result);
+  return result;
+}
+
+}  // namespace parapipe
