@@ -173,6 +173,15 @@ class Flags {
                   "Set the plan's clocks, and restore them at the end");
   }
 
+  Flags& cores() {
+    add<std::vector<int>>("--cores", &Options::cores,
+                          "Move the plan to these CPUs, of the same kinds as its own")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("N,N");
+    return *this;
+  }
+
   Flags& tolerance() {
     return positive("--tolerance", &Options::tolerance,
                     "The error allowed, as a fraction of the largest output");
@@ -223,6 +232,11 @@ class Flags {
     positive("--min-fps", &Options::min_fps,
              "Keep only plans with this many frames/s, and compare energies at that rate");
     positive("--max-latency", &Options::max_latency_ms, "Keep only plans within this many ms");
+    positive("--max-cpu", &Options::max_cpu,
+             "Keep only plans within this CPU time a second, in cores");
+    add<double>("--headroom", &Options::headroom,
+                "For a workload: keep the deadlines with tasks slower by this fraction")
+        ->type_name("NUMBER");
     return positive("--max-power", &Options::max_power_w, "Keep only plans within this many W");
   }
 
@@ -290,7 +304,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       [](const Files& files, const Options& options) {
         return commands::plan(files.subject, files.output, options);
       })
-      .costs()
+      .required("costs", &Files::subject, "A cost table, or a workload")
       .search()
       .example("costs.json -o out --min-fps 30");
 
@@ -317,7 +331,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       [](const Files& files, const Options& options) {
         return commands::tune(files.subject, files.output, options);
       })
-      .model()
+      .required("model", &Files::subject, "An ONNX file, or a workload")
       .search()
       .platform()
       .input()
@@ -334,6 +348,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .model()
       .plan()
       .platform()
+      .cores()
       .input()
       .path("-o,--output", &Options::output,
             "An .npz file for one frame, a folder for many; with --raw, - too")
@@ -346,13 +361,15 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .set_clocks()
       .example("model.onnx --plan out/latency.json --input frame.npy -o y.npz");
 
-  add("bench", "Measure a plan's latency and frame rate",
+  add("bench", "Measure a plan's latency and frame rate, or a deployment's",
       [](const Files& files, const Options& options) {
+        if (files.plan.empty()) return commands::bench_deployment(files.subject, options);
         return commands::bench(files.subject, files.plan, options);
       })
-      .model()
-      .plan()
+      .required("model", &Files::subject, "An ONNX file, or a deployment")
+      .optional("--plan", &Files::plan, "A plan file, for an ONNX file")
       .platform()
+      .cores()
       .input()
       .trace()
       .power_command()
@@ -372,6 +389,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .model()
       .plan()
       .platform()
+      .cores()
       .input()
       .tolerance()
       .example("model.onnx --plan out/latency.json --input frame.npy");

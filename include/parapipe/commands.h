@@ -41,6 +41,8 @@ class Options {
   Options& exclude(const std::string& name);
   /// Call it once for each device that is to join the machine's processors. It has no flag.
   Options& device(std::shared_ptr<const Device> attached);
+  /// The numbers of the CPUs to which a plan or a deployment is moved.
+  Options& cores(const std::vector<int>& cpus);
 
   // The frames that go in, and the files that come out.
   Options& input(const std::filesystem::path& frames);
@@ -61,6 +63,8 @@ class Options {
   Options& min_fps(double fps);
   Options& max_latency_ms(double ms);
   Options& max_power_w(double watts);
+  Options& max_cpu(double cores);
+  Options& headroom(double fraction);
   Options& tolerance(double fraction);
 
   // Benchmarks and live frames.
@@ -113,7 +117,7 @@ Report inspect(const std::filesystem::path& model_or_costs, const Options& optio
 Report bug_report(const std::filesystem::path& subject, const std::filesystem::path& file,
                   const Options& options = {});
 
-// Making and predicting plans.
+// Making and predicting plans. plan() and tune() also take a workload, and then write a deployment.
 Report profile(const std::filesystem::path& model, const std::filesystem::path& costs,
                const Options& options = {});
 Report plan(const std::filesystem::path& costs, const std::filesystem::path& folder,
@@ -133,6 +137,8 @@ Report run(const std::filesystem::path& model, const std::filesystem::path& plan
            const Options& options = {});
 Report bench(const std::filesystem::path& model, const std::filesystem::path& plan_file,
              const Options& options = {});
+/// `bench` on a deployment.
+Report bench_deployment(const std::filesystem::path& deployment, const Options& options = {});
 Report verify(const std::filesystem::path& model, const std::filesystem::path& plan_file,
               const Options& options = {});
 /// The `export` command, whose name is a keyword in C++.

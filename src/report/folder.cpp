@@ -2,6 +2,7 @@
 
 #include "formats/cost_table_file.h"
 #include "formats/plan_file.h"
+#include "report/deployment.h"
 #include "report/front.h"
 #include "report/html.h"
 
@@ -57,6 +58,34 @@ void write_folder(const TuneResult& result, const Path& folder, bool with_costs)
   files.commit();
 
   remove_stale_plans(result, folder);
+}
+
+std::vector<Path> write_folder(const DeploymentResult& result, const Path& folder,
+                               bool with_costs) {
+  if (result.found.shortage) return {};
+
+  OutputFiles files;
+  std::vector<Path> written;
+  const auto add = [&](const Path& file, const std::string& text) {
+    files.add(file, text);
+    written.push_back(file);
+  };
+
+  Workload streams = result.problem.streams;
+  for (int s = 0; s < isize(streams); ++s) {
+    const CostTable& table = result.problem.table_of(s);
+    streams[s].plan = folder / stream_plan_file_name(s);
+    add(streams[s].plan, to_text(plan_json(result.found.plans[s], table)));
+    const Path costs = folder / stream_costs_file_name(result.problem, s);
+    if (with_costs && !contains(written, costs)) add(costs, cost_table_text(table));
+  }
+
+  Json document = deployment_json(streams, folder);
+  add_figures(result, document);
+  add(deployment_in(folder), to_text(document));
+  add(folder / "report.html", report_html(result));
+  files.commit();
+  return written;
 }
 
 }  // namespace parapipe

@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "tuner/result.h"
+#include "tuner/workload/deployment_result.h"
 
 namespace parapipe {
 
@@ -11,5 +12,9 @@ namespace parapipe {
 ///
 /// A result with an empty front writes nothing, so the earlier plans stay.
 void write_folder(const TuneResult& result, const Path& folder, bool with_costs);
+
+/// The same for a workload: deployment.json, each stream's plan, and the HTML page. A workload that
+/// does not fit writes nothing. Returns the files that it has written.
+std::vector<Path> write_folder(const DeploymentResult& result, const Path& folder, bool with_costs);
 
 }  // namespace parapipe

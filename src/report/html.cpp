@@ -1,10 +1,12 @@
-// The page is drawn in the browser by page/report.js, from the JSON that is made here.
+// A page is drawn in the browser by the scripts in page/, from the JSON that is made here.
 #include "report/html.h"
 
 #include <map>
+#include <ranges>
 
 #include "base/json_writer.h"
 #include "base/stats.h"
+#include "report/deployment.h"
 #include "report/front.h"
 
 namespace parapipe {
@@ -102,16 +104,53 @@ std::string embeddable_text(const Json& data) {
   return text;
 }
 
-}  // namespace
+Json page_data(const DeploymentResult& result) {
+  constexpr int kMostDrawnRuns = 6000;
+  constexpr int kDigits = 6;
+  const std::vector<std::string>& unit_names = result.found.unit_names;
+  Json data = {{"basis", basis_of(result)},
+               {"costs", predicted_from(result.problem.table_of(0).origin)},
+               {"table", table_of(result)},
+               {"remarks", remarks_on(result)},
+               {"units", unit_names}};
+  for (const StreamSpec& stream : result.problem.streams) data["streams"].push_back(stream.name);
 
-std::string report_html(const TuneResult& result, const Path& folder) {
+  for (const auto& [stream, lane, time] :
+       result.found.forecast.timeline | std::views::take(kMostDrawnRuns)) {
+    const int p = result.found.plans[stream].lanes[lane].tasks[time.task].processor;
+    const Processor& processor = result.problem.table_of(stream).processors[p];
+    Json run = {{"stream", stream},
+                {"processor", processor.name},
+                {"frame", time.frame},
+                {"start", rounded(time.start_ms, kDigits)},
+                {"end", rounded(time.end_ms, kDigits)}};
+    for (const std::string& unit : processor.units)
+      run["units"].push_back(index_of(unit_names, unit));
+    data["runs"].push_back(std::move(run));
+  }
+  return data;
+}
+
+/// `name` is that of the page's own two files in page/.
+std::string page_html(const std::string& name, const Json& data) {
   // The build makes this list from the files in page/.
   const std::map<std::string, const char*> page_files = {
 #include "report_page.inc"
   };
-  return fmt::format("{}<style>\n{}</style>\n{}{}</script>\n<script>\n{}</script>\n</html>\n",
-                     page_files.at("report.html"), page_files.at("report.css"), kBeforeData,
-                     embeddable_text(page_data(result, folder)), page_files.at("report.js"));
+  return fmt::format("{}<style>\n{}</style>\n{}{}</script>\n<script>\n{}\n{}</script>\n</html>\n",
+                     page_files.at(name + ".html"), page_files.at("report.css"), kBeforeData,
+                     embeddable_text(data), page_files.at("drawing.js"),
+                     page_files.at(name + ".js"));
+}
+
+}  // namespace
+
+std::string report_html(const TuneResult& result, const Path& folder) {
+  return page_html("report", page_data(result, folder));
+}
+
+std::string report_html(const DeploymentResult& result) {
+  return page_html("deployment", page_data(result));
 }
 
 Json summary_in_report(std::string_view html) {

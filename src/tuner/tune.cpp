@@ -68,14 +68,6 @@ ProfilingTime time_for_profiling(const Workbench& bench, const Deadline& deadlin
           .latest = deadline.within_ms(least_ms + std::min(spare_ms, 0.7 * spare_ms))};
 }
 
-/// Refuses a limit on power now, rather than after profiling, if there will be no energies.
-void require_energies_if_limited(const Tuning& options) {
-  const std::optional<Soc> soc = options.platform.read_soc();
-  if (options.search.limits.max_power_w == kInfinity) return;
-  if (options.platform.open_meter() || (soc && soc->active_w.front())) return;
-  refuse("--max-power needs energies, from a sensor, --power-command or a SoC file with active_w");
-}
-
 /// The flags that `run` will need for plans of this table.
 std::vector<std::string> flags_to_run(const CostTable& table, const Platform& platform) {
   std::vector<std::string> flags;
@@ -172,6 +164,13 @@ CostTable profile_modelled(const Model& model, const Platform& platform, const P
   }
   withdraw_excluded(unwanted, table);
   return table;
+}
+
+void require_energies_if_limited(const Tuning& options) {
+  const std::optional<Soc> soc = options.platform.read_soc();
+  if (options.search.limits.max_power_w == kInfinity) return;
+  if (options.platform.open_meter() || (soc && soc->active_w.front())) return;
+  refuse("--max-power needs energies, from a sensor, --power-command or a SoC file with active_w");
 }
 
 // The search gets a tenth of the time that profiling leaves, and the benchmark has the rest.

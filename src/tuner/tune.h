@@ -34,6 +34,9 @@ CostTable profile(const Model& model, const Platform& platform, const Path& inpu
 /// Estimates the model's costs on the platform's SoC, which need not be this machine.
 CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input);
 
+/// Refuses a limit on power now, rather than after profiling, if there will be no energies.
+void require_energies_if_limited(const Tuning& options);
+
 /// Profiles, searches, then checks and measures the finalists beside the baselines. The front is
 /// chosen by the measurements. An interrupt after profiling returns the best known so far.
 TuneResult tune(const Model& model, const Tuning& options);

@@ -20,6 +20,7 @@ SearchOptions search_options_from(const Arguments& arguments, double default_tim
   SearchOptions search =
       search_options(arguments.mode, arguments.mapper, time_limit_s, arguments.min_fps,
                      arguments.max_latency_ms, arguments.max_power_w);
+  search.limits.max_cpu_cores = arguments.max_cpu.value_or(kInfinity);
   search.seed = arguments.seed;
   search.progress = arguments.progress;
   return search;
@@ -98,6 +99,11 @@ Options& Options::device(std::shared_ptr<const Device> attached) {
   return *this;
 }
 
+Options& Options::cores(const std::vector<int>& cpus) {
+  values_->platform.cores = cpus;
+  return *this;
+}
+
 Options& Options::input(const Path& frames) {
   values_->input = frames;
   return *this;
@@ -171,6 +177,23 @@ Options& Options::max_latency_ms(double ms) {
 
 Options& Options::max_power_w(double watts) {
   values_->max_power_w = watts;
+  return *this;
+}
+
+Options& Options::max_cpu(double cores) {
+  require_above_zero("most CPU time", cores);
+  values_->max_cpu = cores;
+  return *this;
+}
+
+Options& Options::headroom(double fraction) {
+  constexpr double kMostHeadroom = 10;
+  const bool is_valid = fraction >= 0 && fraction <= kMostHeadroom;
+  if (!is_valid) {
+    refuse("the headroom is a fraction from 0 to {:g}, such as 0.2 for 20%, not {}", kMostHeadroom,
+           fraction);
+  }
+  values_->headroom = fraction;
   return *this;
 }
 

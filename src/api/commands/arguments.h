@@ -34,6 +34,8 @@ struct commands::Options::Values {
   std::optional<double> min_fps;
   std::optional<double> max_latency_ms;
   std::optional<double> max_power_w;
+  std::optional<double> max_cpu;
+  std::optional<double> headroom;
   std::optional<double> tolerance;
 
   std::optional<double> seconds;

@@ -25,7 +25,9 @@ void note_any_failure(const std::string& step, Json& document, const std::functi
 /// Only files of our own formats are taken, so nothing else that lies in the folder can leave it.
 void add_tables_and_plans(const Path& folder, Json& document) {
   std::vector<Path> files = folders_in(folder);
-  std::ranges::copy(folders_in(folder / "plans"), std::back_inserter(files));
+  for (const char* inner : {"plans", "streams"}) {
+    std::ranges::copy(folders_in(folder / inner), std::back_inserter(files));
+  }
 
   for (const Path& file : files) {
     if (file.extension() != ".json") continue;
@@ -37,7 +39,8 @@ void add_tables_and_plans(const Path& folder, Json& document) {
       if (content.is_discarded()) fail("it is not JSON, and is left out");
 
       const Json format = content.is_object() ? content.value("format", Json()) : Json();
-      if (format == "parapipe-costs" || format == "parapipe-plan")
+      if (format == "parapipe-costs" || format == "parapipe-plan" ||
+          format == "parapipe-deployment")
         document["files"][name] = content;
     });
   }

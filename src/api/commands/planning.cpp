@@ -3,7 +3,9 @@
 
 #include "api/commands/arguments.h"
 #include "api/commands/earlier_files.h"
+#include "api/commands/workloads.h"
 #include "formats/cost_table_file.h"
+#include "formats/workload.h"
 #include "report/costs.h"
 #include "report/folder.h"
 #include "report/front.h"
@@ -51,6 +53,8 @@ commands::Report commands::profile(const Path& model, const Path& costs, const O
 }
 
 commands::Report commands::plan(const Path& costs, const Path& folder, const Options& options) {
+  if (lists_streams(costs)) return plan_streams(costs, folder, options.values());
+  refuse_flags_of_workloads(options.values());
   const SearchOptions search = search_options_from(options.values(), kPlanSeconds);
   require_writable_folder(folder);
 

@@ -5,6 +5,8 @@
 
 #include "api/commands/arguments.h"
 #include "api/commands/earlier_files.h"
+#include "api/commands/workloads.h"
+#include "formats/workload.h"
 #include "onnx/builtin.h"
 #include "onnx/sample_frames.h"
 #include "report/folder.h"
@@ -53,6 +55,8 @@ Arguments arguments_from(const TuneOptions& options) {
 
 commands::Report commands::tune(const Path& model, const Path& folder, const Options& options) {
   const Arguments& arguments = options.values();
+  if (is_meant_for_streams(model)) return tune_streams(model, folder, arguments);
+  refuse_flags_of_workloads(arguments);
   const TuneResult result = tune_into_folder(model, folder, arguments);
 
   const bool has_many_frames = !arguments.input.empty() && is_directory(arguments.input);

@@ -1,44 +1,11 @@
-"use strict";
-// Names come from the model, so they are only ever set as text.
-const data = JSON.parse(document.getElementById("data").textContent);
-const COLOURS = ["#2f7ed8", "#e8862a", "#2fa36b", "#b455c8", "#d8433f", "#1fa9b8", "#a08a1e", "#e070a8"];
-const SVG_TAGS = new Set(["svg", "g", "line", "path", "rect", "circle", "text", "title"]);
-const byId = (id) => document.getElementById(id);
+// The page of one model: its front, and how each plan runs.
 let chosen = 0;
-
-function add(parent, tag, attributes = {}, text = "") {
-  const child = SVG_TAGS.has(tag)
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) child.setAttribute(name, value);
-  child.textContent = text;
-  return parent.appendChild(child);
-}
-
-function newPicture(id, label) {
-  byId(id).replaceChildren();
-  const width = byId(id).clientWidth;
-  return [add(byId(id), "svg", { width, role: "img", "aria-label": label }), width];
-}
-
-function explain(shape, text) {
-  add(shape, "title", {}, text);
-  shape.addEventListener("pointerenter", () => (byId("pointed").textContent = text));
-}
 
 function selects(element, index) {
   element.setAttribute("data-plan", index);
   element.setAttribute("tabindex", 0);
   element.addEventListener("click", () => choose(index));
   element.addEventListener("keydown", (event) => event.key === "Enter" && choose(index));
-}
-
-/** Round values from 0 to at least `most`, about `count` of them. */
-function ticks(most, count) {
-  const rough = Math.max(most, 1e-9) / count;
-  const decade = 10 ** Math.floor(Math.log10(rough));
-  const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough);
-  return Array.from({ length: Math.floor(most / step) + 2 }, (_, i) => +(i * step).toPrecision(6));
 }
 
 /** Draws a grid that reaches all the points, and returns the picture with its two scales. */
@@ -95,33 +62,12 @@ function drawPlot(id, cost, pointsOf) {
 }
 
 function drawTimeline(plan, colourOf) {
-  const [svg, width] = newPicture("timeline", "The tasks on each unit over time");
-  const runs = plan.lanes.flatMap((lane) =>
-    lane.runs.map(([frame, task, start, end]) => ({ frame, start, end, ...lane.tasks[task] })));
-  const units = [...new Set(runs.flatMap((run) => data.processors[run.processor].units))];
-  units.sort((a, b) => a - b);
-  const row = 24;
-  const longest = Math.min(14, Math.max(...units.map((unit) => data.units[unit].length)));
-  const left = 12 + 7 * longest;
-  const last = Math.max(1e-9, ...runs.map((run) => run.end));
-  const x = (ms) => left + ((width - left - 20) * ms) / last;
-  svg.setAttribute("height", row * units.length + 24);
-  units.forEach((unit, i) => add(svg, "text", { x: 0, y: i * row + 15 }, data.units[unit].slice(0, longest)));
-  for (const ms of ticks(last, width / 130).filter((tick) => tick <= last)) {
-    add(svg, "line", { class: "grid", x1: x(ms), x2: x(ms), y1: 0, y2: row * units.length });
-    add(svg, "text", { x: x(ms), y: row * units.length + 14, "text-anchor": "middle" }, `${ms} ms`);
-  }
-  for (const { frame, start, end, processor, operators } of runs) {
-    const group = add(svg, "g", { fill: colourOf.get(processor), opacity: frame % 2 ? 0.55 : 1 });
-    const length = x(end) - x(start);
-    for (const unit of data.processors[processor].units) {
-      const y = units.indexOf(unit) * row;
-      add(group, "rect", { x: x(start), y, width: Math.max(length - 0.7, 0.6), height: row - 4 });
-    }
+  drawUnits(plan.lanes.flatMap((lane) => lane.runs.map(([frame, task, start, end]) => {
+    const { processor, operators } = lane.tasks[task];
     const more = operators.length > 1 ? ` and ${operators.length - 1} more` : "";
-    const first = data.graph.operators[operators[0]].name;
-    explain(group, `frame ${frame}, ${(end - start).toPrecision(3)} ms: ${first}${more}`);
-  }
+    const label = `${data.graph.operators[operators[0]].name}${more}`;
+    return { frame, start, end, label, units: data.processors[processor].units, colour: colourOf.get(processor) };
+  })));
 }
 
 /** A column for each depth, in which a chain keeps its height. Columns wrap into rows. */
@@ -204,12 +150,7 @@ function choose(index) {
   used.sort((a, b) => a - b);
   const few = data.processors.length <= COLOURS.length;
   const colourOf = new Map(used.map((processor, i) => [processor, COLOURS[few ? processor : i % COLOURS.length]]));
-  byId("legend").replaceChildren();
-  for (const processor of used) {
-    const item = add(byId("legend"), "span");
-    add(item, "span", { class: "swatch", style: `background: ${colourOf.get(processor)}` });
-    item.append(data.processors[processor].name);
-  }
+  drawLegend(used.map((processor) => [data.processors[processor].name, colourOf.get(processor)]));
   byId("pointed").textContent = "";
   drawTimeline(plan, colourOf);
   drawGraph(plan, colourOf);
