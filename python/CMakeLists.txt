@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 # The package is laid out in the build folder, ready for PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/parapipe)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS
-  devices.cpp frame_channel.cpp gil.cpp native.cpp planning.cpp running.cpp)
+  devices.cpp frame_channel.cpp gil.cpp native.cpp planning.cpp running.cpp stats.cpp)
 parapipe_compile_by_folder(_native)
 # The module sees only the public headers, like any other program.
 target_link_libraries(_native PRIVATE parapipe::parapipe parapipe_warnings)

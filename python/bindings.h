@@ -13,6 +13,7 @@ struct NativeDevice {
 };
 
 void bind_devices(nb::module_& module);
+void bind_stats(nb::module_& module);
 void bind_running(nb::module_& module);
 void bind_planning(nb::module_& module);
 

@@ -20,6 +20,7 @@ NB_MODULE(_native, module) {
                                           nb::make_tuple(error, nb::handle(PyExc_RuntimeError)));
 
   python::bind_devices(module);
+  python::bind_stats(module);
   python::bind_running(module);
   python::bind_planning(module);
 

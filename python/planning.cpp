@@ -88,6 +88,8 @@ void bind_planning(nb::module_& module) {
       .def("min_fps", &Options::min_fps, kSelf)
       .def("max_latency", &Options::max_latency_ms, kSelf)
       .def("max_power", &Options::max_power_w, kSelf)
+      .def("max_cpu", &Options::max_cpu, kSelf)
+      .def("headroom", &Options::headroom, kSelf)
       .def("tolerance", &Options::tolerance, kSelf)
       .def("progress", &report_progress_to, kSelf, nb::keep_alive<1, 2>());
 

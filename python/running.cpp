@@ -1,11 +1,12 @@
 // Binds Runner. Every wait happens without the GIL, and takes it back only to look for Ctrl-C.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <parapipe/deployment.h>
 #include <parapipe/error.h>
-#include <parapipe/runner.h>
 #include <unistd.h>
 
 #include <memory>
@@ -158,15 +159,40 @@ class NativeRunner : public Listed<NativeRunner> {
   const bool has_devices_;
 };
 
-Runner load_runner(const std::filesystem::path& model, const std::filesystem::path& plan,
-                   const std::string& soc, const std::string& ort_library, bool drops,
-                   const std::vector<NativeDevice>& attached) {
+Devices devices_of(const std::vector<NativeDevice>& attached) {
   Devices devices;
   for (const NativeDevice& native : attached) devices.push_back(native.device);
+  return devices;
+}
 
+WhenFull rule_for(bool drops) { return drops ? WhenFull::kDropOldest : WhenFull::kBlock; }
+
+Runner load_runner(const std::filesystem::path& model, const std::filesystem::path& plan,
+                   const RunnerOptions& options, const Devices& devices,
+                   const std::vector<int>& cores) {
   const WithoutGil release;
-  const WhenFull when_full = drops ? WhenFull::kDropOldest : WhenFull::kBlock;
-  return {model, plan, {soc, ort_library, when_full}, devices};
+  return {model, plan, options, devices, cores};
+}
+
+/// Returns the runners by their streams' names. Each keeps alive all that it needs.
+nb::dict load_deployment(const std::filesystem::path& file, const std::string& soc,
+                         const std::string& ort_library, std::optional<bool> drops,
+                         const std::vector<NativeDevice>& devices, const std::vector<int>& cores) {
+  DeploymentOptions options{
+      .soc = soc, .ort_library = ort_library, .devices = devices_of(devices), .cores = cores};
+  if (drops) options.when_full = rule_for(*drops);
+
+  std::optional<Deployment> deployment;
+  {
+    const WithoutGil release;
+    deployment.emplace(file, options);
+  }
+  nb::dict runners;
+  for (const std::string& name : deployment->stream_names()) {
+    auto* runner = new NativeRunner(std::move((*deployment)[name]), !devices.empty());
+    runners[nb::cast(name)] = nb::cast(runner, nb::rv_policy::take_ownership);
+  }
+  return runners;
 }
 
 /// The end of a channel at which the Python thread answers.
@@ -242,13 +268,14 @@ void bind_running(nb::module_& module) {
   const nb::call_guard<WithoutGil> without_gil;
 
   nb::class_<NativeRunner>(module, "Runner")
-      .def(
-          "__init__",
-          [](NativeRunner* self, const Path& model, const Path& plan, const std::string& soc,
-             const std::string& ort_library, bool drops, const std::vector<NativeDevice>& devices) {
-            new (self) NativeRunner(load_runner(model, plan, soc, ort_library, drops, devices),
-                                    !devices.empty());
-          })
+      .def("__init__",
+           [](NativeRunner* self, const Path& model, const Path& plan, const std::string& soc,
+              const std::string& ort_library, bool drops, const std::vector<NativeDevice>& devices,
+              const std::vector<int>& cores) {
+             const RunnerOptions options{soc, ort_library, rule_for(drops)};
+             new (self) NativeRunner(load_runner(model, plan, options, devices_of(devices), cores),
+                                     !devices.empty());
+           })
       .def("run", &NativeRunner::run)
       .def("submit", &NativeRunner::submit)
       .def("take", &NativeRunner::take)
@@ -257,7 +284,10 @@ void bind_running(nb::module_& module) {
       .def("dropped", [](const NativeRunner& self) { return self.runner.dropped(); })
       .def(
           "finish", [](NativeRunner& self) { self.runner.finish(); }, without_gil)
+      .def(
+          "stats", [](const NativeRunner& self) { return self.runner.stats(); }, without_gil)
       .def("close", &NativeRunner::close, without_gil);
+  module.def("load_deployment", &load_deployment);
 
   nb::class_<NativeStream>(module, "Stream")
       .def(nb::init<NativeRunner&>(), nb::keep_alive<1, 2>())

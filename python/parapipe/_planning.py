@@ -46,12 +46,15 @@ def tune(
     min_fps: float | None = None,
     max_latency: float | None = None,
     max_power: float | None = None,
+    max_cpu: float | None = None,
+    headroom: float | None = None,
     progress: Callable[[str], object] | None = None,
     devices: Iterable[Device] = (),
 ) -> Document:
     """Measure a model, and write its plans and report to the folder `output`.
 
-    Each of `devices` joins the machine's processors, under its own name.
+    For a workload in place of a model, it writes a deployment. Each of `devices` joins the
+    machine's processors, under its own name.
     """
     options = _options(
         exclude,
@@ -68,6 +71,8 @@ def tune(
         min_fps=min_fps,
         max_latency=max_latency,
         max_power=max_power,
+        max_cpu=max_cpu,
+        headroom=headroom,
         progress=progress,
     )
     for name, sizes in dict(shapes or {}).items():
@@ -90,9 +95,11 @@ def plan(
     min_fps: float | None = None,
     max_latency: float | None = None,
     max_power: float | None = None,
+    max_cpu: float | None = None,
+    headroom: float | None = None,
     progress: Callable[[str], object] | None = None,
 ) -> Document:
-    """Search a cost table, and write the plans and the report to the folder `output`."""
+    """Search a cost table or a workload, and write the plans and report to the folder `output`."""
     options = _options(
         exclude,
         time_limit=time_limit,
@@ -102,6 +109,8 @@ def plan(
         min_fps=min_fps,
         max_latency=max_latency,
         max_power=max_power,
+        max_cpu=max_cpu,
+        headroom=headroom,
         progress=progress,
     )
     return dict(json.loads(_native.plan(costs, output, options)))

@@ -49,14 +49,23 @@ def _input_port(name: str, type_name: str, sizes: list[int], axis_names: list[st
     return Port(name, f"tensor({onnx_type})", shape)
 
 
+def drops_when_full(when_full: str) -> bool:
+    if when_full not in ("block", "drop"):
+        raise InputError(f"when_full is 'block' or 'drop', not {when_full!r}")
+    return when_full == "drop"
+
+
 class Runner:
     """A model, compiled for a plan, with a pinned worker for each unit that the plan uses.
+
+    `plan` may also be a folder that `tune` has written. The runner then moves among its plans, as
+    the load and the processors' speeds change.
 
     Threads may share a runner, and a forked child may go on using it. `soc` is a SoC file, for a
     plan that uses its names, plugins or options. `ort_library` is the ONNX Runtime library to load.
     `when_full` says what `submit` does when frames come faster than the plan or the reader takes
-    them. `devices` are those that the plan was tuned with. A bad file or frame raises InputError,
-    and a failure of the engine RunError.
+    them. `devices` are those that the plan was tuned with. `cores` moves the plan to those CPUs. A
+    bad file or frame raises InputError, and a failure of the engine RunError.
     """
 
     def __init__(
@@ -68,18 +77,25 @@ class Runner:
         ort_library: PathLike | None = None,
         when_full: Literal["block", "drop"] = "block",
         devices: Iterable[Device] = (),
+        cores: Iterable[int] = (),
     ) -> None:
-        if when_full not in ("block", "drop"):
-            raise InputError(f"when_full is 'block' or 'drop', not {when_full!r}")
-        self._devices = attach(devices)
-        self._runner = _native.Runner(
+        drops = drops_when_full(when_full)
+        attached = attach(devices)
+        native = _native.Runner(
             model,
             plan,
             os.fspath(soc or ""),
             os.fspath(ort_library or ""),
-            when_full == "drop",
-            [device.native for device in self._devices],
+            drops,
+            [device.native for device in attached],
+            list(cores),
         )
+        self._take_over(native, attached)
+
+    def _take_over(self, native: _native.Runner, devices: Sequence[object]) -> None:
+        """The devices are held for as long as the native runner may call them."""
+        self._devices = devices
+        self._runner = native
         # The native runner's tags are numbers, so the caller's own tags wait here under those.
         self._numbers = itertools.count()
         self._tags: dict[int, object] = {}
@@ -96,6 +112,14 @@ class Runner:
     def dropped(self) -> int:
         """How many of the results given so far were of dropped frames."""
         return self._runner.dropped()
+
+    def stats(self) -> dict[str, Any]:
+        """Give its counts of frames, its latencies, its units' loads, and its drift from the plan."""
+        return self._runner.stats().as_dict()
+
+    def prometheus(self) -> str:
+        """Give the same figures in Prometheus's text format."""
+        return _native.prometheus_text([self._runner.stats()])
 
     def run(self, frame: Inputs) -> Outputs:
         """Run one frame, and return its outputs by name."""
