@@ -118,8 +118,8 @@ struct WorkPrices {
   /// The same in the simulation of a workload, where each task takes longer the more lanes there
   /// are.
   double forecast_setup_per_lane = 5000;
-  double forecast_job = 250;
-  double forecast_job_per_lane = 25;
+  double forecast_job = 120;
+  double forecast_job_per_lane = 12;
   /// Preparing a lane for that simulation, for each operator and edge.
   double costed_lane = 300;
   /// Making the table for other clocks, for each operator and edge.
@@ -335,6 +335,11 @@ struct WorkloadSettings {
   double headroom_for_measured_costs = 0.5;
   /// The headroom, or the rates that fit, are raised by this factor at a time.
   double step = 1.03;
+  /// Shares of the work that is left: for all those steps, for one of them, and for a try at the
+  /// whole demand at once.
+  double share_of_raising = 0.8;
+  double share_of_a_step = 0.5;
+  double share_of_a_leap = 0.25;
 
   /// A run of annealing ends after so many moves for each stream.
   int moves_per_stream = 250;

@@ -37,20 +37,21 @@ class JointSearch {
 
   void run(JointResult& result) {
     const Demand asked{problem_.streams};
-    bool fits = placer_.repair(placement_, asked, context_.share(0.4));
+    bool fits = placer_.repair(placement_, asked, context_.share(settings_.share_of_a_leap));
     Workload fitting;
     if (!fits) {
-      // Working up from low rates may yet find what the direct way has missed.
+      // Working up from low rates may yet find what the direct way has missed. If not, it gives a
+      // balanced placement, which shows what is short better than one that gives up on a stream.
       Placement found = placement_;
       fitting = workload_that_fits(found);
-      fits = placer_.meets(found, asked, context_);
-      if (fits) placement_ = found;
+      if (!fitting.empty()) placement_ = found;
+      fits = placer_.meets(placement_, asked, context_);
     }
 
     if (fits) {
       const DemandAt slowed = [&](double slowdown) { return Demand{problem_.streams, slowdown}; };
-      const double slowdown =
-          raise(placement_, slowed, 1, 1 + problem_.headroom, context_.share(0.6));
+      const double slowdown = raise(placement_, slowed, 1, 1 + problem_.headroom,
+                                    context_.share(settings_.share_of_raising));
       placer_.economise(placement_, slowed(slowdown), context_);
       result.headroom = slowdown - 1;
     }
@@ -93,8 +94,9 @@ class JointSearch {
     // Even if the whole of it is out of reach, the placement that comes nearest is a good start.
     for (double aim = high; low < high && !budget.should_stop();) {
       Placement changed = placement;
-      const bool is_met = placer_.repair(changed, demand_at(aim), budget.share(0.35));
       const bool is_next_step = aim <= low * settings_.step;
+      const double share = is_next_step ? settings_.share_of_a_step : settings_.share_of_a_leap;
+      const bool is_met = placer_.repair(changed, demand_at(aim), budget.share(share));
       if (is_met || placer_.meets(changed, demand_at(low), budget)) {
         low = most_that_is_met(changed, demand_at, is_met ? aim : low, high);
         placement = std::move(changed);
@@ -110,7 +112,8 @@ class JointSearch {
     Workload streams = problem_.streams;
     const DemandAt scaled = [&](double scale) { return Demand{with_rates_scaled(streams, scale)}; };
 
-    if (!placer_.repair(placement, scaled(kLowestRateScale), context_.share(0.3))) {
+    if (!placer_.repair(placement, scaled(kLowestRateScale),
+                        context_.share(settings_.share_of_a_leap))) {
       // A longer deadline changes the order of the frames, so it may make another stream late.
       for (int round = 0; round < 4 * isize(streams); ++round) {
         if (!lengthen_missed_deadlines(placement, scaled(kLowestRateScale), streams)) break;
@@ -118,7 +121,8 @@ class JointSearch {
       if (!placer_.meets(placement, scaled(kLowestRateScale), context_)) return {};
     }
 
-    double scale = raise(placement, scaled, kLowestRateScale, 1, context_.share(0.9));
+    double scale =
+        raise(placement, scaled, kLowestRateScale, 1, context_.share(settings_.share_of_raising));
     if (scale == 1) return streams;
 
     Workload fitting;

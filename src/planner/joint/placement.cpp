@@ -118,7 +118,9 @@ Placer::Score Placer::score_of(const Placement& placement, const Demand& demand,
 
   Score score{.shortfall = log_excess(result.cpu_cores, limits_.max_cpu_cores) +
                            log_excess(result.power_w(), limits_.max_power_w)};
-  for (const double load : result.reserved_loads) score.shortfall += log_excess(load, 1);
+  // A large overload counts for more than several small ones, or one stream would be given up.
+  for (const double load : result.reserved_loads)
+    score.shortfall += log_excess(load, 1) * load * load;
 
   constexpr double kNearlyNothing = 1e-9;
   score.cost =
