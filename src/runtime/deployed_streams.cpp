@@ -7,6 +7,26 @@ bool are_for_one_model(const BoundPlan& a, const BoundPlan& b) {
   return a.model.onnx == b.model.onnx;
 }
 
+/// Equal pieces on single cores are one object in any case. Asking an engine to share the weights
+/// of unequal ones may make it keep their original form too.
+bool have_only_equal_pieces_on_cores(const std::vector<BoundPlan>& plans,
+                                     const std::vector<int>& streams) {
+  const BoundPlan& first = plans[streams.front()];
+  const Lane& first_lane = first.plan.lanes.front();
+  for (const int s : streams) {
+    const auto is_equal_on_a_core = [&](const Task& task, const Task& other) {
+      const Processor& processor = plans[s].scope.processors[task.processor];
+      return !is_team(processor) && !is_accelerator(processor) &&
+             task.operators == other.operators &&
+             processor.engine == first.scope.processors[other.processor].engine;
+    };
+    for (const Lane& lane : plans[s].plan.lanes) {
+      if (!std::ranges::equal(lane.tasks, first_lane.tasks, is_equal_on_a_core)) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 std::vector<BoundPlan> bind_streams(const Workload& streams, const std::vector<JsonValue>& plans,
@@ -52,7 +72,9 @@ Pipelines start_streams(const Workload& streams, const std::vector<BoundPlan>& p
     std::erase_if(siblings, [&](int s) { return !are_for_one_model(plans[s], plans[first]); });
     if (siblings.front() != first) continue;
 
-    ModelLoader loader(plans[first], platform, /*has_several_plans=*/siblings.size() > 1);
+    const bool has_several_plans =
+        siblings.size() > 1 && !have_only_equal_pieces_on_cores(plans, siblings);
+    ModelLoader loader(plans[first], platform, has_several_plans);
     for (const int s : siblings) {
       const Pace pace = pace_of(streams[s], frames_in_flight(plans[s].plan));
       pipelines[s] = naming_the_stream(streams[s], [&] {

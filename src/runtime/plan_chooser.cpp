@@ -11,10 +11,13 @@ namespace {
 constexpr int kWaitingForBacklog = 2;
 constexpr int kWaitsForBacklog = 3;
 
-/// The backlog is over after so many calm frames in a row, or after a pause this long.
+/// The backlog is over after so many calm frames in a row, and a frame that finds the runner empty
+/// counts for all of them. After a pause this long, that is so whatever the patience.
 constexpr int kCalmFrames = 3;
-constexpr double kCalmPauseMs = 250;
-constexpr int kMostPatience = 64;
+constexpr double kCalmPauseMs = 100;
+/// If a backlog is back within so many frames, for each step of patience, the patience doubles.
+constexpr int kFramesToProveCalm = 12;
+constexpr int kMostPatience = 32;
 /// The plan for latency counts as keeping up only with this much to spare.
 constexpr double kSpareRate = 1.15;
 
@@ -70,15 +73,19 @@ bool PlanChooser::follow_load(int ahead, double now_ms) {
   would_have_room_ms_ = std::clamp(would_have_room_ms_, now_ms, now_ms + period_ms) + period_ms;
 
   if (has_backlog_) {
-    const bool is_calm = ahead == 0 || (waiting <= 0 && would_have_room);
-    streak_ = is_calm ? streak_ + 1 : 0;
-    const bool has_paused = ahead == 0 && pause_ms > patience_ * kCalmPauseMs;
-    if (streak_ < patience_ * kCalmFrames && !has_paused) return false;
+    if (ahead == 0) {
+      streak_ += kCalmFrames;
+    } else {
+      streak_ = waiting <= 0 && would_have_room ? streak_ + 1 : 0;
+    }
+    has_left_at_a_pause_ = ahead == 0 && pause_ms > kCalmPauseMs;
+    if (streak_ < patience_ * kCalmFrames && !has_left_at_a_pause_) return false;
   } else {
     streak_ = waiting > 0 ? streak_ + 1 : 0;
     if (waiting < kWaitingForBacklog && streak_ < kWaitsForBacklog) return false;
-    const bool came_back_soon = arrivals_in_state_ <= int64_t{2} * patience_ * kCalmFrames;
-    patience_ = came_back_soon ? std::min(2 * patience_, kMostPatience) : 1;
+    const bool came_back_soon = arrivals_in_state_ <= int64_t{kFramesToProveCalm} * patience_;
+    patience_ =
+        came_back_soon && !has_left_at_a_pause_ ? std::min(2 * patience_, kMostPatience) : 1;
   }
 
   has_backlog_ = !has_backlog_;

@@ -1,8 +1,8 @@
 // Decides which of a runner's plans gets the next frame. It reads no clock and has no thread.
 //
 // One frame at a time gets the plan for latency, and a backlog gets the plan for throughput. The
-// runner goes back only once the plan for latency would have kept up for several frames in a row,
-// and it waits twice as long each time that going back has proved a mistake.
+// runner goes back once it has run empty, or the plan for latency would have kept up for a while.
+// It waits twice as long each time that going back has proved a mistake.
 //
 // It also compares the time of each processor's tasks with what their plan says. If one stays much
 // slower, every plan is judged again at that speed, and a clearly better one takes over. Nothing
@@ -86,9 +86,10 @@ class PlanChooser {
   /// How many arrivals in a row have spoken for the other state, and how many there have been in
   /// this one.
   int streak_ = 0;
-  int64_t arrivals_in_state_ = 1 << 30;
+  int64_t arrivals_in_state_ = 0;
   /// How many times the usual calm is needed to leave the plan for throughput.
   int patience_ = 1;
+  bool has_left_at_a_pause_ = true;
   double latest_arrival_ms_ = -kInfinity;
   /// When the plan for latency would have room again, had it been given every frame.
   double would_have_room_ms_ = -kInfinity;

@@ -14,11 +14,9 @@ Episodes::Episodes(const Workload& streams, const Assignment& lanes, const Forec
       driving_until_ms_(request.unit_count, 0) {
   for (int s = 0; s < isize(streams); ++s) {
     SimulatedStream& stream = streams_[s];
-    int capacity = 0;
-    for (const CostedLane* costs : lanes[s]) capacity += costs->lane.frames_in_flight;
-    stream.pace = pace_of(streams[s], capacity);
+    stream.pace = pace_of(streams[s], frames_in_flight(lanes[s]));
     stream.tally.frames.resize(lanes[s].size());
-    stream.tally.busy_ms.resize(request.unit_count);
+    stream.tally.contention_ms.resize(lanes[s].size());
     if (streams[s].follows != kNone) streams_[streams[s].follows].followers.push_back(s);
 
     scheduler_.add_stream(stream.pace);
@@ -122,7 +120,6 @@ void Episodes::start_task(int lane_index, Job job) {
     double& until_ms = driving_until_ms_[costs.driver];
     until_ms = std::max(now_ms_, until_ms) + driver_ms;
     end_ms = std::max(end_ms, until_ms);
-    streams_[lane.stream].tally.busy_ms[costs.driver] += driver_ms;
   }
   running_.push_back({lane_index, job, start_ms, end_ms});
 }
@@ -151,10 +148,7 @@ void Episodes::end_task(const RunningTask& task) {
   const int slot = lane.slot(task.job.frame);
   ++finished_jobs_;
 
-  const CostedLane::TaskCosts& own = costs.tasks[task.job.task];
-  for (const int unit : own.unit_list) {
-    stream.tally.busy_ms[unit] += slowdown_ * own.duration_ms + task.contention_ms;
-  }
+  stream.tally.contention_ms[lane.position] += task.contention_ms;
   if (timeline_ != nullptr) {
     timeline_->push_back(
         {lane.stream, lane.position, {lane.frames[slot], task.job.task, task.start_ms, now_ms_}});

@@ -16,10 +16,9 @@ class Episodes {
     std::vector<double> latencies_ms;
     /// The time that its frames have spent in their lanes.
     double in_lanes_ms = 0;
-    /// By lane: how many frames it has run.
+    /// By lane: how many frames it has run, and what contention has added to their tasks.
     std::vector<int> frames;
-    /// By unit: for how long its tasks have held it or have been driven from it.
-    std::vector<double> busy_ms;
+    std::vector<double> contention_ms;
   };
 
   /// All three must outlive this.

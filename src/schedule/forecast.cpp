@@ -5,12 +5,15 @@
 
 #include "base/stats.h"
 #include "schedule/episodes.h"
+#include "schedule/lane_loads.h"
 
 namespace parapipe {
 namespace {
 
-/// An episode lasts for so many of the longest period, unless it would have too many frames.
+/// An episode lasts for so many of the longest period, unless it would have too few or too many
+/// frames.
 constexpr double kPeriodsInAnEpisode = 3;
+constexpr int kFewestFramesInAnEpisode = 20;
 constexpr int kMostFramesInAnEpisode = 300;
 
 /// Episodes go on until they have had about this many frames.
@@ -35,8 +38,11 @@ double episode_ms(const Workload& streams, const Assignment& lanes) {
       longest_ms = std::max(longest_ms, 1000 / streams[s].fps);
     }
   }
-  return std::min(kPeriodsInAnEpisode * longest_ms,
-                  1000 * kMostFramesInAnEpisode / total_fps(streams));
+  if (total_fps(streams) == 0) return kPeriodsInAnEpisode * longest_ms;
+
+  const double gap_ms = 1000 / total_fps(streams);
+  return std::clamp(kPeriodsInAnEpisode * longest_ms, kFewestFramesInAnEpisode * gap_ms,
+                    kMostFramesInAnEpisode * gap_ms);
 }
 
 void run_episodes(const Workload& streams, const Assignment& lanes, Episodes& episodes,
@@ -95,58 +101,6 @@ double worst_when_blocked_ms(const Workload& streams, const Assignment& lanes,
   return least_ms;
 }
 
-/// By stream and lane, the frames that it runs in a second.
-using LaneRates = std::vector<std::vector<double>>;
-
-/// The streams without a rate share each unit's spare time equally. A team needs all its units to
-/// be free at once, which they are taken to be by chance.
-void share_what_is_left(const Workload& streams, const Assignment& lanes, double slowdown,
-                        LaneRates& rates, Forecast& result) {
-  std::vector<int> takers(result.loads.size(), 0);
-  for (int s = 0; s < isize(streams); ++s) {
-    for (const CostedLane* lane : lanes[s]) {
-      for (const auto& [unit, ms] : lane->loads_ms) takers[unit] += streams[s].fps == 0 ? 1 : 0;
-    }
-  }
-
-  for (int s = 0; s < isize(streams); ++s) {
-    for (int l = 0; l < isize(lanes[s]) && streams[s].fps == 0; ++l) {
-      const CostedLane& lane = *lanes[s][l];
-      double alone_ms = 0;
-      double shared_ms = 0;
-      for (const CostedLane::TaskCosts& task : lane.tasks) {
-        double share = 1;
-        for (const int unit : task.unit_list) {
-          share *= std::max(0.0, 1 - result.reserved_loads[unit]) / takers[unit];
-        }
-        alone_ms += task.duration_ms;
-        shared_ms += task.duration_ms / std::max(share, 1e-9);
-      }
-
-      const double stretch = alone_ms > 0 ? shared_ms / alone_ms : 1;
-      rates[s][l] = 1000 / (slowdown * stretch * lane.alone.period_ms);
-      for (const auto& [unit, ms] : lane.loads_ms) {
-        result.loads[unit] = std::min(1.0, result.loads[unit] + rates[s][l] * slowdown * ms / 1000);
-      }
-      result.streams[s].fps += rates[s][l];
-    }
-  }
-}
-
-void add_cpu_and_power(const Assignment& lanes, const LaneRates& rates, Forecast& result) {
-  double active_w = 0;
-  for (int s = 0; s < isize(lanes); ++s) {
-    for (int l = 0; l < isize(lanes[s]); ++l) {
-      const CostedLane& lane = *lanes[s][l];
-      result.cpu_cores +=
-          std::min<double>(lane.alone.cores_used, rates[s][l] * lane.alone.cpu_ms / 1000);
-      active_w += rates[s][l] * lane.alone.active_mj / 1000;
-      result.idle_w = std::max(result.idle_w, lane.table->idle_w);
-    }
-  }
-  if (!std::isnan(active_w)) result.active_w = active_w;
-}
-
 }  // namespace
 
 CostedLane::CostedLane(const CostTable& costs, Lane given, std::vector<std::string>& unit_names)
@@ -172,6 +126,7 @@ CostedLane::CostedLane(const CostTable& costs, Lane given, std::vector<std::stri
     }
     if (costs.drivers[p] != kNone) added.driver = intern(unit_names, costs.processors[p].driver);
     units |= added.units;
+    all_tasks_ms += added.duration_ms;
   }
 
   const std::vector<double> by_own_unit = unit_loads_ms(with_splits, lane);
@@ -183,38 +138,39 @@ CostedLane::CostedLane(const CostTable& costs, Lane given, std::vector<std::stri
 
 Forecast forecast(const Workload& streams, const Assignment& lanes,
                   const ForecastRequest& request) {
-  Forecast result{.reserved_loads = std::vector<double>(request.unit_count, 0)};
+  Forecast result;
   Episodes episodes(streams, lanes, request);
   run_episodes(streams, lanes, episodes, request.with_timeline ? &result.timeline : nullptr);
   result.simulated_jobs = episodes.finished_jobs();
 
-  LaneRates rates;
+  LaneLoads loads(request.unit_count);
   for (int s = 0; s < isize(streams); ++s) {
     const Episodes::Tally& tally = episodes.tally(s);
-    const double frames_per_ms = streams[s].fps / 1000;
     const double frames = isize(tally.latencies_ms);
-    int capacity = 0;
-    for (const CostedLane* lane : lanes[s]) capacity += lane->lane.frames_in_flight;
-
+    const double mean_in_lanes_ms = tally.in_lanes_ms / frames;
     const double blocked_ms = request.slowdown * worst_when_blocked_ms(streams, lanes, episodes, s);
     result.streams.push_back(
-        {.fps = streams[s].fps,
-         .median_ms = median(tally.latencies_ms),
+        {.median_ms = median(tally.latencies_ms),
          .worst_ms = std::max(std::ranges::max(tally.latencies_ms), blocked_ms),
          .allowed_ms = episodes.pace(s).allowed_ms,
-         .occupancy = frames_per_ms * tally.in_lanes_ms / frames / capacity});
+         .occupancy = streams[s].fps / 1000 * mean_in_lanes_ms / frames_in_flight(lanes[s])});
 
-    for (int unit = 0; unit < request.unit_count; ++unit) {
-      result.reserved_loads[unit] += frames_per_ms * tally.busy_ms[unit] / frames;
+    for (int l = 0; l < isize(lanes[s]); ++l) {
+      const double alone_ms = tally.frames[l] * lanes[s][l]->all_tasks_ms;
+      const double slowdown =
+          request.slowdown + (alone_ms > 0 ? tally.contention_ms[l] / alone_ms : 0);
+      loads.add({lanes[s][l], s, streams[s].fps > 0, slowdown,
+                 streams[s].fps * tally.frames[l] / frames});
     }
-    rates.emplace_back();
-    for (const int taken : tally.frames) rates.back().push_back(streams[s].fps * taken / frames);
   }
-
-  result.loads = result.reserved_loads;
-  share_what_is_left(streams, lanes, request.slowdown, rates, result);
-  add_cpu_and_power(lanes, rates, result);
+  loads.fill_in(result);
   return result;
+}
+
+int frames_in_flight(const std::vector<const CostedLane*>& lanes) {
+  int frames = 0;
+  for (const CostedLane* costs : lanes) frames += costs->lane.frames_in_flight;
+  return frames;
 }
 
 }  // namespace parapipe

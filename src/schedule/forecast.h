@@ -35,6 +35,7 @@ struct CostedLane {
   Lane lane;
   Dag task_graph;
   std::vector<TaskCosts> tasks;
+  double all_tasks_ms = 0;
 
   /// All the units that it holds, and for how long one frame uses each unit, driving included.
   UnitSet units;
@@ -47,6 +48,8 @@ struct CostedLane {
 
 /// By stream, the lanes of its plan. One stream's lanes share no unit.
 using Assignment = std::vector<std::vector<const CostedLane*>>;
+
+int frames_in_flight(const std::vector<const CostedLane*>& lanes);
 
 struct StreamForecast {
   /// Its own rate, or what the others leave if it has none.

@@ -79,13 +79,9 @@ void LaneStock::add_lanes_of_pairs() {
 const CostedLane& LaneStock::with_tasks_within(int lane, double most_ms) {
   constexpr double kScaleStep = 1.15;
   const CostedLane& whole = lanes_[lane];
-  double longest_ms = 0;
-  double all_ms = 0;
-  for (const CostedLane::TaskCosts& task : whole.tasks) {
-    longest_ms = std::max(longest_ms, task.duration_ms);
-    all_ms += task.duration_ms;
-  }
-  most_ms = std::max(most_ms, all_ms / context_.settings().workloads.most_cuts);
+  const double longest_ms =
+      std::ranges::max_element(whole.tasks, {}, &CostedLane::TaskCosts::duration_ms)->duration_ms;
+  most_ms = std::max(most_ms, whole.all_tasks_ms / context_.settings().workloads.most_cuts);
   if (longest_ms <= most_ms) return whole;
 
   const int step = static_cast<int>(std::floor(std::log(most_ms) / std::log(kScaleStep)));

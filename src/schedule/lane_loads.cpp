@@ -1,0 +1,83 @@
+#include "schedule/lane_loads.h"
+
+#include <cmath>
+
+namespace parapipe {
+
+void LaneLoads::add(const LaneUse& use) {
+  uses_.push_back(use);
+  uses_.back().fps = 0;
+  add_rate(uses_.back(), use.fps);
+}
+
+void LaneLoads::add_rate(LaneUse& use, double fps) {
+  use.fps += fps;
+  for (const auto& [unit, ms] : use.lane->loads_ms) loads_[unit] += fps * use.slowdown * ms / 1000;
+}
+
+/// How many more frames a second the lane could take. It is negative if it has too many.
+double LaneLoads::spare_fps(const LaneUse& use) const {
+  double fps = 1000 / (use.slowdown * use.lane->alone.period_ms) - use.fps;
+  for (const auto& [unit, ms] : use.lane->loads_ms) {
+    fps = std::min(fps, (1 - loads_[unit]) * 1000 / (use.slowdown * ms));
+  }
+  return fps;
+}
+
+/// Every episode begins with all lanes free, so a stream's first lane gets more than its share. In
+/// the long run, the frames that a lane cannot take go to the others.
+void LaneLoads::relieve_overloaded_lanes() {
+  for (LaneUse& from : uses_) {
+    for (LaneUse& to : uses_) {
+      if (to.stream != from.stream || &to == &from) continue;
+      const double moved_fps = std::min({from.fps, -spare_fps(from), spare_fps(to)});
+      if (moved_fps <= 0) continue;
+      add_rate(from, -moved_fps);
+      add_rate(to, moved_fps);
+    }
+  }
+}
+
+/// The streams without a rate share each unit's spare time equally. A team needs all its units to
+/// be free at once, which they are taken to be by chance.
+void LaneLoads::share_what_is_left() {
+  const std::vector<double> reserved = loads_;
+  std::vector<int> takers(loads_.size(), 0);
+  for (const LaneUse& use : uses_) {
+    for (const auto& [unit, ms] : use.lane->loads_ms) takers[unit] += use.has_rate ? 0 : 1;
+  }
+
+  for (LaneUse& use : uses_) {
+    if (use.has_rate) continue;
+    double shared_ms = 0;
+    for (const CostedLane::TaskCosts& task : use.lane->tasks) {
+      double share = 1;
+      for (const int unit : task.unit_list)
+        share *= std::max(0.0, 1 - reserved[unit]) / std::max(1, takers[unit]);
+      shared_ms += task.duration_ms / std::max(share, 1e-9);
+    }
+
+    const double stretch = use.lane->all_tasks_ms > 0 ? shared_ms / use.lane->all_tasks_ms : 1;
+    const double fps = 1000 / (use.slowdown * stretch * use.lane->alone.period_ms);
+    add_rate(use, std::clamp(spare_fps(use), 0.0, fps));
+  }
+}
+
+void LaneLoads::fill_in(Forecast& result) {
+  relieve_overloaded_lanes();
+  result.reserved_loads = loads_;
+  share_what_is_left();
+  result.loads = loads_;
+
+  double active_w = 0;
+  for (const LaneUse& use : uses_) {
+    const LaneScore& alone = use.lane->alone;
+    result.streams[use.stream].fps += use.fps;
+    result.cpu_cores += std::min<double>(alone.cores_used, use.fps * alone.cpu_ms / 1000);
+    active_w += use.fps * alone.active_mj / 1000;
+    result.idle_w = std::max(result.idle_w, use.lane->table->idle_w);
+  }
+  if (!std::isnan(active_w)) result.active_w = active_w;
+}
+
+}  // namespace parapipe
