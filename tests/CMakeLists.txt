@@ -15,10 +15,12 @@ endfunction()
 
 parapipe_test(planner USES parapipe_planner
   SOURCES partition_test.cpp simulate_test.cpp mapper_test.cpp search_test.cpp engine_choice_test.cpp
-    accelerators_test.cpp contention_test.cpp clocks_test.cpp)
+    accelerators_test.cpp contention_test.cpp clocks_test.cpp scheduler_test.cpp joint_test.cpp)
 parapipe_test(machine USES parapipe_platform
   SOURCES machine_test.cpp designs_test.cpp heat_and_clocks_test.cpp power_test.cpp limits_test.cpp)
-parapipe_test(runtime USES parapipe_runtime SOURCES runtime_test.cpp pinned_team_test.cpp)
+parapipe_test(runtime USES parapipe_runtime
+  SOURCES runtime_test.cpp pinned_team_test.cpp streams_test.cpp plan_chooser_test.cpp
+    moved_cores_test.cpp)
 parapipe_test(compiler USES parapipe_runtime
   SOURCES compiler_test.cpp context_test.cpp onnxruntime_test.cpp verify_test.cpp
     provider_test.cpp layer_backend_test.cpp)

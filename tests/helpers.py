@@ -115,6 +115,14 @@ def save_plan(path, *lanes):
     return write_json(path, {"format": "parapipe-plan", "version": 1, "lanes": list(lanes)})
 
 
+def save_workload(path, *streams):
+    return write_json(path, {"format": "parapipe-workload", "version": 1, "streams": list(streams)})
+
+
+def save_deployment(path, *streams):
+    return write_json(path, {"format": "parapipe-deployment", "version": 1, "streams": streams})
+
+
 def save_alternating_plan(path, operators):
     """Changes processor at every operator."""
     tasks = [(CORES[i % len(CORES)], [name]) for i, name in enumerate(operators)]

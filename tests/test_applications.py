@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +23,8 @@ from helpers import (
     image,
     lane,
     refusal,
+    save_model,
+    save_module,
     save_plan,
     uncut_outputs,
     write_json,
@@ -189,6 +193,30 @@ def test_a_missing_engine_is_a_line_in_devices(model, tmp_path, monkeypatch):
     soc = {"format": "parapipe-soc", "version": 1, "processors": entries}
     found = cli_json("devices", "--soc", write_json(tmp_path / "soc.json", soc))
     assert any("NoSuch cannot start" in entry["reason"] for entry in found["unusable"])
+
+
+def test_the_example_of_two_cameras_and_a_follower(tmp_path):
+    """The detector finds two objects in every picture, so the follower gets two crops of each."""
+    boxes = np.float32([[8, 8, 4, 4, 0.9], [4, 4, 6, 6, 0.8], [4, 4, 2, 2, 0.1]]).T[None]
+    (tmp_path / "models").mkdir()
+    save_model(
+        tmp_path / "models/yolo.onnx",
+        """g (float[1, 3, 16, 16] x) => (float[1, 5, 3] y) {
+            [most] most = ReduceMax <keepdims = 0> (x)
+            [nothing] nothing = Sub(most, most)
+            [add] y = Add(boxes, nothing)
+        }""",
+        boxes=boxes,
+    )
+    save_module(tmp_path / "models/mobilenet-v3.onnx", side=8)
+    example = shutil.copytree(EXAMPLES / "cameras", tmp_path / "examples/cameras")
+
+    flags = ["--out", tmp_path / "out", "--seconds", "1", "--time-limit", "8"]
+    command = [sys.executable, example / "cameras.py", *flags]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    frames = {name: int(count) for name, count in re.findall(r"(\w+): (\d+) frames", printed)}
+    assert frames["front"] > 0 and frames["rear"] > 0
+    assert frames["classify"] == 2 * frames["front"]
 
 
 def test_the_examples(model, tmp_path):

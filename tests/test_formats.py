@@ -140,6 +140,21 @@ def test_contention_still_slows_replicas_by_each_others_pressure(tmp_path):
     )
 
 
+def test_a_workload_still_gets_the_same_loads(tmp_path):
+    found = cli_json("plan", V1 / "cameras.workload.json", "-o", tmp_path)
+    assert [stream.get("fps") for stream in found["streams"]] == [10, 25, None]
+    assert [stream.get("deadline_ms") for stream in found["streams"]] == [100, 40, None]
+    assert found["streams"][2]["predicted"]["fps"] > 0
+
+
+def test_a_deployment_still_runs_with_the_times_of_its_tasks():
+    cores = ",".join(core.removeprefix("cpu") for core in CORES)
+    streams = cli_json("bench", V1 / "cameras.deployment.json", "--seconds", 0.2, "--cores", cores)
+    camera, follower, rest = streams["streams"]
+    assert (camera["frames"], follower["rate"], "rate" in rest) == (2, 25, False)
+    assert "drift" in camera
+
+
 def test_a_runs_file_still_opens(tmp_path):
     files = [V1 / "clocks.costs.json", V1 / "clocks.runs.jsonl"]
     errors = cli_json("calibrate", *files, "-o", tmp_path / "c.json")["rmspe"]

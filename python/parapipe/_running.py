@@ -105,6 +105,11 @@ class Runner:
         return [name for name, *_ in self._runner.inputs()]
 
     @property
+    def inputs(self) -> list[Port]:
+        """The name, the type and the sizes of each input that a frame must have."""
+        return [_input_port(*described) for described in self._runner.inputs()]
+
+    @property
     def output_names(self) -> list[str]:
         return self._runner.output_names()
 
@@ -180,7 +185,7 @@ class InferenceSession:
         return [outputs[name] for name in output_names or outputs]
 
     def get_inputs(self) -> list[Port]:
-        return [_input_port(*described) for described in self.runner._runner.inputs()]
+        return self.runner.inputs
 
     def get_outputs(self) -> list[Port]:
         return [Port(name) for name in self.runner.output_names]

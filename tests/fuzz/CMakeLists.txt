@@ -1,7 +1,7 @@
 option(PARAPIPE_FUZZ "Link the fuzz targets; needs Clang and -fsanitize=fuzzer-no-link" OFF)
 
 add_custom_target(fuzzers)
-foreach(reader costs plan runs soc arrays)
+foreach(reader costs plan runs soc workload arrays)
   # Without libFuzzer they are still compiled, so that they cannot rot.
   if(PARAPIPE_FUZZ)
     add_executable(fuzz_${reader} fuzz.cpp)

@@ -9,6 +9,7 @@
 #include "formats/runs_file.h"
 #include "formats/soc.h"
 #include "onnx/frame_files.h"
+#include "schedule/scheduler.h"
 #include "schedule/simulate.h"
 
 namespace parapipe::fuzz {
@@ -39,6 +40,14 @@ void runs(const std::string& text) {
 }
 
 void soc(const std::string& text) { read_soc(JsonValue::parse(text, "soc")); }
+
+void workload(const std::string& text) {
+  static const ScratchFolder folder;
+  write_file(folder.path() / "workload", text);
+  for (const StreamSpec& stream : read_workload(folder.path() / "workload", StreamSource::kCosts)) {
+    ensure(pace_of(stream, 1).allowed_ms > 0, "a valid stream has time for a frame");
+  }
+}
 
 void arrays(const std::string& content) {
   for (const auto& [name, tensor] : parse_arrays(content, {"x"}, "x")) npy_content(tensor);

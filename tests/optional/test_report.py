@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from helpers import DATA, cli_json, write_json
+from helpers import DATA, cli_json, save_workload, write_json
 
 HOSTILE = '</script><img src=x onerror="document.title=1"><!--&amp;'
 PROBE = """<script>
@@ -53,9 +53,9 @@ def report(tmp_path_factory):
     return folder / "report.html", found
 
 
-def look_at(page, width, tmp_path):
+def look_at(page, width, tmp_path, probe=PROBE):
     narrowed = page.read_text().replace("<h1", f"<style>body {{width: {width}px}}</style><h1", 1)
-    (tmp_path / "page.html").write_text(narrowed + PROBE)
+    (tmp_path / "page.html").write_text(narrowed + probe)
     command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile"]
     command += ["--window-size=1200,900", "--dump-dom", (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
@@ -85,3 +85,21 @@ def test_the_front_is_also_shown_by_energy_with_each_plans_clocks(tmp_path):
     for plan, seen in zip(found["plans"], facts["seen"], strict=False):
         assert f"cores {plan['clocks']['cores']}," in seen["clocks"]
         assert all(command in seen["command"] for command in plan.get("clock_commands", []))
+
+
+@pytest.mark.parametrize("width", [340, 1100])
+def test_a_deployments_streams_are_on_one_timeline(width, tmp_path):
+    probe = """<script>
+const all = (selector) => [...document.querySelectorAll(selector)];
+const facts = {legend: all("#legend > span").map((item) => item.textContent),
+               colours: new Set(all("#timeline g").map((task) => task.getAttribute("fill"))).size,
+               rows: all("#streams tr").length, images: all("img").length,
+               scroll: document.body.scrollWidth - document.body.clientWidth};
+document.body.appendChild(document.createElement("output")).textContent = JSON.stringify(facts);
+</script>"""
+    costs = str(DATA / "formats/v1/modelled.costs.json")
+    names = [HOSTILE, "rear", "side"]
+    streams = [{"name": name, "costs": costs, "fps": 100} for name in names]
+    cli_json("plan", save_workload(tmp_path / "w.json", *streams), "-o", tmp_path)
+    facts = look_at(tmp_path / "report.html", width, tmp_path, probe)
+    assert facts == {"legend": names, "colours": 3, "rows": 4, "images": 0, "scroll": 0}

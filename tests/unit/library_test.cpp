@@ -1,5 +1,6 @@
 // Sees only the public headers and the shared library.
 #include <gtest/gtest.h>
+#include <parapipe/deployment.h>
 #include <parapipe/error.h>
 #include <parapipe/runner.h>
 #include <sched.h>
@@ -31,6 +32,25 @@ Runner open_runner() {
 
 std::vector<float> values(const Tensor& tensor) {
   return {tensor.data<float>(), tensor.data<float>() + tensor.size()};
+}
+
+TEST(Library, RunsTheStreamsOfADeploymentAndCountsTheirFrames) {
+  Deployment chip(DATA "/formats/v1/cameras.deployment.json", {.cores = {::sched_getcpu()}});
+  EXPECT_EQ(chip.stream_names(), (std::vector<std::string>{"camera", "follower", "rest"}));
+  EXPECT_THROW(chip["absent"], InputError);
+
+  std::vector<float> picture(3 * 16 * 16, 1);
+  const Frame frame = {{"x", Tensor::borrow(DType::kFloat32, {1, 3, 16, 16}, picture.data())}};
+  const std::vector<float> expected = values(open_runner().run(frame).at("y"));
+  for (const char* stream : {"camera", "rest", "rest"}) {
+    EXPECT_EQ(values(chip[stream].run(frame).at("y")), expected);
+  }
+
+  chip.close();
+  EXPECT_THROW(chip["camera"].run(frame), InputError);
+  EXPECT_EQ(chip.stats().at(0).frames, 1);
+  EXPECT_NE(prometheus_text(chip.stats()).find("parapipe_frames_total{stream=\"rest\"} 2\n"),
+            std::string::npos);
 }
 
 TEST(Library, ReadsAndWritesTheCallersOwnBuffers) {
