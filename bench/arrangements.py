@@ -113,7 +113,7 @@ def frames_on_time(stream: Stream, caller: Caller, start: float, end: float) -> 
     """A frame's time counts from when it was due. One that never gets its turn is late."""
     verdicts = []
     with pinned(caller.cpus):
-        for due in np.arange(start, end, stream.period_ms / 1000):
+        for due in np.arange(start, end, stream.period_ms / 1000).tolist():
             if time.perf_counter() < end + stream.deadline_ms / 1000:
                 time.sleep(max(0, due - time.perf_counter()))
                 caller.run()
