@@ -55,7 +55,12 @@ def test_tune_gives_a_deployment_that_runs_right_wherever_the_project_moves(tmp_
         project / "workload.json",
         {"name": "front", "model": "large.onnx", "fps": 10, "deadline_ms": 500},
         {"name": ODD_NAME, "model": "./large.onnx"},
-        {"name": "faces", "model": "open.onnx", "follows": "front", "shapes": {"x": [2, 3, 16, 16]}},
+        {
+            "name": "faces",
+            "model": "open.onnx",
+            "follows": "front",
+            "shapes": {"x": [2, 3, 16, 16]},
+        },
     )
     found = cli_json("tune", project / "workload.json", "-o", project / "out", "--time-limit", 10)
     assert found["basis"] == "measured"
@@ -202,7 +207,9 @@ def test_a_forked_child_can_use_every_stream(deploy, model):
 
 @needs_two_cores
 @pytest.mark.measures_memory
-@pytest.mark.parametrize("processors", [CORES * 2, [TEAM] * 4, [f"ncnn:{core}" for core in CORES] * 2])
+@pytest.mark.parametrize(
+    "processors", [CORES * 2, [TEAM] * 4, [f"ncnn:{core}" for core in CORES] * 2]
+)
 @pytest.mark.parametrize(
     ("kind", "frame", "weight"),
     [("MatMul", "1, 4096", (4096, 4096)), ("Conv", "1, 4096, 1, 1", (4096, 4096, 1, 1))],
@@ -249,6 +256,12 @@ def test_bench_feeds_each_stream_at_its_rate_and_traces_all_on_one_timeline(depl
     assert len({task["tid"] for task in tasks}) == len(CORES)
     for one, following in itertools.pairwise(tasks):
         assert one["tid"] != following["tid"] or one["ts"] + one["dur"] <= following["ts"] + 0.01
+
+
+def test_bench_holds_a_stream_with_no_rate_back_for_its_follower(deploy):
+    file = deploy({"name": "leader"}, {"name": "follower", "follows": "leader", "per_result": 20})
+    leader, follower = cli_json("bench", file, "--seconds", 2)["streams"]
+    assert follower["frames"] == 20 * leader["frames"] and follower["on_time"] > 0.5
 
 
 @pytest.mark.parametrize("flags", [[], ["--drop"]])

@@ -124,7 +124,9 @@ def test_a_folder_without_plans_is_refused(model, tmp_path):
 
 
 @pytest.mark.parametrize("prefix", ["", "ncnn:"])
-def test_a_moved_plan_runs_on_its_new_core_where_the_old_one_is_not_allowed(model, tmp_path, prefix):
+def test_a_moved_plan_runs_on_its_new_core_where_the_old_one_is_not_allowed(
+    model, tmp_path, prefix
+):
     plan = save_plan(tmp_path / "plan.json", uncut_on(prefix + CORES[0]))
     trace = tmp_path / "trace.json"
     command = ["parapipe", "run", model, "--plan", plan, "--cores", str(CPUS[1]), "--trace", trace]

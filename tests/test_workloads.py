@@ -20,7 +20,9 @@ def costs(tmp_path):
             "version": 1,
             "processors": [{"name": p, "kind": p.rstrip("0123456789")} for p in ms],
             "operators": [{"name": f"op{i}", **each} for i in range(operators)],
-            "edges": [{"from": f"op{i}", "to": f"op{i + 1}", "bytes": 1} for i in range(operators - 1)],
+            "edges": [
+                {"from": f"op{i}", "to": f"op{i + 1}", "bytes": 1} for i in range(operators - 1)
+            ],
         }
         return write_json(tmp_path / f"{name}.json", table | fields).name
 
@@ -107,6 +109,21 @@ def test_a_stream_with_no_rate_takes_what_is_left(costs, plan_streams):
     assert found["streams"][0]["predicted"]["fps"] == pytest.approx(170)
 
 
+def test_such_a_stream_goes_no_faster_than_its_followers(costs, plan_streams):
+    table = costs("a", {"cpu0": 10})
+    follower = {"name": "b", "costs": table, "follows": "a", "per_result": 3}
+    found = plan_streams({"name": "a", "costs": table}, follower)
+    assert [stream["predicted"]["fps"] for stream in found["streams"]] == pytest.approx([25, 75])
+
+
+@pytest.mark.parametrize(("deadline", "status"), [(6000, 1), (11000, 0)])
+def test_a_slow_frame_meets_a_fast_stream_for_all_its_time(costs, plan_streams, deadline, status):
+    """The fast stream leaves 30% of the core, in which 3 s of work take 10 s."""
+    fast = {"name": "fast", "costs": costs("a", {"cpu0": 7}), "fps": 100, "deadline_ms": 100}
+    slow = {"name": "slow", "costs": costs("b", {"cpu0": 3000}, operators=100), "fps": 0.02}
+    plan_streams(fast, slow | {"deadline_ms": deadline}, status=status)
+
+
 def test_an_overload_names_the_stream_and_the_unit_and_the_rates_that_fit(
     costs, plan_streams, tmp_path
 ):
@@ -142,7 +159,9 @@ def test_limits_hold_for_all_streams_together(costs, plan_streams):
     assert plan_streams(*streams, flags=["--max-cpu", 0.5])["predicted"]["cpu_cores"] <= 0.5
     assert plan_streams(*streams, flags=["--max-cpu", 0.1], status=1)["shortage"]["would_fit"]
     assert plan_streams(*streams, flags=["--max-power", 0.7], status=1)["shortage"]["would_fit"]
-    assert plan_streams(*streams, flags=["--exclude", "cpu0"], status=1)["shortage"]["unit"] == "gpu"
+    assert (
+        plan_streams(*streams, flags=["--exclude", "cpu0"], status=1)["shortage"]["unit"] == "gpu"
+    )
 
 
 @pytest.mark.parametrize(
@@ -163,7 +182,12 @@ def test_measured_costs_get_headroom(costs, plan_streams, source, flags, chosen)
 def test_the_same_workload_gets_the_same_plans(costs, plan_streams):
     times = {"cpu0": 30, "cpu1": 30, "gpu": 20, "npu": 8}
     streams = [
-        {"name": str(n), "costs": costs(n, times, operators=n), "fps": 9 * n, "deadline_ms": 300 / n}
+        {
+            "name": str(n),
+            "costs": costs(n, times, operators=n),
+            "fps": 9 * n,
+            "deadline_ms": 300 / n,
+        }
         for n in range(3, 8)
     ]
     first, second = (plan_streams(*streams, flags=["--time-limit", 1000]) for _ in range(2))
@@ -206,7 +230,9 @@ def test_other_mistakes_are_named(costs, tmp_path):
     assert "costs alone" in refusal("bench", tmp_path / "deployment.json")
 
     foreign = {"name": "b", "costs": costs("b", {"cpu0": 1}, machine={"cpu": "that"})}
-    assert "share a chip" in refusal("plan", save_workload(workload, stream, foreign), "-o", tmp_path)
+    assert "share a chip" in refusal(
+        "plan", save_workload(workload, stream, foreign), "-o", tmp_path
+    )
     crowd = [stream | {"name": str(number)} for number in range(65)]
     assert "64" in refusal("plan", save_workload(workload, *crowd), "-o", tmp_path)
 

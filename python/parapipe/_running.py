@@ -119,7 +119,7 @@ class Runner:
         return self._runner.dropped()
 
     def stats(self) -> dict[str, Any]:
-        """Give its counts of frames, its latencies, its units' loads, and its drift from the plan."""
+        """Give its counts of frames, latencies, loads of units, and drift from the plan."""
         return self._runner.stats().as_dict()
 
     def prometheus(self) -> str:

@@ -66,18 +66,6 @@ StreamSpec read_stream(const JsonValue& entry, const NameIndex& names, const Pat
   return stream;
 }
 
-/// The stream at the head of this one's chain of leaders, and how many of this one's frames there
-/// are for each of its own. The head is kNone if the chain is a circle.
-std::pair<int, double> head_of_chain(const Workload& streams, int stream) {
-  double frames = 1;
-  for (int steps = 0; steps < isize(streams); ++steps) {
-    if (streams[stream].follows == kNone) return {stream, frames};
-    frames *= streams[stream].per_result;
-    stream = streams[stream].follows;
-  }
-  return {kNone, frames};
-}
-
 Workload read_streams(const JsonValue& document, const Path& file,
                       std::vector<std::string> fields) {
   fields.insert(fields.end(), {"name", "model", "input", "fps", "deadline_ms", "follows",
@@ -192,6 +180,16 @@ Json deployment_json(const Workload& streams, const Path& folder) {
     document["streams"].push_back(std::move(entry));
   }
   return document;
+}
+
+std::pair<int, double> head_of_chain(const Workload& streams, int stream) {
+  double frames = 1;
+  for (int steps = 0; steps < isize(streams); ++steps) {
+    if (streams[stream].follows == kNone) return {stream, frames};
+    frames *= streams[stream].per_result;
+    stream = streams[stream].follows;
+  }
+  return {kNone, frames};
 }
 
 void update_rates_of_followers(Workload& streams) {

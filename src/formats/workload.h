@@ -61,6 +61,10 @@ inline Path deployment_in(const Path& folder) { return folder / "deployment.json
 /// and "measured" to the document and to each of its streams.
 nlohmann::ordered_json deployment_json(const Workload& streams, const Path& folder);
 
+/// The stream at the head of this one's chain of leaders, and how many of this one's frames there
+/// are for each of its own. The head is kNone if the chain is a circle.
+std::pair<int, double> head_of_chain(const Workload& streams, int stream);
+
 /// Works out each follower's rate from that of the stream at the head of its chain.
 void update_rates_of_followers(Workload& streams);
 

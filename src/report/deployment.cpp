@@ -188,6 +188,13 @@ std::vector<std::string> remarks_on(const DeploymentResult& result) {
         found.headroom < result.problem.headroom - 1e-9 ? ", which is the most that was found"
                                                         : ""));
   }
+  for (int s = 0; s < isize(forecast.streams) && !found.shortage; ++s) {
+    if (forecast.streams[s].occupancy * frames_in_flight(found.plans[s]) <= 1) continue;
+    remarks.push_back(
+        fmt::format("'{}' reaches its rate with several frames at once, so feed it with submit or "
+                    "map, not run.",
+                    result.problem.streams[s].name));
+  }
   if (found.was_cut_short) {
     remarks.emplace_back("Note: the search was cut short, so another run may give other plans");
   }

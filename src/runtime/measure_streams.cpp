@@ -53,6 +53,7 @@ class StreamsRun {
     end_ms_ = start_ms_ + trial_.ms;
 
     std::unique_lock lock(executor->mutex);
+    executor->scheduler.forget_rates();
     while (true) {
       const int64_t frames_left = executor->frames_left;
       lock.unlock();
@@ -96,6 +97,13 @@ class StreamsRun {
     return due_ms < end_ms_ ? due_ms : kInfinity;
   }
 
+  /// A stream with no rate goes no faster than its followers can.
+  bool is_held_back(int leader) const {
+    return std::ranges::any_of(indices(isize(streams_)), [&](int s) {
+      return head_of_chain(streams_, s).first == leader && !feeds_[s].due_ms.empty();
+    });
+  }
+
   /// It is infinite if no frame is known to be coming.
   double next_due_ms(int s) const {
     const StreamFeed& feed = feeds_[s];
@@ -103,7 +111,7 @@ class StreamsRun {
     if (streams_[s].follows != kNone) return feed.due_ms.empty() ? kInfinity : feed.due_ms.front();
 
     const double at_ms = now_ms();
-    const bool is_wanted = feed.submitted == 0 || at_ms < end_ms_;
+    const bool is_wanted = feed.submitted == 0 || (at_ms < end_ms_ && !is_held_back(s));
     return is_wanted && isize(feed.tickets) < pipelines_[s]->capacity() ? at_ms : kInfinity;
   }
 

@@ -68,6 +68,7 @@ class Pipeline::Impl final : public LaneOwner {
       if (set.plans[plan].programs) lanes[plan] = make_lanes(plan, set.plans[plan].programs);
     }
 
+    if (closed) return;
     const std::scoped_lock lock(executor->mutex);
     stream_ = executor->scheduler.add_stream(setting.pace);
     for (int plan = 0; plan < isize(lanes); ++plan) join(plan, std::move(lanes[plan]));
@@ -204,7 +205,14 @@ class Pipeline::Impl final : public LaneOwner {
     const RunnablePlan& spare = set.plans[plan];
     Lanes lanes;
     try {
+      // The program cannot know of this thread, so a fork waits until the engines' locks are free.
+      // A device may need the thread that forks, and no child can use it in any case.
+      ForkSafeMutex delays_forks;
+      std::unique_lock no_fork(delays_forks, std::defer_lock);
+      if (std::ranges::none_of(spare.scope.processors, is_accelerator)) no_fork.lock();
+
       Compiler compiler = compilers();
+      if (closed) return;
       compiler.expect_many_plans();
       lanes = make_lanes(
           plan, std::make_shared<const Programs>(compile_plan(compiler, spare.scope, spare.plan)));

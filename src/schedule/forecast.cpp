@@ -16,6 +16,11 @@ constexpr double kPeriodsInAnEpisode = 3;
 constexpr int kFewestFramesInAnEpisode = 20;
 constexpr int kMostFramesInAnEpisode = 300;
 
+/// But the other streams must go on for as long as a slow frame may take among them, which is up to
+/// so many times its own latency.
+constexpr double kMostStretch = 10;
+constexpr int kMostFramesBesideASlowOne = 10'000;
+
 /// Episodes go on until they have had about this many frames.
 constexpr int kFramesToSimulate = 400;
 constexpr int kFewestEpisodes = 4;
@@ -30,24 +35,29 @@ double total_fps(const Workload& streams) {
   return fps;
 }
 
-double episode_ms(const Workload& streams, const Assignment& lanes) {
+double episode_ms(const Workload& streams, const Assignment& lanes, const Episodes& episodes) {
   double longest_ms = 0;
+  double slowest_frame_ms = 0;
   for (int s = 0; s < isize(streams); ++s) {
-    longest_ms = std::max(longest_ms, lanes[s].front()->alone.latency_ms);
-    if (streams[s].fps > 0 && streams[s].follows == kNone) {
-      longest_ms = std::max(longest_ms, 1000 / streams[s].fps);
-    }
+    const double latency_ms = lanes[s].front()->alone.latency_ms;
+    longest_ms = std::max(longest_ms, latency_ms);
+    if (streams[s].fps == 0) continue;
+    if (streams[s].follows == kNone) longest_ms = std::max(longest_ms, episodes.pace(s).period_ms);
+    slowest_frame_ms = std::max(slowest_frame_ms,
+                                std::min(episodes.pace(s).allowed_ms, kMostStretch * latency_ms));
   }
   if (total_fps(streams) == 0) return kPeriodsInAnEpisode * longest_ms;
 
   const double gap_ms = 1000 / total_fps(streams);
-  return std::clamp(kPeriodsInAnEpisode * longest_ms, kFewestFramesInAnEpisode * gap_ms,
-                    kMostFramesInAnEpisode * gap_ms);
+  const double usual_ms =
+      std::clamp(kPeriodsInAnEpisode * longest_ms, kFewestFramesInAnEpisode * gap_ms,
+                 kMostFramesInAnEpisode * gap_ms);
+  return std::clamp(slowest_frame_ms, usual_ms, kMostFramesBesideASlowOne * gap_ms);
 }
 
 void run_episodes(const Workload& streams, const Assignment& lanes, Episodes& episodes,
                   std::vector<StreamTaskTime>* timeline) {
-  const double length_ms = episode_ms(streams, lanes);
+  const double length_ms = episode_ms(streams, lanes, episodes);
   const double frames_each = std::max(1.0, total_fps(streams) * length_ms / 1000);
   const int count =
       std::clamp(static_cast<int>(kFramesToSimulate / frames_each), kFewestEpisodes, kMostEpisodes);
@@ -143,7 +153,7 @@ Forecast forecast(const Workload& streams, const Assignment& lanes,
   run_episodes(streams, lanes, episodes, request.with_timeline ? &result.timeline : nullptr);
   result.simulated_jobs = episodes.finished_jobs();
 
-  LaneLoads loads(request.unit_count);
+  LaneLoads loads(streams, request.unit_count);
   for (int s = 0; s < isize(streams); ++s) {
     const Episodes::Tally& tally = episodes.tally(s);
     const double frames = isize(tally.latencies_ms);
@@ -159,8 +169,7 @@ Forecast forecast(const Workload& streams, const Assignment& lanes,
       const double alone_ms = tally.frames[l] * lanes[s][l]->all_tasks_ms;
       const double slowdown =
           request.slowdown + (alone_ms > 0 ? tally.contention_ms[l] / alone_ms : 0);
-      loads.add({lanes[s][l], s, streams[s].fps > 0, slowdown,
-                 streams[s].fps * tally.frames[l] / frames});
+      loads.add({lanes[s][l], s, slowdown, streams[s].fps * tally.frames[l] / frames});
     }
   }
   loads.fill_in(result);

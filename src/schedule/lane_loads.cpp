@@ -44,11 +44,11 @@ void LaneLoads::share_what_is_left() {
   const std::vector<double> reserved = loads_;
   std::vector<int> takers(loads_.size(), 0);
   for (const LaneUse& use : uses_) {
-    for (const auto& [unit, ms] : use.lane->loads_ms) takers[unit] += use.has_rate ? 0 : 1;
+    for (const auto& [unit, ms] : use.lane->loads_ms) takers[unit] += has_rate(use) ? 0 : 1;
   }
 
   for (LaneUse& use : uses_) {
-    if (use.has_rate) continue;
+    if (has_rate(use)) continue;
     double shared_ms = 0;
     for (const CostedLane::TaskCosts& task : use.lane->tasks) {
       double share = 1;
@@ -63,10 +63,48 @@ void LaneLoads::share_what_is_left() {
   }
 }
 
+/// For a stream with no rate and its followers, whose shares must stand in the ratios of their
+/// frames. They fall back to the slowest, and then grow together into the time that this frees.
+void LaneLoads::keep_in_step(int head) {
+  std::vector<LaneUse*> chain;
+  std::vector<double> head_fps(streams_.size(), 0);  // as each stream's share would allow
+  for (LaneUse& use : uses_) {
+    const auto [its_head, frames] = head_of_chain(streams_, use.stream);
+    if (its_head != head) continue;
+    chain.push_back(&use);
+    head_fps[use.stream] += use.fps / frames;
+  }
+
+  double least_fps = kInfinity;
+  for (const LaneUse* use : chain) least_fps = std::min(least_fps, head_fps[use->stream]);
+  std::vector<double> chain_loads(loads_.size(), 0);
+  for (LaneUse* use : chain) {
+    if (use->fps > 0) add_rate(*use, use->fps * (least_fps / head_fps[use->stream] - 1));
+    for (const auto& [unit, ms] : use->lane->loads_ms)
+      chain_loads[unit] += use->fps * use->slowdown * ms / 1000;
+  }
+
+  double growth = kInfinity;
+  for (const LaneUse* use : chain) {
+    if (use->fps <= 0) continue;
+    growth = std::min(growth, spare_fps(*use) / use->fps);
+    for (const auto& [unit, ms] : use->lane->loads_ms)
+      growth = std::min(growth, (1 - loads_[unit]) / chain_loads[unit]);
+  }
+  for (LaneUse* use : chain) {
+    if (use->fps > 0) add_rate(*use, std::max(0.0, growth) * use->fps);
+  }
+}
+
 void LaneLoads::fill_in(Forecast& result) {
   relieve_overloaded_lanes();
   result.reserved_loads = loads_;
   share_what_is_left();
+  for (const StreamSpec& stream : streams_) {
+    const bool follows_a_head =
+        stream.follows != kNone && streams_[stream.follows].follows == kNone;
+    if (stream.fps == 0 && follows_a_head) keep_in_step(stream.follows);
+  }
   result.loads = loads_;
 
   double active_w = 0;

@@ -13,14 +13,13 @@ class LaneLoads {
   struct LaneUse {
     const CostedLane* lane;
     int stream;
-    bool has_rate;
     /// How many times as long its tasks take as its table says.
     double slowdown;
     /// Its share of its stream's rate, as the episodes had it.
     double fps;
   };
 
-  explicit LaneLoads(int unit_count) : loads_(unit_count, 0) {}
+  LaneLoads(const Workload& streams, int unit_count) : streams_(streams), loads_(unit_count, 0) {}
 
   void add(const LaneUse& use);
 
@@ -32,7 +31,10 @@ class LaneLoads {
   double spare_fps(const LaneUse& use) const;
   void relieve_overloaded_lanes();
   void share_what_is_left();
+  void keep_in_step(int head);
+  bool has_rate(const LaneUse& use) const { return streams_[use.stream].fps > 0; }
 
+  const Workload& streams_;
   std::vector<LaneUse> uses_;
   /// By unit.
   std::vector<double> loads_;

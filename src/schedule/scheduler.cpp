@@ -119,6 +119,15 @@ bool Scheduler::finish(int lane_index, Job job) {
   return lane.dispatcher.finish(job);
 }
 
+std::pair<Scheduler::Standing, double> Scheduler::standing_of(double release_ms, double allowed_ms,
+                                                              double now_ms) {
+  if (now_ms < release_ms) return {Standing::kHasNoClaim, 0};
+  for (const double deadline_ms : {release_ms + allowed_ms, release_ms + 2 * allowed_ms}) {
+    if (now_ms <= deadline_ms) return {Standing::kHasClaim, deadline_ms};
+  }
+  return {Standing::kIsFarBehind, 0};
+}
+
 void Scheduler::list_ready_jobs(double now_ms) {
   ready_.clear();
   for (int index = 0; const ScheduledLane& lane : lanes_) {
@@ -129,12 +138,11 @@ void Scheduler::list_ready_jobs(double now_ms) {
     for (const int processor : lane.dispatcher.processors_with_ready_jobs()) {
       const Job job = lane.dispatcher.first_ready(processor);
       const ScheduledFrame& frame = lane.frames[job.frame % isize(lane.frames)];
-      const bool has_claim = frame.release_ms <= now_ms;
-
-      double deadline_ms = has_claim ? frame.release_ms + stream.pace.allowed_ms : kInfinity;
-      if (deadline_ms < now_ms) deadline_ms += stream.pace.allowed_ms;
-      ready_.push_back({deadline_ms, has_claim ? 0 : stream.latest_turn, lane.stream, frame.number,
-                        job.task, lane_index, processor});
+      const auto [standing, deadline_ms] =
+          standing_of(frame.release_ms, stream.pace.allowed_ms, now_ms);
+      const int64_t turn = standing == Standing::kHasClaim ? 0 : stream.latest_turn;
+      ready_.push_back({standing, deadline_ms, turn, lane.stream, frame.number, job.task,
+                        lane_index, processor});
     }
   }
   std::ranges::sort(ready_, std::less<>());

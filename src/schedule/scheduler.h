@@ -9,7 +9,8 @@
 // - Frames without a claim, among them all those of a stream that has no rate, get what is left.
 //   Their streams take turns, task by task.
 // - A frame that has missed its deadline gets a second one, as much later again. Otherwise one
-//   slow moment would make the frames of all streams late, one after another.
+//   slow moment would make the frames of all streams late, one after another. If it misses that
+//   too, its stream cannot keep up, and it goes after all frames that may still be on time.
 #pragma once
 
 #include <compare>
@@ -50,7 +51,8 @@ class Scheduler {
   int add_lane(int stream, const Lane& lane, const Dag& tasks, const PlanScope& scope);
   /// No further task of the stream will start. Those that have started must still finish().
   void stop(int stream) { streams_[stream].is_stopped = true; }
-  /// Forgets when earlier frames came, so that a simulation can set its clock back.
+  /// Forgets when earlier frames came, for a simulation that sets its clock back, or after a
+  /// warm-up.
   void forget_rates();
 
   /// Of these lanes of one stream, the one that should take its next frame, or kNone if all are
@@ -108,9 +110,12 @@ class Scheduler {
     double latest_deadline_ms = kInfinity;
   };
 
+  enum class Standing { kHasClaim, kIsFarBehind, kHasNoClaim };
+
   /// The least goes first.
   struct ReadyJob {
-    /// It is infinite for a frame without a claim, and only such a frame has a turn.
+    Standing standing;
+    /// A frame with a claim has only the first of these two, and any other only the second.
     double deadline_ms;
     int64_t latest_turn;
     int stream;
@@ -122,6 +127,9 @@ class Scheduler {
     auto operator<=>(const ReadyJob&) const = default;
   };
 
+  /// With the deadline that a frame has now, if it has a claim.
+  static std::pair<Standing, double> standing_of(double release_ms, double allowed_ms,
+                                                 double now_ms);
   void list_ready_jobs(double now_ms);
 
   std::vector<ScheduledStream> streams_;

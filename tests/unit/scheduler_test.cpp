@@ -147,6 +147,18 @@ TEST(Scheduler, AFrameThatIsLateAlreadyDoesNotMakeOthersLate) {
   EXPECT_EQ(chip.end_and_start(late, 60), std::vector{other});
 }
 
+TEST(Scheduler, AStreamThatIsFarBehindGoesAfterOthersButBeforeThoseWithNoRate) {
+  SharedChip chip;
+  const int rest = chip.add({}, 1);
+  const int behind = chip.add(every(30, 40), 1);
+  const int other = chip.add(every(1000, 1000), 1);
+  chip.hand_in(behind, 0);
+  chip.hand_in(rest, 0);
+  chip.hand_in(other, 500);
+  EXPECT_EQ(chip.start(500), std::vector{other});
+  EXPECT_EQ(chip.end_and_start(other, 501), std::vector{behind});
+}
+
 TEST(Scheduler, StreamsWithNoRateTakeTurnsAtWhatIsLeft) {
   SharedChip chip;
   const int first = chip.add({}, 5);

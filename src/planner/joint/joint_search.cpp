@@ -73,12 +73,19 @@ class JointSearch {
     return plan;
   }
 
+  /// The steps that only refine an answer go on when the work is used up, but take larger strides
+  /// once the time is.
+  bool is_out_of_time() const {
+    if (context_.deadline().passed()) context_.note_cut_short();
+    return context_.deadline().passed();
+  }
+
   /// The most that the placement meets as it is, by bisection. It must meet `low`.
   double most_that_is_met(const Placement& placement, const DemandAt& demand_at, double low,
                           double high) const {
     constexpr double kPrecision = 1.005;
     if (placer_.meets(placement, demand_at(high), context_)) return high;
-    while (high > low * kPrecision) {
+    while (high > low * (is_out_of_time() ? 2 : kPrecision)) {
       const double middle = std::sqrt(low * high);
       (placer_.meets(placement, demand_at(middle), context_) ? low : high) = middle;
     }
@@ -116,6 +123,7 @@ class JointSearch {
                         context_.share(settings_.share_of_a_leap))) {
       // A longer deadline changes the order of the frames, so it may make another stream late.
       for (int round = 0; round < 4 * isize(streams); ++round) {
+        if (round > 0 && is_out_of_time()) break;
         if (!lengthen_missed_deadlines(placement, scaled(kLowestRateScale), streams)) break;
       }
       if (!placer_.meets(placement, scaled(kLowestRateScale), context_)) return {};
@@ -127,7 +135,7 @@ class JointSearch {
 
     Workload fitting;
     do {
-      scale /= kSuggestedMargin;
+      scale /= is_out_of_time() && !fitting.empty() ? 2 : kSuggestedMargin;
       fitting = streams;
       for (int s = 0; s < isize(streams); ++s) {
         set_rate(fitting, s, rounded(scale * streams[s].fps, kSuggestedDigits));
@@ -135,7 +143,7 @@ class JointSearch {
     } while (scale > kLowestRateScale && !placer_.meets(placement, {fitting}, context_));
 
     // A stream that has no part in the shortage keeps its rate.
-    for (int s = 0; s < isize(streams); ++s) {
+    for (int s = 0; s < isize(streams) && !is_out_of_time(); ++s) {
       Workload restored = fitting;
       set_rate(restored, s, streams[s].fps);
       if (placer_.meets(placement, {restored, kSuggestedMargin}, context_)) fitting = restored;
