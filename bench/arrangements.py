@@ -1,8 +1,9 @@
-"""Ways to run several streams side by side, and timing one of them with frames that come at rates."""
+"""Ways to run several streams side by side, and timing them with frames that come at rates."""
 
 import itertools
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,10 +31,11 @@ class Stream:
 
 @dataclass(frozen=True)
 class Caller:
-    """How one stream's thread runs a frame, and the CPUs that it may use."""
+    """How a stream's frames are run, on which CPUs, and by how many threads side by side."""
 
     run: Run
     cpus: Sequence[int] = tuple(CPUS)
+    threads: int = 1
 
 
 Arrangement = list[Caller]
@@ -81,15 +83,27 @@ def onnx_runtime_arrangements(streams: Sequence[Stream]) -> dict[str, Arrangemen
         "defaults": [onnx_runtime(stream) for stream in streams],
         "no spinning": [onnx_runtime(stream, spins=False) for stream in streams],
         "a core each": [onnx_runtime(stream, [core], threads=1) for stream, core in cores],
-        "a thread each": [onnx_runtime(stream, threads=1) for stream in streams],
+        "a thread a frame": [
+            replace(onnx_runtime(stream, threads=1), threads=len(CPUS)) for stream in streams
+        ],
     }
+
+
+def with_constants_folded(model: Path) -> bytes:
+    """The simulated devices count work by inferred sizes, which some exports hide until then."""
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = file.name
+        onnxruntime.InferenceSession(model, options)
+        return Path(file.name).read_bytes()
 
 
 def a_processor_each(streams: Sequence[Stream], devices: Sequence[Any]) -> Arrangement:
     """Each model runs whole on a device, a core or all cores, whichever leaves most room."""
 
     def on_device(stream: Stream, device: Any) -> Caller:
-        return Caller(partial(device.compile(stream.model.read_bytes()), stream.frame))
+        return Caller(partial(device.compile(with_constants_folded(stream.model)), stream.frame))
 
     places: dict[frozenset[object], Callable[[Stream], Caller]] = {
         frozenset(CPUS): partial(onnx_runtime, spins=False),
@@ -109,11 +123,11 @@ def a_processor_each(streams: Sequence[Stream], devices: Sequence[Any]) -> Arran
     return [own[units] for own, units in zip(callers, best, strict=True)]
 
 
-def frames_on_time(stream: Stream, caller: Caller, start: float, end: float) -> list[bool]:
+def frames_on_time(stream: Stream, caller: Caller, dues: Iterator[float], end: float) -> list[bool]:
     """A frame's time counts from when it was due. One that never gets its turn is late."""
     verdicts = []
     with pinned(caller.cpus):
-        for due in np.arange(start, end, stream.period_ms / 1000).tolist():
+        for due in dues:
             if time.perf_counter() < end + stream.deadline_ms / 1000:
                 time.sleep(max(0, due - time.perf_counter()))
                 caller.run()
@@ -126,16 +140,19 @@ def run_at_rates(
 ) -> list[list[bool]]:
     """Whether each frame of each stream was on time. The seed gives the cameras their phases."""
     for caller in arrangement:
-        caller.run()
+        with ThreadPoolExecutor(caller.threads) as pool:
+            for warm_up in [pool.submit(caller.run) for _ in range(2 * caller.threads)]:
+                warm_up.result()
     wait_until_idle()
 
     start = time.perf_counter() + 0.02
+    end = start + seconds
     phases = np.random.default_rng(seed).random(len(streams))
-    with ThreadPoolExecutor(len(streams)) as pool:
-        feeders = [
-            pool.submit(
-                frames_on_time, s, caller, start + phase * s.period_ms / 1000, start + seconds
-            )
-            for s, caller, phase in zip(streams, arrangement, phases, strict=True)
-        ]
-        return [feeder.result() for feeder in feeders]
+    feeders = []
+    with ThreadPoolExecutor(sum(caller.threads for caller in arrangement)) as pool:
+        for stream, caller, phase in zip(streams, arrangement, phases, strict=True):
+            period = stream.period_ms / 1000
+            dues = iter(np.arange(start + phase * period, end, period).tolist())
+            feed = partial(frames_on_time, stream, caller, dues, end)
+            feeders.append([pool.submit(feed) for _ in range(caller.threads)])
+    return [[verdict for feeder in own for verdict in feeder.result()] for own in feeders]

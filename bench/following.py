@@ -22,8 +22,8 @@ from turns import CPUS, Ratio, Side, Turn, latency_turn, pinned, take_turns
 
 MODELS = ["mobilenet-v3", "googlenet", "resnet-50"]
 STREAM_S = 0.8
-# For how long each side runs beside the neighbour before it is timed, and then in each turn.
-SETTLING_S = 3
+# The length of a turn beside the neighbour. Each side's first is not counted.
+DISTURBED_S = 2
 
 
 def mean_turn(runner: parapipe.Runner, frame: dict[str, Any]) -> Turn:
@@ -32,7 +32,7 @@ def mean_turn(runner: parapipe.Runner, frame: dict[str, Any]) -> Turn:
     def turn() -> float:
         began = time.perf_counter()
         frames = 0
-        while time.perf_counter() < began + SETTLING_S:
+        while time.perf_counter() < began + DISTURBED_S:
             runner.run(frame)
             frames += 1
         return 1000 * (time.perf_counter() - began) / frames

@@ -57,7 +57,9 @@ def save_files(folder: Path) -> None:
             {"tasks": [{"processor": cores[i % len(cores)], "operators": [op]} for i, op in stage]}
             for stage in tasks
         ]
-        save(folder / f"{name}.json", "plan", lanes=[{"frames_in_flight": frames, "stages": stages}])
+        save(
+            folder / f"{name}.json", "plan", lanes=[{"frames_in_flight": frames, "stages": stages}]
+        )
 
     onnx.save(onnx.parser.parse_model(MODEL), folder / "model.onnx")
     streams = [stream | {"model": "model.onnx"} for stream in STREAMS]

@@ -1,7 +1,7 @@
 """Run several models at their rates, as a deployment and in ONNX Runtime's usual arrangements.
 
 Run it as `./dev exec python bench/workloads.py DEVICE.py`, after `./dev export`. DEVICE.py is as
-for accelerators.py. Every side is fed from Python, by a thread for each stream.
+for accelerators.py. Every side is fed from Python.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from arrangements import (
     onnx_runtime_arrangements,
     run_at_rates,
     stream_of,
+    with_constants_folded,
 )
 from common import markdown
 from common import parapipe as command
@@ -58,8 +59,10 @@ EIGHT_STREAMS: list[dict[str, Any]] = [
     {"name": "resnet-18", "fps": 100},
 ]
 ON_TIME = 0.95
-LOWEST_SCALE = 0.25
-BISECTIONS = 7
+BISECTIONS = 6
+# The scales between which it bisects.
+ON_CORES = (0.5, 4.0)
+ON_THE_BOARD = (1.0, 16.0)
 
 # Gives the arrangement for some streams, or None if it has none for their rates.
 Way = Callable[[Sequence[Stream]], AbstractContextManager[Arrangement | None]]
@@ -70,15 +73,20 @@ def save_workload(path: Path, streams: list[dict[str, Any]]) -> Path:
     return path
 
 
+def frames_within_deadline(stream: Stream) -> int:
+    """How many frames a deployment may need at once, since each is handed in when it is due."""
+    return math.ceil(stream.deadline_ms / stream.period_ms)
+
+
 class Deployments:
     """Tunes the streams once, and plans them again from those costs for any other rates."""
 
     def __init__(self, streams: Sequence[Stream], folder: Path, devices: Sequence[Any]) -> None:
         self._tuned_streams, self._folder, self._devices = streams, folder, devices
         folder.mkdir(parents=True)
-        models = len({stream.model for stream in streams})
+        seconds = (45 if devices else 30) * len({stream.model for stream in streams})
         parapipe.tune(
-            self._workload(streams), folder / "tuned", time_limit=30 * models, devices=devices
+            self._workload(streams), folder / "tuned", time_limit=seconds, devices=devices
         )
 
     def _workload(self, streams: Sequence[Stream]) -> Path:
@@ -107,7 +115,10 @@ class Deployments:
             return
         with parapipe.Deployment(output, devices=self._devices) as chip:
             runners = zip(chip.values(), streams, strict=True)
-            yield [Caller(partial(runner.run, stream.frame)) for runner, stream in runners]
+            yield [
+                Caller(partial(runner.run, stream.frame), threads=frames_within_deadline(stream))
+                for runner, stream in runners
+            ]
 
 
 def fixed(arrangement: Arrangement) -> Way:
@@ -155,30 +166,34 @@ def keeps_up(way: Way, streams: Sequence[Stream], seconds: float) -> bool:
 
 
 def highest_scales(
-    ways: dict[str, Way], streams: Sequence[Stream], most: float, seconds: float
+    ways: dict[str, Way], streams: Sequence[Stream], span: tuple[float, float], seconds: float
 ) -> dict[str, float]:
     """Bisects for all sides in turn. A side that never keeps up gets 0."""
-    bounds = dict.fromkeys(ways, (LOWEST_SCALE, most))
+    bounds = dict.fromkeys(ways, span)
     for _ in range(BISECTIONS):
         for name, (low, high) in bounds.items():
             scale = math.sqrt(low * high)
             fits = keeps_up(ways[name], [stream.faster(scale) for stream in streams], seconds)
             bounds[name] = (scale, high) if fits else (low, scale)
             print(f"{name} at {scale:.2f}: {'keeps up' if fits else 'is late'}", file=sys.stderr)
-    return {name: 0 if low == LOWEST_SCALE else low for name, (low, _) in bounds.items()}
+    return {name: 0 if low == span[0] else low for name, (low, _) in bounds.items()}
 
 
 def scale_row(mix: Mix, scales: dict[str, float]) -> list[str]:
     ours, *theirs = scales.values()
     ratio = f"{ours / max(theirs):.2f}x" if max(theirs) else "-"
-    return [name_of(mix), *(f"{scale:.2f}" if scale else "none" for scale in scales.values()), ratio]
+    return [
+        name_of(mix),
+        *(f"{scale:.2f}" if scale else "none" for scale in scales.values()),
+        ratio,
+    ]
 
 
 def mix_row(mix: Mix, folder: Path, args: argparse.Namespace) -> list[str]:
     streams = streams_of(mix, args)
     ways: dict[str, Way] = {"parapipe": Deployments(streams, folder, [])}
     ways |= {name: fixed(side) for name, side in onnx_runtime_arrangements(streams).items()}
-    return scale_row(mix, highest_scales(ways, streams, 4, args.seconds))
+    return scale_row(mix, highest_scales(ways, streams, ON_CORES, args.seconds))
 
 
 def board_row(mix: Mix, folder: Path, args: argparse.Namespace) -> list[str]:
@@ -186,7 +201,8 @@ def board_row(mix: Mix, folder: Path, args: argparse.Namespace) -> list[str]:
     streams = streams_of(mix, args)
     simulator = runpy.run_path(str(args.device))
     longest = max(streams, key=lambda stream: stream.core_ms)
-    gflops = sum(simulator["flops_by_node"](onnx.load(longest.model))) / longest.core_ms / 1e6
+    flops = simulator["flops_by_node"](onnx.load_from_string(with_constants_folded(longest.model)))
+    gflops = sum(flops) / longest.core_ms / 1e6
     timed = simulator["TimedDevice"]
     devices = [timed("gpu", "gpu", 2 * gflops), timed("npu", "npu", 4 * gflops)]
 
@@ -194,7 +210,7 @@ def board_row(mix: Mix, folder: Path, args: argparse.Namespace) -> list[str]:
         "parapipe": Deployments(streams, folder, devices),
         "a processor each": fixed(a_processor_each(streams, devices)),
     }
-    return scale_row(mix, highest_scales(ways, streams, 16, args.seconds))
+    return scale_row(mix, highest_scales(ways, streams, ON_THE_BOARD, args.seconds))
 
 
 def planning_text(folder: Path, args: argparse.Namespace) -> str:
@@ -207,7 +223,7 @@ def planning_text(folder: Path, args: argparse.Namespace) -> str:
     began = time.perf_counter()
     found = parapipe.plan(save_workload(folder / "workload.json", streams), folder / "planned")
     return (
-        f"Eight streams on the modelled RK3588 were planned in {time.perf_counter() - began:.1f} s, "
+        f"Eight streams on the modelled RK3588 took {time.perf_counter() - began:.1f} s to plan, "
         f"for {found['predicted']['power_w']:.2f} W.\n"
     )
 
@@ -218,12 +234,12 @@ def main() -> None:
     parser.add_argument("device", type=Path, help="the file that defines TimedDevice")
     parser.add_argument("--folder", type=Path, default=Path("models"), help="from ./dev export")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--seconds", type=float, default=2.5, help="of each turn")
-    parser.add_argument("--rounds", type=int, default=8, help="for the pairs")
+    parser.add_argument("--seconds", type=float, default=2, help="of each turn")
+    parser.add_argument("--rounds", type=int, default=5, help="for the pairs")
     parser.add_argument("-o", "--output", type=Path, help="keep the plans in this new folder")
     args = parser.parse_args()
 
-    theirs = ["defaults", "no spinning", "a core each", "a thread each"]
+    theirs = ["defaults", "no spinning", "a core each", "a thread a frame"]
     tables = {
         "pairs": (["Frames on time", "parapipe", *theirs], pair_row, PAIRS),
         "mixes": (["Highest scale", "parapipe", *theirs, "Over the best"], mix_row, MIXES),

@@ -84,7 +84,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="how long the cameras run")
     parser.add_argument("--time-limit", type=float, default=60, help="for tuning, in seconds")
     args = parser.parse_args()
-    fps = {stream["name"]: stream.get("fps") for stream in json.loads(WORKLOAD.read_text())["streams"]}
+    fps = {
+        stream["name"]: stream.get("fps") for stream in json.loads(WORKLOAD.read_text())["streams"]
+    }
 
     if not (args.out / "deployment.json").exists():
         parapipe.tune(WORKLOAD, args.out, time_limit=args.time_limit)
