@@ -344,7 +344,7 @@ struct WorkloadSettings {
   /// A run of annealing ends after so many moves for each stream.
   int moves_per_stream = 250;
   /// A step is given up after so many runs that gain nothing.
-  int fruitless_runs = 3;
+  int fruitless_runs = 6;
   /// As a fraction of the cost. It falls to nothing in the course of a run.
   double temperature = 0.08;
 };

@@ -112,6 +112,22 @@ TEST(ShortTasks, AreCutWhereFewestBytesCross) {
   EXPECT_EQ(cut.tasks, (std::vector<Task>{{0, {0, 1, 2}}, {0, {3, 4, 5}}}));
 }
 
+/// On the team, all streams together need 105% of both cores, and on single cores 90%. With only
+/// some on the team, its tasks and theirs hold each other up.
+TEST(JointSearch, FindsSingleCoresWhereTheQuickestLanesAreTeams) {
+  CostTable table(PlanScope({"only"}, Dag(1, {}),
+                            {{"a", "", {"a"}}, {"b", "", {"b"}}, {"team", "", {"a", "b"}}}));
+  table.ms[0][0] = table.ms[0][1] = 12;
+  table.ms[0][2] = 7;
+  const Workload streams(6, camera(25, 40));
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    const JointResult found =
+        search_jointly({streams, {{table}}, std::vector<int>(6, 0)}, {.seed = seed});
+    EXPECT_FALSE(found.shortage) << seed;
+    EXPECT_NEAR(found.forecast.cpu_cores, 1.8, 1e-6) << seed;
+  }
+}
+
 JointProblem random_workload(unsigned seed) {
   std::mt19937 random(seed);
   JointProblem problem;

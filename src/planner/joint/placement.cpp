@@ -2,11 +2,12 @@
 
 #include <map>
 
+#include "planner/joint/first_placements.h"
+
 namespace parapipe {
 namespace {
 
 constexpr int kMostFineness = 12;
-constexpr int kFirstFineness = 3;
 /// The factor by which each step of fineness shortens the tasks.
 constexpr double kFinerFactor = 0.7;
 
@@ -56,13 +57,7 @@ Placer::Placer(const Workload& streams, std::vector<LaneStock*> stocks, int unit
     lanes.resize(quick_enough > 0 ? quick_enough : std::min(kFewestUsableLanes, stock.size()));
     usable_.push_back(std::move(lanes));
   }
-}
-
-Placement Placer::first_placement() const {
-  Placement placement;
-  for (const std::vector<int>& lanes : usable_)
-    placement.push_back({{lanes.front()}, kFirstFineness});
-  return placement;
+  starts_ = first_placements(streams, stocks_, usable_, unit_count);
 }
 
 /// The least time to spare among the more urgent streams that use any of these units.
@@ -119,8 +114,11 @@ Placer::Score Placer::score_of(const Placement& placement, const Demand& demand,
   Score score{.shortfall = log_excess(result.cpu_cores, limits_.max_cpu_cores) +
                            log_excess(result.power_w(), limits_.max_power_w)};
   // A large overload counts for more than several small ones, or one stream would be given up.
-  for (const double load : result.reserved_loads)
+  for (const double load : result.reserved_loads) {
     score.shortfall += log_excess(load, 1) * load * load;
+    score.strain += load * load / unit_count_;
+  }
+  score.strain = std::sqrt(score.strain);
 
   constexpr double kNearlyNothing = 1e-9;
   score.cost =
@@ -204,35 +202,45 @@ Placer::Score Placer::anneal(Placement& best, const Demand& demand, bool stops_o
     return entry->second;
   };
   const auto height = [&](const Score& score) {
-    return kWeightOfShortfall * score.shortfall + (stops_once_met ? 0 : score.cost);
+    return kWeightOfShortfall * score.shortfall + (stops_once_met ? score.strain : score.cost);
   };
 
   Score least = scored(best);
   if (least.shortfall == 0 && !meets(best, demand, budget)) least.shortfall = kInfinity;
-  for (int fruitless = 0; fruitless < settings.fruitless_runs; ++fruitless) {
-    Placement current = best;
+  int fruitless = 0;
+  const auto keep_if_best = [&](const Placement& placement) {
+    const Score score = scored(placement);
+    if (score < least && (score.shortfall > 0 || meets(placement, demand, budget))) {
+      if (height(score) < height(least) - kWeightOfLatency) fruitless = -1;
+      least = score;
+      best = placement;
+    }
+    return height(score);
+  };
+  const auto is_done = [&] {
+    return (stops_once_met && least.shortfall == 0) || budget.should_stop();
+  };
+  for (const Placement& start : starts_) keep_if_best(start);
+
+  // Every other run goes on from the best so far, and the rest begin afresh.
+  for (int run = 0; fruitless < settings.fruitless_runs && !is_done(); ++run, ++fruitless) {
+    Placement current = run % 2 == 0 ? best : starts_[(run / 2 + 1) % starts_.size()];
     double current_height = height(scored(current));
     const double work_ms = budget.work_left_ms();
 
-    for (int move = 0; move < moves; ++move) {
-      if ((stops_once_met && least.shortfall == 0) || budget.should_stop()) return least;
+    for (int move = 0; move < moves && !is_done(); ++move) {
       Placement changed = current;
       change(changed, budget.random());
-      const Score score = scored(changed);
-
-      if (score < least && (score.shortfall > 0 || meets(changed, demand, budget))) {
-        if (height(score) < height(least) - kWeightOfLatency) fruitless = -1;
-        least = score;
-        best = changed;
-      }
+      const double changed_height = keep_if_best(changed);
 
       // A run cools down over its moves, or over the work that is left if that ends sooner.
       const double heat = std::min(1 - 1.0 * move / moves,
                                    work_ms < kInfinity ? budget.work_left_ms() / work_ms : 1);
-      const double allowance = random_allowance(budget.random(), heat * settings.temperature);
-      if (height(score) > current_height + allowance) continue;
+      if (changed_height >
+          current_height + random_allowance(budget.random(), heat * settings.temperature))
+        continue;
       current = std::move(changed);
-      current_height = height(score);
+      current_height = changed_height;
     }
   }
   return least;

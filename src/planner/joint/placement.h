@@ -36,8 +36,7 @@ class Placer {
   Placer(const Workload& streams, std::vector<LaneStock*> stocks, int unit_count,
          const Limits& limits, bool minimises_energy);
 
-  /// Each stream by itself on its quickest lane.
-  Placement first_placement() const;
+  const Placement& first_placement() const { return starts_.front(); }
 
   Assignment lanes_of(const Placement& placement) const;
   Forecast forecast_of(const Placement& placement, const Demand& demand,
@@ -56,6 +55,9 @@ class Placer {
     double shortfall = 0;
     /// A logarithm, so that a difference is a fraction.
     double cost = 0;
+    /// The root mean square of the units' loads. It is least where work is cheap and evenly spread,
+    /// so it leads a repair on where the shortfall alone shows no way.
+    double strain = 0;
 
     auto operator<=>(const Score&) const = default;
   };
@@ -76,6 +78,7 @@ class Placer {
   bool minimises_energy_;
   /// By stream: the lanes that are quick enough for its deadline, the quickest first.
   std::vector<std::vector<int>> usable_;
+  std::vector<Placement> starts_;
 };
 
 }  // namespace parapipe
