@@ -32,7 +32,7 @@ double least_on_time(const DeploymentMeasurement& measured) {
 /// Scales each processor's times by how long tasks took on those like it, which have the same
 /// engine and as many cores. Cores of a sort that was not used follow all the others.
 void correct_table(const std::vector<BoundPlan>& bound, const DeploymentMeasurement& measured,
-                   const std::vector<int>& streams, CostTable& table) {
+                   const std::vector<int>& streams, double most_ratio, CostTable& table) {
   const auto ratio_among = [&](auto is_counted) -> std::optional<double> {
     double observed_ms = 0;
     double expected_ms = 0;
@@ -54,8 +54,8 @@ void correct_table(const std::vector<BoundPlan>& bound, const DeploymentMeasurem
       if (is_accelerator(processor)) return other.name == processor.name;
       return other.engine == processor.engine && other.units.size() == processor.units.size();
     };
-    const double ratio =
-        ratio_among(is_alike).value_or(is_accelerator(processor) ? 1 : of_all_cores);
+    const double ratio = std::min(
+        most_ratio, ratio_among(is_alike).value_or(is_accelerator(processor) ? 1 : of_all_cores));
     processor.task_ms *= ratio;
     processor.border_ms_per_mb *= ratio;
     for (int op = 0; op < table.operator_count(); ++op) table.ms[op][p] *= ratio;
@@ -99,12 +99,16 @@ class WorkloadTuner {
       round_ms = now_ms() - began_ms;
 
       if (!best || !is_better(*best, result_)) best = result_;
+
+      // A disturbance only ever slows a run, so the tables keep the quickest that has been seen.
+      const double most_ratio = round == 0 ? kInfinity : 1;
       for (int model = 0; model < isize(result_.problem.models); ++model) {
-        correct_table(bound, *result_.measured, streams_of(model),
+        correct_table(bound, *result_.measured, streams_of(model), most_ratio,
                       result_.problem.models[model].table);
       }
     }
 
+    best->problem = std::move(result_.problem);
     if (!best->found.shortage && least_on_time(*best->measured) < kMostlyOnTime) {
       best->notes.emplace_back(
           "some frames were late although the plans should fit; `parapipe bench` measures for "
