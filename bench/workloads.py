@@ -161,7 +161,7 @@ def keeps_up(way: Way, streams: Sequence[Stream], seconds: float) -> bool:
         verdicts: list[bool] = []
         while arrangement and max(verdicts.count(True), verdicts.count(False)) < 2:
             frames = run_at_rates(streams, arrangement, seconds, seed=len(verdicts))
-            verdicts.append(min(map(mean, frames)) >= ON_TIME)
+            verdicts.append(min(mean(own) for own in frames) >= ON_TIME)
     return verdicts.count(True) == 2
 
 

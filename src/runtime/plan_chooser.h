@@ -72,7 +72,7 @@ class PlanChooser {
   bool follow_load(int ahead, double now_ms);
   bool forget_old_slowdowns(double now_ms);
   double slowdown_of(const UnitSet& units) const;
-  void estimate(int plan);
+  void estimate(int index);
   int best_plan(bool may_be_spare) const;
   void choose();
 

@@ -110,7 +110,7 @@ class RunningLane {
 
   int slot_of(int64_t frame) const { return static_cast<int>(frame % lane_.frames_in_flight); }
   void run_task(const LeadingUnit& unit);
-  std::string failure(int task, const char* cause) const;
+  std::string failure(int index, const char* cause) const;
   void retire(int slot, double at_ms);
 
   Executor& executor_;

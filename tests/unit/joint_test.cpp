@@ -131,7 +131,7 @@ TEST(JointSearch, FindsSingleCoresWhereTheQuickestLanesAreTeams) {
 JointProblem random_workload(unsigned seed) {
   std::mt19937 random(seed);
   JointProblem problem;
-  for (int s = 0; s < 2 + below(random, 3); ++s) {
+  for (const int s : indices(2 + below(random, 3))) {
     const auto any_ms = [&] { return 2.0 + below(random, 20); };
     const auto any_w = [&] { return 1.0 + below(random, 5); };
     problem.models.push_back(
@@ -145,6 +145,7 @@ JointProblem random_workload(unsigned seed) {
 /// The least power of any way to give each stream one processor. It is infinite if none fits.
 double least_power_by_trying_all(const JointProblem& problem) {
   std::vector<CostTable> tables;
+  tables.reserve(problem.models.size());
   for (const ModelCosts& model : problem.models) tables.push_back(model.table);
 
   double least_w = kInfinity;

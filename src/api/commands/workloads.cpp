@@ -69,6 +69,7 @@ void write_streams_trace(const Path& file, const Workload& streams,
                          const std::vector<BoundPlan>& plans, const DeploymentMeasurement& measured,
                          const Progress& warn) {
   std::vector<TracedStream> traced;
+  traced.reserve(streams.size());
   for (int s = 0; s < isize(streams); ++s) {
     traced.push_back({streams[s].name, measured.runs[s], plans[s].plan, plans[s].scope});
   }

@@ -228,6 +228,7 @@ JointResult search_jointly(const JointProblem& problem, const SearchOptions& opt
     stocks.emplace_back(model.table, model.front, result.unit_names, for_stocks.share(share));
   }
   std::vector<LaneStock*> stock_of;
+  stock_of.reserve(problem.model_of.size());
   for (const int model : problem.model_of) stock_of.push_back(&stocks[model]);
 
   const Placer placer(problem.streams, stock_of, isize(result.unit_names), options.limits,
