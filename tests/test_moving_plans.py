@@ -152,7 +152,7 @@ def test_folders_and_deployments_move_too(model, tmp_path):
 
 
 def test_a_plan_is_not_squeezed_onto_fewer_cores(model, plan):
-    assert "--max-cpu 1" in refusal("run", model, "--plan", plan, "--cores", CPUS[0])
+    assert "--exclude" in refusal("run", model, "--plan", plan, "--cores", CPUS[0])
 
 
 def test_tune_keeps_to_max_cpu(model, tmp_path):

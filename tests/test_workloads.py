@@ -164,6 +164,18 @@ def test_limits_hold_for_all_streams_together(costs, plan_streams):
     )
 
 
+def test_a_limit_blames_the_stream_that_uses_it(costs, plan_streams, tmp_path):
+    on_npu = {"name": "on npu", "costs": costs("a", {"npu": 10}), "fps": 90}
+    on_cpu = {"name": "on cpu", "costs": costs("b", {"cpu0": 10})}
+    found = plan_streams(on_npu, on_cpu, flags=["--max-cpu", 0.2], status=1)
+    assert found["shortage"] == {"stream": "on cpu", "unit": "cpu0", "load": 1, "would_fit": []}
+
+    command = ["plan", tmp_path / "workload.json", "-o", tmp_path]
+    assert "give it an 'fps'" in cli(*command, "--max-cpu", 0.2, status=1).stderr
+    assert "stream 'on npu'" in refusal(*command, "--exclude", "npu")
+    assert "every stream has a 'model'" in cli(*command).stdout
+
+
 @pytest.mark.parametrize(
     ("source", "flags", "chosen"),
     [

@@ -12,7 +12,7 @@ constexpr int kStreamDigits = 5;
 double shortened(double value) { return rounded(value, kStreamDigits); }
 
 std::string deadline_cell(const StreamSpec& stream) {
-  return stream.deadline_ms ? fmt::format("{:g}", *stream.deadline_ms) : "-";
+  return stream.deadline_ms ? fmt::format("{:.8g}", *stream.deadline_ms) : "-";
 }
 
 std::string drift_cell(const std::optional<double>& drift) {
@@ -68,17 +68,17 @@ std::string what_is_short(const DeploymentResult& result, const Shortage& shorta
   const StreamSpec& stream = result.problem.streams[shortage.stream];
   const StreamForecast& figures = forecast.streams[shortage.stream];
   const std::string& unit = result.found.unit_names[shortage.unit];
-  const double load = forecast.reserved_loads[shortage.unit];
+  const double load = shortage.load;
 
-  if (forecast.cpu_cores > result.limits.max_cpu_cores ||
-      forecast.power_w() > result.limits.max_power_w) {
-    const std::string need = forecast.cpu_cores > result.limits.max_cpu_cores
-                                 ? fmt::format("{:.3g} cores, over --max-cpu {:g}",
+  if (shortage.cause != Shortage::Cause::kUnitTime) {
+    const std::string need = shortage.cause == Shortage::Cause::kCpuLimit
+                                 ? fmt::format("{:.2f} cores, over --max-cpu {:g}",
                                                forecast.cpu_cores, result.limits.max_cpu_cores)
                                  : fmt::format("{:.3g} W, over --max-power {:g}",
                                                forecast.power_w(), result.limits.max_power_w);
-    return fmt::format("the streams need {}; the busiest is '{}', on unit '{}'", need, stream.name,
-                       unit);
+    return fmt::format(
+        "the streams need {}, and '{}' takes most, on unit '{}'{}", need, stream.name, unit,
+        stream.fps == 0 ? "; it keeps its units busy unless you give it an 'fps'" : "");
   }
   if (load > 1) {
     return fmt::format(
@@ -110,7 +110,7 @@ std::string what_would_fit(const Workload& asked, const Workload& fitting) {
 Json shortage_json(const DeploymentResult& result, const Shortage& shortage) {
   Json object = {{"stream", result.problem.streams[shortage.stream].name},
                  {"unit", result.found.unit_names[shortage.unit]},
-                 {"load", shortened(result.found.forecast.reserved_loads[shortage.unit])},
+                 {"load", shortened(shortage.load)},
                  {"would_fit", Json::array()}};
   for (const StreamSpec& stream : shortage.fitting)
     object["would_fit"].push_back(rate_and_deadline_json(stream));

@@ -33,9 +33,10 @@ CoreMoves::CoreMoves(const std::vector<Processor>& processors, std::vector<int> 
     for (const int cpu : cpus_of(processor)) used.insert(cpu);
   }
   if (used.size() > wanted_.size()) {
-    refuse("{} (cpu{}) cannot move to {}; tune with --max-cpu {} for plans that use fewer",
-           counted(isize(used), "core"), fmt::join(used, ", cpu"), counted(isize(wanted_), "core"),
-           wanted_.size());
+    refuse(
+        "{} (cpu{}) cannot move to {}; for plans that use fewer, tune with --exclude for the "
+        "others",
+        counted(isize(used), "core"), fmt::join(used, ", cpu"), counted(isize(wanted_), "core"));
   }
 
   std::vector<int> free = wanted_;

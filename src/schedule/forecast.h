@@ -61,6 +61,9 @@ struct StreamForecast {
   double allowed_ms = kInfinity;
   /// The fraction of the time for which its lanes are full. Over 1, its queue grows without end.
   double occupancy = 0;
+  /// Its shares of the whole forecast's.
+  double cpu_cores = 0;
+  double active_w = 0;
 };
 
 /// When one task of one stream's frame runs.

@@ -107,13 +107,19 @@ void LaneLoads::fill_in(Forecast& result) {
   }
   result.loads = loads_;
 
-  double active_w = 0;
   for (const LaneUse& use : uses_) {
     const LaneScore& alone = use.lane->alone;
-    result.streams[use.stream].fps += use.fps;
-    result.cpu_cores += std::min<double>(alone.cores_used, use.fps * alone.cpu_ms / 1000);
-    active_w += use.fps * alone.active_mj / 1000;
+    StreamForecast& stream = result.streams[use.stream];
+    stream.fps += use.fps;
+    stream.cpu_cores += std::min<double>(alone.cores_used, use.fps * alone.cpu_ms / 1000);
+    stream.active_w += use.fps * alone.active_mj / 1000;
     result.idle_w = std::max(result.idle_w, use.lane->table->idle_w);
+  }
+
+  double active_w = 0;
+  for (const StreamForecast& stream : result.streams) {
+    result.cpu_cores += stream.cpu_cores;
+    active_w += stream.active_w;
   }
   if (!std::isnan(active_w)) result.active_w = active_w;
 }

@@ -55,7 +55,7 @@ TEST(CoreMoves, AreRefusedWithTheirCause) {
     }
   };
   refuses({1, 2, 7}, "no core of its kind");
-  refuses({6, 7}, "--max-cpu 2");
+  refuses({6, 7}, "cannot move to 2 cores");
   refuses({1, 4, 7}, "outside the affinity mask");
   refuses({1, 7, 7}, "cpu7 twice");
   refuses({1, 7, 8}, "does not have");

@@ -23,6 +23,12 @@ BoundPlan RunRequest::bind() const {
            arguments.set_clocks ? "--set-clocks" : "--record");
   }
 
+  std::error_code absent;
+  if (exists(plan / "latency.json", absent)) {
+    refuse("{}: is a folder, not a file; give one of its plans, such as {}", plan.string(),
+           (plan / "latency.json").string());
+  }
+
   BoundPlan bound = bind_plan(model, plan, arguments.platform);
   require_no_input_at(arguments.output, bound.model, arguments);
   require_no_input_at(arguments.trace, bound.model, arguments);

@@ -30,6 +30,7 @@ class JointSearch {
   JointSearch(const JointProblem& problem, const SearchOptions& options, const Placer& placer,
               const SearchContext& context)
       : problem_(problem),
+        limits_(options.limits),
         settings_(options.settings.workloads),
         placer_(placer),
         context_(context),
@@ -175,25 +176,36 @@ class JointSearch {
   Shortage shortage_in(const Forecast& result, Workload fitting) const {
     const Assignment lanes = placer_.lanes_of(placement_);
     const auto busiest_unit = [&](int stream) {
-      std::vector<int> units;
+      const bool has_rate = problem_.streams[stream].fps > 0;
+      std::pair<double, int> busiest = {-1, kNone};
       for (const CostedLane* lane : lanes[stream]) {
         for (const CostedLane::TaskCosts& task : lane->tasks) {
-          units.insert(units.end(), task.unit_list.begin(), task.unit_list.end());
+          for (const int unit : task.unit_list) {
+            busiest = std::max(busiest,
+                               {has_rate ? result.reserved_loads[unit] : result.loads[unit], unit});
+          }
         }
       }
-      return std::ranges::max(units, {}, [&](int unit) { return result.reserved_loads[unit]; });
-    };
-    const auto hardship = [&](int s) {
-      const bool has_rate = problem_.streams[s].fps > 0;
-      const double load = has_rate ? result.reserved_loads[busiest_unit(s)] : 0;
-      return std::pair(shortfall_of(problem_.streams[s], result.streams[s]), load);
+      return busiest;
     };
 
-    const int stream = std::ranges::max(indices(isize(lanes)), {}, hardship);
-    return {stream, busiest_unit(stream), std::move(fitting)};
+    Shortage shortage{.fitting = std::move(fitting)};
+    if (result.power_w() > limits_.max_power_w) shortage.cause = Shortage::Cause::kPowerLimit;
+    if (result.cpu_cores > limits_.max_cpu_cores) shortage.cause = Shortage::Cause::kCpuLimit;
+    const auto blame = [&](int s) {
+      const StreamForecast& stream = result.streams[s];
+      if (shortage.cause == Shortage::Cause::kCpuLimit) return std::pair(stream.cpu_cores, 0.0);
+      if (shortage.cause == Shortage::Cause::kPowerLimit) return std::pair(stream.active_w, 0.0);
+      return std::pair(shortfall_of(problem_.streams[s], stream), busiest_unit(s).first);
+    };
+
+    shortage.stream = std::ranges::max(indices(isize(lanes)), {}, blame);
+    std::tie(shortage.load, shortage.unit) = busiest_unit(shortage.stream);
+    return shortage;
   }
 
   const JointProblem& problem_;
+  const Limits& limits_;
   const WorkloadSettings& settings_;
   const Placer& placer_;
   const SearchContext& context_;

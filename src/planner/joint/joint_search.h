@@ -31,9 +31,12 @@ struct JointProblem {
 
 /// Why a workload does not fit, as seen in the plans that come nearest.
 struct Shortage {
-  /// The stream that is worst off, and the busiest of its units.
+  enum class Cause { kUnitTime, kCpuLimit, kPowerLimit };
+  Cause cause = Cause::kUnitTime;
+  /// The stream that is worst off, or that uses most of the limit, and the busiest of its units.
   int stream = 0;
   int unit = 0;
+  double load = 0;
   /// The workload with lower rates, and with longer deadlines where no rate would do. It is empty
   /// if not even that meets the limits.
   Workload fitting;

@@ -103,7 +103,20 @@ DeploymentResult plan_workload(const WorkloadRequest& request, const SearchOptio
     has_clocks |= !model.table.clocks.empty();
   }
   require_known_names(excluded, processors, engines);
-  for (ModelCosts& model : problem.models) withdraw_excluded(excluded, model.table);
+  for (int s = 0; s < isize(problem.streams); ++s) {
+    const StreamSpec& stream = problem.streams[s];
+    naming_the_stream(
+        stream, [&] { withdraw_excluded(excluded, problem.models[problem.model_of[s]].table); });
+
+    std::error_code absent;
+    if (!stream.model.empty() && !exists(stream.model, absent)) {
+      result.notes.push_back(fmt::format("stream '{}' will need {}, which is not there",
+                                         stream.name, valid_utf8(stream.model.string())));
+    }
+  }
+  if (std::ranges::any_of(problem.streams, [](auto& stream) { return stream.model.empty(); })) {
+    result.notes.emplace_back("the deployment can run only once every stream has a 'model'");
+  }
   problem.headroom = request.headroom.value_or(
       is_measured ? options.settings.workloads.headroom_for_measured_costs : 0);
   if (has_clocks) result.notes.emplace_back("in a deployment, every clock stays at its highest");
