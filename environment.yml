@@ -15,6 +15,9 @@ dependencies:
   - eigen
   - libzip
   - xxhash
+  - libpng
+  - libjpeg-turbo
+  - libexif
   - cli11
   - nlohmann_json
   - fmt
@@ -24,6 +27,7 @@ dependencies:
   - numpy
   - onnx
   - onnxruntime ==1.24.2 *cpu
+  - pillow
   - matplotlib-base
   - scipy
   - pytest

@@ -33,6 +33,8 @@ struct Parsed {
   Files files;
   Options options;
   bool prints_json = false;
+  std::vector<std::string> program;
+  bool tunes_after_program = false;
 };
 
 /// Parses sizes such as 1x3x224x224. Returns nothing if the text is anything else.
@@ -79,9 +81,7 @@ class Flags {
   template <typename Value>
   using Setter = Options& (Options::*)(Value);
 
-  Flags(CLI::App& command, Parsed& parsed) : command_(command), parsed_(parsed) {
-    command_.add_flag("--json", parsed_.prints_json, "Print one JSON document");
-  }
+  Flags(CLI::App& command, Parsed& parsed) : command_(command), parsed_(parsed) {}
 
   /// Ends the command's help with a call of it. `arguments` are those after the command's name.
   Flags& example(const std::string& arguments) {
@@ -134,6 +134,17 @@ class Flags {
 
   // Flags that several commands have.
 
+  Flags& json() {
+    command_.add_flag("--json", parsed_.prints_json, "Print one JSON document");
+    return *this;
+  }
+
+  Flags& csv() {
+    on_off("--csv", &Options::csv, "Print only the table, as CSV");
+    command_.get_option("--csv")->excludes("--json");
+    return *this;
+  }
+
   Flags& model() { return required("model", &Files::subject, "An ONNX file"); }
 
   Flags& costs() { return required("costs", &Files::subject, "A cost table"); }
@@ -151,8 +162,11 @@ class Flags {
   }
 
   Flags& input() {
-    return path("--input", &Options::input,
-                "An .npz, .npy or .pb frame, or a folder of them; default: random");
+    path("--input", &Options::input,
+         "An .npz, .npy, .pb, JPEG or PNG frame, or a folder of them; default: random");
+    colours("--mean", &Options::mean, "For pictures: taken from each colour, scaled to 0..1");
+    return colours("--std", &Options::deviation,
+                   "For pictures: each colour is then divided by this");
   }
 
   Flags& trace() { return path("--trace", &Options::trace, "Write a Chrome trace of every task"); }
@@ -220,15 +234,22 @@ class Flags {
     return *this;
   }
 
+  Flags& modelled() {
+    return on_off("--modelled", &Options::modelled,
+                  "Estimate the costs for the SoC instead of measuring");
+  }
+
   Flags& search() {
-    required("-o,--output", &Files::output, "The folder for the plans and the report");
     choice("--mode", &Options::mode, commands::mode_names(), "Which shapes of plan to try");
     choice("--mapper", &Options::mapper, commands::mapper_names(),
            "How to place operators inside a stage");
     add<int64_t>("--seed", &Options::seed, "Starts the search's random numbers; default 0")
         ->type_name("NUMBER");
     exclusions();
-    time_limit();
+    return time_limit();
+  }
+
+  Flags& limits() {
     positive("--min-fps", &Options::min_fps,
              "Keep only plans with this many frames/s, and compare energies at that rate");
     positive("--max-latency", &Options::max_latency_ms, "Keep only plans within this many ms");
@@ -258,7 +279,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
   const auto add = [&](const char* name, const char* help, Command command) {
     CLI::App* subcommand = app.add_subcommand(name, help);
     subcommand->callback([&parsed, command] { parsed.command = command; });
-    return Flags(*subcommand, parsed);
+    return Flags(*subcommand, parsed).json();
   };
 
   add("demo", "Tune and run a built-in GoogLeNet, offline",
@@ -266,19 +287,22 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .platform()
       .time_limit()
       .path("-o,--output", &Options::output, "Keep the model, plans and report in this folder")
+      .csv()
       .example("-o demo");
 
   add("devices", "List the processors, and why any is unusable",
       [](const Files& /*files*/, const Options& options) { return commands::devices(options); })
       .platform()
       .power_command()
+      .csv()
       .example("--soc rk3588");
 
-  add("inspect", "Show operators, subgraphs and branches",
+  add("inspect", "Summarise a model or a cost table",
       [](const Files& files, const Options& options) {
         return commands::inspect(files.subject, options);
       })
       .required("file", &Files::subject, "An ONNX file or a cost table")
+      .on_off("-v,--verbose", &Options::verbose, "List every subgraph and its branches")
       .shapes()
       .ort_library()
       .example("model.onnx");
@@ -289,8 +313,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       })
       .model()
       .required("-o,--output", &Files::output, "The cost table to write")
-      .on_off("--modelled", &Options::modelled,
-              "Estimate the costs for the SoC instead of measuring")
+      .modelled()
       .platform()
       .input()
       .power_command()
@@ -298,6 +321,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .precision()
       .exclusions()
       .time_limit()
+      .csv()
       .example("model.onnx -o costs.json");
 
   add("plan", "Search a cost table for the best plans",
@@ -305,8 +329,24 @@ void add_commands(CLI::App& app, Parsed& parsed) {
         return commands::plan(files.subject, files.output, options);
       })
       .required("costs", &Files::subject, "A cost table, or a workload")
+      .required("-o,--output", &Files::output, "The folder for the plans and the report")
       .search()
+      .limits()
+      .csv()
       .example("costs.json -o out --min-fps 30");
+
+  add("compare", "Search in every mode and with every mapper, and give one table",
+      [](const Files& files, const Options& options) {
+        return commands::compare(files.subject, options);
+      })
+      .required("file", &Files::subject, "A cost table, or an ONNX file to profile first")
+      .search()
+      .modelled()
+      .platform()
+      .input()
+      .shapes()
+      .csv()
+      .example("model.onnx --soc a311d --modelled --csv");
 
   add("estimate", "Predict one plan",
       [](const Files& files, const Options& options) {
@@ -325,6 +365,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .required("runs", &Files::runs, "A runs file, as bench --record writes")
       .required("-o,--output", &Files::output, "The cost table to write")
       .path("--plot", &Options::plot, "The SVG plot to write; default: beside the table")
+      .csv()
       .example("costs.json runs.jsonl -o fitted.json");
 
   add("tune", "Profile, plan, and measure the finalists",
@@ -332,14 +373,19 @@ void add_commands(CLI::App& app, Parsed& parsed) {
         return commands::tune(files.subject, files.output, options);
       })
       .required("model", &Files::subject, "An ONNX file, or a workload")
+      .optional(
+          "-o,--output", &Files::output,
+          "The folder for the plans and the report; default: the cache, where sessions find them")
       .search()
+      .limits()
       .platform()
       .input()
       .power_command()
       .shapes()
       .precision()
       .tolerance()
-      .example("model.onnx -o out --input frame.npy");
+      .csv()
+      .example("model.onnx --input photos --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225");
 
   add("run", "Stream frames through a plan",
       [](const Files& files, const Options& options) {
@@ -355,8 +401,6 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .trace()
       .choice("--raw", &Options::raw, {"tensor", "rgb24"},
               "Read raw frames from --input, which may be - or a pipe")
-      .colours("--mean", &Options::mean, "For rgb24: taken from each colour, scaled to 0..1")
-      .colours("--std", &Options::deviation, "For rgb24: each colour is then divided by this")
       .drop()
       .set_clocks()
       .example("model.onnx --plan out/latency.json --input frame.npy -o y.npz");
@@ -380,6 +424,7 @@ void add_commands(CLI::App& app, Parsed& parsed) {
                 "Frames come at this many a second, and latency counts from then")
       .positive("--seconds", &Options::seconds, "How long to measure; default 5")
       .positive("--frames", &Options::frames, "Measure this many frames instead")
+      .csv()
       .example("model.onnx --plan out/latency.json --rate 30");
 
   add("verify", "Compare a plan's outputs with the uncut model's",
@@ -421,6 +466,24 @@ void add_commands(CLI::App& app, Parsed& parsed) {
       .example("out -o bug.json");
 }
 
+void add_exec(CLI::App& app, Parsed& parsed) {
+  CLI::App& exec = *app.add_subcommand(
+      "exec", "Run a Python program with parapipe's session in place of ONNX Runtime's");
+  exec.add_option("program", parsed.program, "The program and its arguments, after --")->required();
+  exec.positionals_at_end();
+  CLI::Option* tune = exec.add_flag("--tune", parsed.tunes_after_program,
+                                    "Afterwards, tune the models that it ran, on its own frames");
+  Flags(exec, parsed)
+      .positive("--time-limit", &Options::time_limit_s, "Seconds for each model; default 60")
+      .precision()
+      .tolerance()
+      .exclusions()
+      .example("--tune -- python app.py");
+  for (const char* flag : {"--time-limit", "--precision", "--tolerance", "--exclude"}) {
+    exec.get_option(flag)->needs(tune);
+  }
+}
+
 bool writes_frames_to_stdout(const CLI::App& app) {
   const CLI::App& run = *app.get_subcommand("run");
   const auto is_dash = [&](const char* name) {
@@ -438,6 +501,7 @@ Invocation parse_command_line(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Parsed parsed;
   add_commands(app, parsed);
+  add_exec(app, parsed);
 
   try {
     app.parse(argc, argv);
@@ -445,6 +509,11 @@ Invocation parse_command_line(int argc, char** argv) {
     return {.exit_status = app.exit(request)};
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + " (see --help)");
+  }
+  if (!parsed.program.empty()) {
+    return {.options = parsed.options,
+            .program = parsed.program,
+            .tunes_after_program = parsed.tunes_after_program};
   }
   if (parsed.command == nullptr) {
     std::fputs(app.help().c_str(), stderr);

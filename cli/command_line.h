@@ -24,6 +24,10 @@ struct Invocation {
   bool prints_json = false;
   /// Whether the command writes raw frames to standard output, which leaves no room for a report.
   bool writes_frames_to_stdout = false;
+
+  /// For `exec`, in place of `command`: the program with its arguments, and whether to tune.
+  std::vector<std::string> program;
+  bool tunes_after_program = false;
 };
 
 /// Throws InputError for a bad command line.

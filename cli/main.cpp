@@ -5,13 +5,15 @@
 #include <parapipe/interrupt.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <string>
 
 #include "command_line.h"
+#include "exec.h"
+#include "progress.h"
 
 namespace parapipe::cli {
 namespace {
@@ -40,17 +42,14 @@ void handle_signals() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
-void print_message(const std::string& message) {
-  std::fprintf(stderr, "parapipe: %s\n", message.c_str());
-}
-
-/// Returns a function that prints a line of progress after the seconds since this call.
-auto progress_printer() {
-  using Clock = std::chrono::steady_clock;
-  return [start = Clock::now()](const std::string& line) {
-    const std::chrono::duration<double> elapsed = Clock::now() - start;
-    std::fprintf(stderr, "[%5.1f s] %s\n", elapsed.count(), line.c_str());
-  };
+/// Calls a command with its progress on show, and takes that away again.
+template <typename Command>
+commands::Report with_progress(commands::Options options, Command command) {
+  ProgressDisplay display;
+  options.on_time_limit(std::bind_front(&ProgressDisplay::start_bar, &display))
+      .on_progress(std::bind_front(&ProgressDisplay::print_progress, &display))
+      .on_warning(std::bind_front(&ProgressDisplay::print_warning, &display));
+  return command(options);
 }
 
 void print_report(const commands::Report& report, const Invocation& invocation) {
@@ -64,14 +63,42 @@ void print_report(const commands::Report& report, const Invocation& invocation) 
   if (!is_written || std::fflush(stdout) != 0) throw RunError("cannot write to standard output");
 }
 
+/// Standard output is the program's, so this reports on standard error. A model that cannot be
+/// tuned only stays as it was.
+void tune_for_program(const std::string& model, const commands::Options& options) {
+  if (interrupt_requested()) return;
+  handle_signals();
+  try {
+    const commands::Report report = with_progress(
+        options, [&](const commands::Options& shown) { return commands::tune(model, {}, shown); });
+    if (!report.failure.empty()) throw RunError(report.failure);
+
+    const nlohmann::json verdict = nlohmann::json::parse(report.json).at("verdict");
+    print_message(verdict.at("text").get<std::string>() +
+                  (verdict.at("helps_a_session").get<bool>()
+                       ? " The program will use these plans."
+                       : " The program will leave this model to ONNX Runtime."));
+  } catch (const Error& error) {
+    print_message(model + " was not tuned: " + error.what());
+  }
+}
+
+int run_exec(const Invocation& invocation) {
+  if (!invocation.tunes_after_program) exec_program(invocation.program);
+
+  const int status = record_and_tune(invocation.program, invocation.options, tune_for_program);
+  return interrupt_requested() ? kInterrupted : status;
+}
+
 /// Returns the exit status, or throws what went wrong.
 int run_command_line(int argc, char** argv) {
-  Invocation invocation = parse_command_line(argc, argv);
+  const Invocation invocation = parse_command_line(argc, argv);
   if (invocation.exit_status) return *invocation.exit_status;
 
+  if (!invocation.program.empty()) return run_exec(invocation);
+
   handle_signals();
-  invocation.options.on_progress(progress_printer()).on_warning(print_message);
-  const commands::Report report = invocation.command(invocation.options);
+  const commands::Report report = with_progress(invocation.options, invocation.command);
   print_report(report, invocation);
 
   if (!report.failure.empty()) throw RunError(report.failure);

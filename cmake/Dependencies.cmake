@@ -23,6 +23,9 @@ endfunction()
 parapipe_find_library(deps::hwloc hwloc hwloc.h)
 parapipe_find_library(deps::zip zip zip.h)
 parapipe_find_library(deps::xxhash xxhash xxhash.h)
+parapipe_find_library(deps::png png png.h)
+parapipe_find_library(deps::jpeg turbojpeg turbojpeg.h)
+parapipe_find_library(deps::exif exif libexif/exif-data.h)
 parapipe_find_library(deps::highs highs Highs.h highs)
 
 # The engines that are found here each get a module, which is loaded at run time.

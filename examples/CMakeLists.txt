@@ -1,12 +1,15 @@
 # Builds by itself against an installed parapipe, too.
 cmake_minimum_required(VERSION 3.25)
-project(frame_loop LANGUAGES CXX)
+project(frame_loop LANGUAGES C CXX)
 
 if(NOT TARGET parapipe::parapipe)
   find_package(parapipe REQUIRED)
 endif()
 add_executable(frame_loop frame_loop.cpp)
 target_link_libraries(frame_loop PRIVATE parapipe::parapipe)
+
+add_executable(frame_loop_c frame_loop.c)
+target_link_libraries(frame_loop_c PRIVATE parapipe::runner)
 
 # A plugin needs one header of parapipe, and links none of it. This one wraps ONNX Runtime.
 if(onnxruntime_INCLUDE_DIR AND onnxruntime_LIBRARY)

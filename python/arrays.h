@@ -5,11 +5,35 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <parapipe/error.h>
 #include <parapipe/tensor.h>
 
 #include "gil.h"
 
 namespace parapipe::python {
+
+/// The Python half packs an array as its name, the name of its type, its shape and its bytes.
+using Input = std::tuple<std::string, std::string, Shape, nb::ndarray<const uint8_t, nb::c_contig>>;
+
+/// Makes a tensor that points into the array, which must outlive it. The tensor shares the
+/// ownership of `token`, so the token's use count tells whether the tensor still exists.
+inline Tensor borrow_tensor(const Input& input, const std::shared_ptr<void>& token) {
+  const auto& [name, type_name, shape, bytes] = input;
+  if (const std::optional<DType> type = dtype_from_name(type_name)) {
+    Tensor tensor(*type, shape, {token, const_cast<uint8_t*>(bytes.data())});
+    // The sizes differ for a type that ONNX packs several to a byte and NumPy does not.
+    if (tensor.byte_size() == bytes.size()) return tensor;
+  }
+  throw InputError("input '" + name + "' has type " + type_name +
+                   ", which is not one of ONNX's numbers or booleans");
+}
+
+inline Frame borrow_frame(const std::vector<Input>& inputs,
+                          const std::shared_ptr<void>& token = {}) {
+  Frame frame;
+  for (const Input& input : inputs) frame[std::get<0>(input)] = borrow_tensor(input, token);
+  return frame;
+}
 
 using Output = std::tuple<std::string, std::string, Shape, nb::ndarray<nb::numpy, uint8_t>>;
 

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <future>
 
+#include "arrays.h"
 #include "bindings.h"
 
 namespace parapipe::python {
@@ -80,6 +81,14 @@ void bind_planning(nb::module_& module) {
           },
           kSelf)
       .def("input", &Options::input, kSelf)
+      .def(
+          "input_frame",
+          [](Options& self, const std::vector<Input>& frame) -> Options& {
+            return self.input_frame(borrow_frame(frame));
+          },
+          kSelf)
+      .def("mean", &Options::mean, kSelf)
+      .def("std", &Options::deviation, kSelf)
       .def("shape", &Options::shape, kSelf)
       .def("time_limit", &Options::time_limit_s, kSelf)
       .def("mode", &Options::mode, kSelf)

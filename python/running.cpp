@@ -1,6 +1,7 @@
 // Binds Runner. Every wait happens without the GIL, and takes it back only to look for Ctrl-C.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -20,28 +21,6 @@
 
 namespace parapipe::python {
 namespace {
-
-/// The Python half packs an array as its name, the name of its type, its shape and its bytes.
-using Input = std::tuple<std::string, std::string, Shape, nb::ndarray<const uint8_t, nb::c_contig>>;
-
-/// Makes a tensor that points into the array, which must outlive it. The tensor shares the
-/// ownership of `token`, so the token's use count tells whether the tensor still exists.
-Tensor borrow_tensor(const Input& input, const std::shared_ptr<void>& token) {
-  const auto& [name, type_name, shape, bytes] = input;
-  if (const std::optional<DType> type = dtype_from_name(type_name)) {
-    Tensor tensor(*type, shape, {token, const_cast<uint8_t*>(bytes.data())});
-    // The sizes differ for a type that ONNX packs several to a byte and NumPy does not.
-    if (tensor.byte_size() == bytes.size()) return tensor;
-  }
-  throw InputError("input '" + name + "' has type " + type_name +
-                   ", which is not one of ONNX's numbers or booleans");
-}
-
-Frame borrow_frame(const std::vector<Input>& inputs, const std::shared_ptr<void>& token = {}) {
-  Frame frame;
-  for (const Input& input : inputs) frame[std::get<0>(input)] = borrow_tensor(input, token);
-  return frame;
-}
 
 /// For a frame that stays in flight after the call, since callers often refill one array.
 Frame copy_frame(const std::vector<Input>& inputs) {
@@ -137,16 +116,6 @@ class NativeRunner : public Listed<NativeRunner> {
     return nb::make_tuple(result->tag, outputs, result->error, is_dropped);
   }
 
-  /// Returns each input's name, type, sizes and the names of its axes.
-  nb::list inputs() const {
-    nb::list all;
-    for (const TensorInfo& input : runner.inputs()) {
-      const std::string type_name(dtype_name(input.type));
-      all.append(nb::make_tuple(input.name, type_name, input.shape, input.axis_names));
-    }
-    return all;
-  }
-
   Runner runner;
   const std::vector<std::string> output_names;
 
@@ -158,6 +127,21 @@ class NativeRunner : public Listed<NativeRunner> {
   std::vector<AbandonedFrame> abandoned_;
   const bool has_devices_;
 };
+
+/// Returns each tensor's name, type, sizes and the names of its axes.
+nb::list described(const std::vector<TensorInfo>& tensors) {
+  nb::list all;
+  for (const auto& [name, type, shape, axis_names] : tensors) {
+    all.append(nb::make_tuple(name, std::string(dtype_name(type)), shape, axis_names));
+  }
+  return all;
+}
+
+/// In the order of the fields of Python's ModelMetadata.
+nb::tuple described(const ModelMetadata& about) {
+  return nb::make_tuple(about.producer_name, about.domain, about.description, about.graph_name,
+                        about.graph_description, about.version, about.custom);
+}
 
 Devices devices_of(const std::vector<NativeDevice>& attached) {
   Devices devices;
@@ -279,7 +263,9 @@ void bind_running(nb::module_& module) {
       .def("run", &NativeRunner::run)
       .def("submit", &NativeRunner::submit)
       .def("take", &NativeRunner::take)
-      .def("inputs", &NativeRunner::inputs)
+      .def("inputs", [](const NativeRunner& self) { return described(self.runner.inputs()); })
+      .def("outputs", [](const NativeRunner& self) { return described(self.runner.outputs()); })
+      .def("metadata", [](const NativeRunner& self) { return described(self.runner.metadata()); })
       .def("output_names", [](const NativeRunner& self) { return self.output_names; })
       .def("dropped", [](const NativeRunner& self) { return self.runner.dropped(); })
       .def(
@@ -288,6 +274,10 @@ void bind_running(nb::module_& module) {
           "stats", [](const NativeRunner& self) { return self.runner.stats(); }, without_gil)
       .def("close", &NativeRunner::close, without_gil);
   module.def("load_deployment", &load_deployment);
+  module.def("tuned_plans", [](const Path& model, const std::vector<NativeDevice>& devices) {
+    const Path folder = tuned_plans(model, devices_of(devices));
+    return folder.empty() ? std::nullopt : std::optional(folder);
+  });
 
   nb::class_<NativeStream>(module, "Stream")
       .def(nb::init<NativeRunner&>(), nb::keep_alive<1, 2>())

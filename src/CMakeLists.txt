@@ -38,6 +38,8 @@ parapipe_folder(platform USES formats PRIVATE deps::hwloc)
 parapipe_folder(onnx USES formats)
 target_link_libraries(parapipe_onnx PUBLIC deps::onnx)
 
+parapipe_folder(frames USES onnx PRIVATE deps::png deps::jpeg deps::exif)
+
 parapipe_folder(backends USES onnx platform)
 target_include_directories(parapipe_backends SYSTEM PUBLIC ${onnxruntime_INCLUDE_DIR})
 target_compile_definitions(parapipe_backends PRIVATE
@@ -58,7 +60,7 @@ endforeach()
 
 parapipe_folder(compiler USES backends)
 parapipe_folder(runtime USES compiler schedule)
-parapipe_folder(tuner USES runtime planner calibration)
+parapipe_folder(tuner USES runtime planner calibration frames)
 parapipe_folder(report USES tuner)
 parapipe_embed(report report_page.inc report/page/* FILENAME)
 add_subdirectory(api)

@@ -25,10 +25,11 @@ parapipe_test(compiler USES parapipe_runtime
   SOURCES compiler_test.cpp context_test.cpp onnxruntime_test.cpp verify_test.cpp
     provider_test.cpp layer_backend_test.cpp)
 parapipe_test(tune USES parapipe_tuner
-  SOURCES tune_test.cpp board_test.cpp conditions_test.cpp workbench_test.cpp race_test.cpp)
+  SOURCES tune_test.cpp board_test.cpp conditions_test.cpp workbench_test.cpp race_test.cpp
+    gain_test.cpp)
 parapipe_test(real_boards USES parapipe_tuner SOURCES real_boards_test.cpp)
 parapipe_test(commands USES parapipe_commands parapipe_report SOURCES commands_test.cpp)
-parapipe_test(library USES parapipe::runner SOURCES library_test.cpp)
+parapipe_test(library USES parapipe::runner SOURCES library_test.cpp c_api_test.cpp)
 target_compile_definitions(library_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_compile_definitions(compiler_test PRIVATE DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_subdirectory(fuzz)

@@ -4,7 +4,7 @@
 debian_tools=(cmake ninja-build ccache pkgconf python3 nanobind-dev libcli11-dev nlohmann-json3-dev
   libeigen3-dev)
 debian_libraries=(libonnxruntime-dev libonnx-dev libprotobuf-dev libhighs-dev libhwloc-dev libzip-dev libxxhash-dev
-  libfmt-dev libgtest-dev libpython3-dev)
+  libpng-dev libturbojpeg0-dev libexif-dev libfmt-dev libgtest-dev libpython3-dev)
 debian_arm_libraries=(libarm-compute-dev ocl-icd-opencl-dev)
 
 as_root() {

@@ -46,6 +46,9 @@ class Options {
 
   // The frames that go in, and the files that come out.
   Options& input(const std::filesystem::path& frames);
+  /// Adds a copy of a frame to those that are measured with, in place of input(). It has no flag,
+  /// and run() does not take it. A tensor with no name is for the model's only input.
+  Options& input_frame(const Frame& frame);
   /// Call it once for each input whose size is to be fixed.
   Options& shape(const std::string& input_name, const Shape& sizes);
   /// For demo() and run(). The commands that need an output take it as an argument.
@@ -80,6 +83,12 @@ class Options {
   /// Stands for --std.
   Options& deviation(const std::vector<float>& colours);
 
+  // The form of a report's text.
+  Options& verbose(bool is_verbose);
+  Options& csv(bool gives_csv);
+
+  /// `listener` is called as timed work begins, with the seconds that it may take.
+  Options& on_time_limit(std::function<void(double)> listener);
   /// `listener` is called with each line that says how long work is going.
   Options& on_progress(std::function<void(const std::string&)> listener);
   /// `listener` is called with each problem that does not end the command, such as a failed frame.
@@ -126,9 +135,11 @@ Report estimate(const std::filesystem::path& costs, const std::filesystem::path&
                 const Options& options = {});
 Report calibrate(const std::filesystem::path& costs, const std::filesystem::path& runs_file,
                  const std::filesystem::path& fitted_costs, const Options& options = {});
+/// With an empty folder, the plans go to the user's cache, where a Runner with no plan finds them.
 Report tune(const std::filesystem::path& model, const std::filesystem::path& folder,
             const Options& options = {});
 Report demo(const Options& options = {});
+Report compare(const std::filesystem::path& model_or_costs, const Options& options = {});
 
 // Using a plan.
 

@@ -22,4 +22,10 @@ class RunError : public Error {
   using Error::Error;
 };
 
+/// A timed wait has ended before there was room for the frame, or before its result was there.
+class TimeoutError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace parapipe

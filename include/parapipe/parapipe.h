@@ -6,6 +6,7 @@
 #include <parapipe/device.h>
 #include <parapipe/error.h>
 #include <parapipe/interrupt.h>
+#include <parapipe/picture.h>
 #include <parapipe/runner.h>
 #include <parapipe/stats.h>
 #include <parapipe/tensor.h>

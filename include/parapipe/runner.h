@@ -5,9 +5,11 @@
 #include <parapipe/stats.h>
 #include <parapipe/tensor.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -53,6 +55,26 @@ struct TensorInfo {
   std::vector<std::string> axis_names;
 };
 
+/// What a model's file says about the model.
+struct ModelMetadata {
+  std::string producer_name;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  int64_t version = 0;
+  /// The file's own keys and values, such as the names of classes.
+  std::map<std::string, std::string> custom;
+};
+
+/// Takes any duration, such as std::chrono::milliseconds(5). With 0, a call does not wait at all.
+using Timeout = std::chrono::duration<double, std::milli>;
+
+/// The folder in the user's cache where `parapipe tune MODEL` has left plans for this model,
+/// machine and devices. It is empty if there is none. Throws InputError if the model cannot be
+/// read.
+std::filesystem::path tuned_plans(const std::filesystem::path& model, const Devices& devices = {});
+
 /// A model, compiled for a plan, with a pinned worker for each unit. Any thread may call any
 /// method. A bad file or frame throws InputError.
 ///
@@ -64,12 +86,16 @@ struct TensorInfo {
 /// plan for latency, and a backlog the plan for throughput. If a processor stays much slower than
 /// it was measured, the runner moves to a plan that needs it less.
 ///
+/// With no plan, or an empty path for one, it takes the folder that tuned_plans() finds. If there
+/// is none, it runs the uncut model on all cores.
+///
 /// A forked child can go on using the runner, if the plan uses only CPU cores through ONNX Runtime
 /// or OpenVINO. It gets workers of its own, and none of its parent's frames.
 class Runner {
  public:
   class OrderedOutputs;
 
+  explicit Runner(const std::filesystem::path& model);
   Runner(const std::filesystem::path& model, const std::filesystem::path& plan,
          const RunnerOptions& options = {});
   /// For a plan that uses devices which the program attaches.
@@ -84,6 +110,11 @@ class Runner {
 
   /// The inputs that every frame must have, in the model's order.
   std::vector<TensorInfo> inputs() const;
+  /// A size is -1 if it may differ between frames.
+  std::vector<TensorInfo> outputs() const;
+  ModelMetadata metadata() const;
+  /// How many frames it can work on at once. It takes at least as many to keep its processors busy.
+  int capacity() const;
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
   /// A size that the model leaves open is -1.
@@ -104,6 +135,12 @@ class Runner {
   /// Waits for the result of the oldest submitted frame, or for a frame to be submitted. Returns
   /// nothing once finish() or close() has been called and every result has been taken.
   std::optional<Result> take();
+
+  /// These do what run(), submit() and take() do, but throw TimeoutError if they have to wait for
+  /// longer than `timeout`. They then leave things as set_wait_check() describes.
+  Frame run_for(Timeout timeout, Frame frame, Frame into = {});
+  void submit_for(Timeout timeout, Frame frame, uint64_t tag = 0, Frame into = {});
+  std::optional<Result> take_for(Timeout timeout);
 
   /// Says that no more frames will be submitted.
   void finish();

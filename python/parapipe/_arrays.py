@@ -13,7 +13,7 @@ import numpy.typing as npt
 
 from ._native import InputError
 
-Inputs = Mapping[str, npt.ArrayLike]
+Inputs = Mapping[str, Any]
 Outputs = dict[str, npt.NDArray[Any]]
 Packed = tuple[str, str, Sequence[int], npt.NDArray[np.uint8]]
 
@@ -24,10 +24,23 @@ def _type_name(dtype: np.dtype[Any]) -> str:
     return dtype.name.replace("_", "")
 
 
-def _pack_array(name: str, value: npt.ArrayLike) -> Packed:
+def as_array(name: str, value: Any) -> npt.NDArray[Any]:
+    """Take what NumPy does, and any tensor on the CPU that has DLPack, without copying it."""
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        try:
+            value = np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError) as error:
+            # Some tensors, such as JAX's bfloat16, can give an array in NumPy's own way.
+            if not hasattr(value, "__array__"):
+                raise InputError(f"input {name!r} cannot be read through DLPack: {error}") from None
     array = np.asarray(value, order="C")
     if array.dtype.hasobject:
         raise InputError(f"input {name!r} holds Python objects; pass a numeric array")
+    return array
+
+
+def _pack_array(name: str, value: Any) -> Packed:
+    array = as_array(name, value)
     if not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
     return str(name), _type_name(array.dtype), array.shape, array.ravel().view(np.uint8)

@@ -6,14 +6,22 @@ far are written before KeyboardInterrupt is raised.
 """
 
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from . import _native
+from ._arrays import Inputs, pack
 from ._devices import Device, attach
 from ._running import PathLike
 
 Document = dict[str, Any]
+
+# Tuning uses no more than this, and a source of frames may be endless.
+MOST_FRAMES = 8
 
 
 def _options(exclude: str | Sequence[str], **keywords: object) -> _native.Options:
@@ -27,12 +35,34 @@ def _options(exclude: str | Sequence[str], **keywords: object) -> _native.Option
     return options
 
 
+def _add_frames(arrays: Any, options: _native.Options) -> None:
+    """Add one frame or several. Each is copied as it comes, since a source may refill one array."""
+    is_one = (
+        isinstance(arrays, Mapping) or hasattr(arrays, "shape") or hasattr(arrays, "__dlpack__")
+    )
+    if not is_one and not isinstance(arrays, Iterable):
+        raise _native.InputError(f"input is a path or arrays, not a {type(arrays).__name__}")
+
+    is_empty = True
+    for frame in [arrays] if is_one else islice(arrays, MOST_FRAMES):
+        options.input_frame(pack(frame if isinstance(frame, Mapping) else {"": frame}))
+        is_empty = False
+    if is_empty:
+        raise _native.InputError("input has no frames")
+
+
+def _colours(numbers: float | Sequence[float] | None) -> list[float] | None:
+    return None if numbers is None else np.ravel(numbers).astype(float).tolist()
+
+
 def tune(
     model: PathLike,
-    output: PathLike,
+    output: PathLike | None = None,
     *,
     time_limit: float = 60,
-    input: PathLike | None = None,
+    input: PathLike | Inputs | Iterable[Any] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     soc: PathLike | None = None,
     ort_library: PathLike | None = None,
@@ -53,14 +83,20 @@ def tune(
 ) -> Document:
     """Measure a model, and write its plans and report to the folder `output`.
 
+    Without `output`, they go to the user's cache, where a session finds them. `input` is a path,
+    or one frame, or several; a frame is a dict of arrays, or the array of a model with one input.
+
     For a workload in place of a model, it writes a deployment. Each of `devices` joins the
     machine's processors, under its own name.
     """
+    is_path = input is None or isinstance(input, str | os.PathLike)
     options = _options(
         exclude,
         time_limit=time_limit,
         precision=precision,
-        input=input or None,
+        input=(input or None) if is_path else None,
+        mean=_colours(mean),
+        std=_colours(std),
         soc=soc or None,
         ort_library=ort_library or None,
         power_command=power_command,
@@ -75,12 +111,14 @@ def tune(
         headroom=headroom,
         progress=progress,
     )
+    if not is_path:
+        _add_frames(input, options)
     for name, sizes in dict(shapes or {}).items():
         options.shape(name, sizes)
     attached = attach(devices)
     for device in attached:
         options.device(device.native)
-    return dict(json.loads(_native.tune(model, output, options)))
+    return dict(json.loads(_native.tune(model, output or "", options)))
 
 
 def plan(

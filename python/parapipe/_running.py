@@ -4,9 +4,8 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
-
-import numpy.typing as npt
 
 from . import _native
 from ._arrays import Inputs, Outputs, pack, unpack
@@ -29,7 +28,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output of a model. An output has only its name.
+    """An input or an output of a model.
 
     A size that the model leaves open is given as the model's name for it, or else as None.
     """
@@ -39,8 +38,21 @@ class Port:
     shape: list[int | str | None] | None = None
 
 
-def _input_port(name: str, type_name: str, sizes: list[int], axis_names: list[str]) -> Port:
-    """Describe an input in the terms that ONNX Runtime uses."""
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model's file says about the model, under ONNX Runtime's names."""
+
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def _port(name: str, type_name: str, sizes: list[int], axis_names: list[str]) -> Port:
+    """Describe a tensor in the terms that ONNX Runtime uses."""
     onnx_type = {"float32": "float", "float64": "double"}.get(type_name, type_name)
     shape = [
         size if size >= 0 else axis_name or None
@@ -59,7 +71,8 @@ class Runner:
     """A model, compiled for a plan, with a pinned worker for each unit that the plan uses.
 
     `plan` may also be a folder that `tune` has written. The runner then moves among its plans, as
-    the load and the processors' speeds change.
+    the load and the processors' speeds change. Without `plan`, it takes those that `tune` has left
+    in the user's cache, or else runs the uncut model on all cores.
 
     Threads may share a runner, and a forked child may go on using it. `soc` is a SoC file, for a
     plan that uses its names, plugins or options. `ort_library` is the ONNX Runtime library to load.
@@ -71,7 +84,7 @@ class Runner:
     def __init__(
         self,
         model: PathLike,
-        plan: PathLike,
+        plan: PathLike | None = None,
         *,
         soc: PathLike | None = None,
         ort_library: PathLike | None = None,
@@ -83,7 +96,7 @@ class Runner:
         attached = attach(devices)
         native = _native.Runner(
             model,
-            plan,
+            plan or "",
             os.fspath(soc or ""),
             os.fspath(ort_library or ""),
             drops,
@@ -107,7 +120,15 @@ class Runner:
     @property
     def inputs(self) -> list[Port]:
         """The name, the type and the sizes of each input that a frame must have."""
-        return [_input_port(*described) for described in self._runner.inputs()]
+        return [_port(*described) for described in self._runner.inputs()]
+
+    @cached_property
+    def outputs(self) -> list[Port]:
+        return [_port(*described) for described in self._runner.outputs()]
+
+    @property
+    def metadata(self) -> ModelMetadata:
+        return ModelMetadata(*self._runner.metadata())
 
     @property
     def output_names(self) -> list[str]:
@@ -169,23 +190,3 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class InferenceSession:
-    """Stands in for onnxruntime.InferenceSession. Keywords are passed on to its `runner`."""
-
-    def __init__(self, model: PathLike, plan: PathLike, **options: Any) -> None:
-        self.runner = Runner(model, plan, **options)
-
-    def run(self, output_names: Sequence[str] | None, input_feed: Inputs) -> list[npt.NDArray[Any]]:
-        outputs = self.runner.run(input_feed)
-        for name in output_names or []:
-            if name not in outputs:
-                raise InputError(f"the model has no output {name!r}; it has {list(outputs)}")
-        return [outputs[name] for name in output_names or outputs]
-
-    def get_inputs(self) -> list[Port]:
-        return self.runner.inputs
-
-    def get_outputs(self) -> list[Port]:
-        return [Port(name) for name in self.runner.output_names]

@@ -23,7 +23,7 @@ endfunction()
 
 # The runner library has all the state of the process. Linking parapipe_runtime adds no code to
 # what it holds already; that is only the way to get those folders' own dependencies.
-parapipe_library(runner runner.cpp deployment.cpp
+parapipe_library(runner runner.cpp deployment.cpp c_api.cpp
   HOLDS base formats schedule platform onnx compiler backends runtime)
 target_link_libraries(parapipe_runner_library PRIVATE parapipe_runtime)
 
@@ -35,9 +35,10 @@ target_compile_definitions(parapipe_commands PRIVATE PARAPIPE_VERSION="${PROJECT
 
 # The tune library has no state. It links no folder's archive, so whatever it uses of the runner's
 # folders can only come from the runner library.
-parapipe_library(tune HOLDS planner calibration tuner report commands)
+parapipe_library(tune HOLDS frames planner calibration tuner report commands)
 target_link_libraries(parapipe_tune_library
-  PUBLIC parapipe_runner_library PRIVATE parapipe_options deps::highs deps::onnx)
+  PUBLIC parapipe_runner_library PRIVATE parapipe_options deps::highs deps::onnx
+  deps::png deps::jpeg deps::exif)
 
 # With --as-needed, a program that only runs plans loads neither the tune library nor the solver.
 add_library(parapipe INTERFACE)

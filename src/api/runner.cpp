@@ -1,8 +1,11 @@
 #include <parapipe/runner.h>
 
+#include <cmath>
+
 #include "api/runner_parts.h"
 #include "base/text.h"
 #include "runtime/context.h"
+#include "runtime/default_plan.h"
 #include "runtime/live_stream.h"
 #include "runtime/plan_folder.h"
 
@@ -14,16 +17,10 @@ Result::Status status_of(const Outcome& outcome) {
   return outcome.error.empty() ? Result::Status::kDone : Result::Status::kFailed;
 }
 
-TensorInfo tensor_info(const Port& port) {
-  TensorInfo described{.name = port.name, .type = port.type, .shape = port.sizes()};
-  if (port.axes) {
-    for (const Axis& axis : *port.axes) described.axis_names.push_back(axis.symbol);
-  }
-  return described;
-}
-
 std::unique_ptr<Pipeline> load_pipeline(const Path& model, const Path& plan,
                                         const Platform& platform) {
+  if (plan.empty()) return start_without_plan(model, platform);
+
   std::error_code absent;
   if (is_directory(plan, absent)) return start_folder(model, plan, platform);
 
@@ -32,17 +29,25 @@ std::unique_ptr<Pipeline> load_pipeline(const Path& model, const Path& plan,
   return start(bound, platform);
 }
 
-/// Submits a frame and waits until its outcome is there, calling `check` during both waits.
+constexpr Timeout kForEver(kInfinity);
+
+Patience patience_for(Timeout timeout, const std::function<void()>& check) {
+  if (std::isnan(timeout.count())) refuse("the timeout is not a number");
+  return Patience(check, timeout.count());
+}
+
+/// Submits a frame, and waits until its outcome is there.
 Pipeline::Ticket submit_and_wait(Pipeline& pipeline, Frame frame, Frame into,
-                                 const std::function<void()>& check) {
-  constexpr double kCheckEveryMs = 50;
-  if (!check) return pipeline.submit(std::move(frame), std::move(into));
+                                 const Patience& patience) {
+  if (patience.is_endless()) return pipeline.submit(std::move(frame), std::move(into));
 
   const double handed_in_ms = now_ms();
-  while (!pipeline.wait(nullptr, /*or_room=*/true, kCheckEveryMs)) check();
+  if (!pipeline.has_room()) {
+    while (!pipeline.wait(nullptr, /*or_room=*/true, patience.next_spell_ms())) patience.check();
+  }
   Pipeline::Ticket ticket =
       pipeline.submit(std::move(frame), std::move(into), OutputUse::kKeep, handed_in_ms);
-  while (!pipeline.wait(ticket, /*or_room=*/false, kCheckEveryMs)) check();
+  while (!pipeline.wait(ticket, /*or_room=*/false, patience.next_spell_ms())) patience.check();
   return ticket;
 }
 
@@ -65,6 +70,8 @@ struct Runner::OrderedOutputs::Impl {
   std::unique_ptr<LiveStream> stream;
 };
 
+Runner::Runner(const Path& model) : Runner(model, Path()) {}
+
 Runner::Runner(const Path& model, const Path& plan, const RunnerOptions& options)
     : Runner(model, plan, options, {}) {}
 
@@ -84,11 +91,15 @@ Runner::Runner(Runner&&) noexcept = default;
 Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
 
-std::vector<TensorInfo> Runner::inputs() const {
-  std::vector<TensorInfo> all;
-  for (const Port& port : impl_->described().inputs()) all.push_back(tensor_info(port));
-  return all;
+std::vector<TensorInfo> Runner::inputs() const { return tensor_infos(impl_->described().inputs()); }
+
+std::vector<TensorInfo> Runner::outputs() const {
+  return tensor_infos(impl_->described().output_ports());
 }
+
+ModelMetadata Runner::metadata() const { return impl_->described().metadata(); }
+
+int Runner::capacity() const { return impl_->described().capacity(); }
 
 std::vector<std::string> Runner::input_names() const {
   return names_of(impl_->described().inputs());
@@ -104,9 +115,13 @@ Shape Runner::input_shape(const std::string& name) const {
 }
 
 Frame Runner::run(Frame frame, Frame into) {
+  return run_for(kForEver, std::move(frame), std::move(into));
+}
+
+Frame Runner::run_for(Timeout timeout, Frame frame, Frame into) {
   Pipeline& pipeline = *impl_->here().pipeline;
-  const Pipeline::Ticket ticket =
-      submit_and_wait(pipeline, std::move(frame), std::move(into), impl_->wait_check);
+  const Pipeline::Ticket ticket = submit_and_wait(pipeline, std::move(frame), std::move(into),
+                                                  patience_for(timeout, impl_->wait_check));
   return outputs_or_throw(pipeline.take(ticket));
 }
 
@@ -119,11 +134,19 @@ Runner::OrderedOutputs Runner::map(std::function<std::optional<Frame>()> source)
 }
 
 void Runner::submit(Frame frame, uint64_t tag, Frame into) {
-  impl_->here().feed.submit(std::move(frame), tag, std::move(into), impl_->wait_check);
+  submit_for(kForEver, std::move(frame), tag, std::move(into));
 }
 
-std::optional<Result> Runner::take() {
-  std::optional<Feed::Tagged> taken = impl_->here().feed.take(impl_->wait_check);
+void Runner::submit_for(Timeout timeout, Frame frame, uint64_t tag, Frame into) {
+  impl_->here().feed.submit(std::move(frame), tag, std::move(into),
+                            patience_for(timeout, impl_->wait_check));
+}
+
+std::optional<Result> Runner::take() { return take_for(kForEver); }
+
+std::optional<Result> Runner::take_for(Timeout timeout) {
+  std::optional<Feed::Tagged> taken =
+      impl_->here().feed.take(patience_for(timeout, impl_->wait_check));
   if (!taken) return std::nullopt;
 
   Outcome& outcome = taken->outcome;

@@ -39,12 +39,12 @@ bool mark_as_used(const Path& file) {
   return !error;
 }
 
-Path default_cache_folder() {
+Path default_cache_folder(const char* contents) {
   const Path chosen = environment_variable("XDG_CACHE_HOME");
-  if (chosen.is_absolute()) return chosen / "parapipe/pieces";
+  if (chosen.is_absolute()) return chosen / "parapipe" / contents;
 
   const Path home = environment_variable("HOME");
-  return home.empty() ? Path() : home / ".cache/parapipe/pieces";
+  return home.empty() ? Path() : home / ".cache/parapipe" / contents;
 }
 
 }  // namespace
@@ -62,8 +62,13 @@ DiskCache DiskCache::from_environment() {
   }
 
   const Path chosen = environment_variable("PARAPIPE_CACHE_DIR");
-  return {chosen.empty() ? default_cache_folder() : std::filesystem::absolute(chosen),
+  return {chosen.empty() ? default_cache_folder("pieces") : std::filesystem::absolute(chosen),
           limit_mb * kBytesPerMegabyte};
+}
+
+Path folder_for_cached_plans() {
+  const Path chosen = environment_variable("PARAPIPE_CACHE_DIR");
+  return chosen.empty() ? default_cache_folder("plans") : absolute(chosen / "plans");
 }
 
 Path DiskCache::file_of(const Digest& key) const {

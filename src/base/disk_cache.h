@@ -56,4 +56,8 @@ class DiskCache {
   size_t limit_bytes_;
 };
 
+/// Where `tune` keeps plans if it is given no folder. They take long to make, so they are never
+/// evicted. It is empty if the user has no cache folder.
+Path folder_for_cached_plans();
+
 }  // namespace parapipe

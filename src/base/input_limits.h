@@ -10,6 +10,7 @@ inline constexpr size_t kLargestJsonBytes = size_t{128} << 20;
 inline constexpr int kMostJsonValues = 5'000'000;
 inline constexpr int kDeepestJson = 32;
 inline constexpr size_t kLargestFrameBytes = size_t{2} << 30;
+inline constexpr int kMostPixels = 250'000'000;
 inline constexpr int kHighestRank = 32;
 inline constexpr int kMostOperators = 500'000;
 inline constexpr int kMostProcessors = 512;

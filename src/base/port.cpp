@@ -120,6 +120,16 @@ std::string Port::axes_text() const {
   return sizes.empty() ? "scalar" : fmt::format("{}", fmt::join(sizes, "x"));
 }
 
+std::vector<TensorInfo> tensor_infos(const std::vector<Port>& ports) {
+  std::vector<TensorInfo> all;
+  for (const Port& port : ports) {
+    TensorInfo& described = all.emplace_back(TensorInfo{port.name, port.type, port.sizes()});
+    if (!port.axes) continue;
+    for (const Axis& axis : *port.axes) described.axis_names.push_back(axis.symbol);
+  }
+  return all;
+}
+
 std::vector<std::string> names_of(const std::vector<Port>& ports) {
   std::vector<std::string> names;
   names.reserve(ports.size());

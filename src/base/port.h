@@ -1,6 +1,7 @@
 // Describes a model's inputs, checks a frame against them, and makes random frames that fit them.
 #pragma once
 
+#include <parapipe/runner.h>
 #include <parapipe/tensor.h>
 
 #include <map>
@@ -18,7 +19,7 @@ struct Axis {
   std::string symbol;
 };
 
-/// One input of a model.
+/// One input or output of a model.
 struct Port {
   std::string name;
   DType type;
@@ -35,6 +36,9 @@ struct Port {
 };
 
 std::vector<std::string> names_of(const std::vector<Port>& ports);
+
+/// The ports as the public API describes them.
+std::vector<TensorInfo> tensor_infos(const std::vector<Port>& ports);
 
 /// Throws InputError unless the frame has all of the `required` inputs, and otherwise only
 /// `optional` ones, with the right types and shapes. The message tells the user what to change.

@@ -123,6 +123,41 @@ Model make_model(OnnxModel onnx, std::string name) {
   return model;
 }
 
+std::vector<Port> output_ports_of(const Model& model) {
+  std::map<std::string, Port> declared;
+  for (const onnx::ValueInfoProto& output : model.onnx->proto.graph().output()) {
+    if (output.has_type()) declared[output.name()] = port_of(output);
+  }
+
+  std::vector<Port> ports;
+  for (const std::string& name : model.outputs) {
+    Port& port =
+        ports.emplace_back(declared.contains(name) ? declared[name] : Port{name, DType::kFloat32});
+    if (!model.fixed_types || !model.fixed_types->contains(name)) continue;
+
+    const auto& [type, shape] = model.fixed_types->at(name);
+    port.type = type;
+    if (!port.axes) port.axes.emplace(shape.size());
+    if (port.axes->size() != shape.size()) continue;
+    for (int axis = 0; axis < isize(shape); ++axis) {
+      if (shape[axis] >= 0) (*port.axes)[axis] = {shape[axis]};
+    }
+  }
+  return ports;
+}
+
+ModelMetadata metadata_of(const Model& model) {
+  const onnx::ModelProto& proto = model.onnx->proto;
+  ModelMetadata metadata{.producer_name = proto.producer_name(),
+                         .domain = proto.domain(),
+                         .description = proto.doc_string(),
+                         .graph_name = proto.graph().name(),
+                         .graph_description = proto.graph().doc_string(),
+                         .version = proto.model_version()};
+  for (const auto& entry : proto.metadata_props()) metadata.custom[entry.key()] = entry.value();
+  return metadata;
+}
+
 Model with_fixed_shapes(Model model, const std::map<std::string, Shape>& shapes) {
   if (shapes.empty()) return model;
   OnnxModel onnx = *model.onnx;

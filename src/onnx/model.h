@@ -97,6 +97,11 @@ Model load_model(const Path& path);
 /// Does the same as load_model() for a model that is already in memory.
 Model make_model(OnnxModel onnx, std::string name);
 
+/// The outputs as the file declares them. Where it says less than `fixed_types`, those fill it in.
+std::vector<Port> output_ports_of(const Model& model);
+
+ModelMetadata metadata_of(const Model& model);
+
 /// Returns the model with the named inputs fixed to the given shapes. Its operators stay the same.
 /// Throws InputError if an input is unknown or cannot have that shape.
 Model with_fixed_shapes(Model model, const std::map<std::string, Shape>& shapes);

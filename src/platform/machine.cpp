@@ -326,6 +326,27 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
   return machine;
 }
 
+Processor team_of_all_cores(const Topology& topology, const std::vector<int>& chosen) {
+  for (const int number : chosen) {
+    const Cpu* cpu = find_cpu(topology, number);
+    if (cpu == nullptr || !cpu->allowed) refuse("this process cannot use CPU {}", number);
+  }
+
+  std::vector<Cpu> cores = topology.cpus;
+  std::erase_if(cores, [&](const Cpu& cpu) {
+    return chosen.empty() ? !cpu.unusable.empty() : !contains(chosen, cpu.number);
+  });
+  std::ranges::stable_sort(cores, {}, &Cpu::design);
+  if (chosen.empty() && topology.cpu_limit.value_or(kInfinity) < isize(cores)) {
+    cores.resize(std::max(1, static_cast<int>(*topology.cpu_limit)));
+  }
+
+  std::vector<int> team(cores.size());
+  std::ranges::transform(cores, team.begin(), &Cpu::number);
+  const bool is_mixed = cores.front().design != cores.back().design;
+  return cpu_processor(team, is_mixed ? isize(team) * kChunksForUnequalCores : 0);
+}
+
 std::vector<Processor> processors_for(const PlanFile& plan, const std::optional<Soc>& soc,
                                       const Topology& topology, const EngineCatalogue& engines) {
   if (!plan.origin().cpu.empty() && !is_same_machine(plan.origin().cpu, topology.name)) {

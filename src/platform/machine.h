@@ -92,6 +92,10 @@ Machine discover(Topology topology, const std::optional<Soc>& soc, const SpeedMe
                  const EngineCatalogue& engines, const Selection& selection = {},
                  bool warns = true);
 
+/// The team for a model that has not been tuned: all usable cores, as far as the process's limit on
+/// CPU time allows, or else those that are `chosen`. The strongest core leads.
+Processor team_of_all_cores(const Topology& topology, const std::vector<int>& chosen = {});
+
 /// The processors that a plan names. Each is taken from the SoC file, or else as the plan records
 /// it, or else from a name like "cpu0-3" or "ncnn:cpu0-3". Throws InputError, naming the
 /// difference, if the plan is for another machine.

@@ -139,7 +139,7 @@ Rendering render_calibration(const Calibration& calibration, const Path& costs, 
   for (const std::string& note : notes) text += fmt::format("Note: {}\n", note);
   if (!plot.empty()) text += fmt::format("\nPredicted against measured is in {}\n", plot.string());
   text += fmt::format("Next:\n  parapipe plan {} -o out\n", shell_word(costs));
-  return {std::move(document), std::move(text)};
+  return {std::move(document), std::move(text), std::move(rows)};
 }
 
 std::string calibration_plot(const Calibration& calibration) {

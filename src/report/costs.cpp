@@ -25,7 +25,7 @@ Rendering render_profile(const CostTable& table, const std::vector<double>& uncu
   std::string text = fmt::format("{}, {}: {}\n\n{}\nNext:\n  parapipe plan {} -o out\n", table.name,
                                  table.origin.source, counted(table.operator_count(), "operator"),
                                  to_text(rows), shell_word(file));
-  return {std::move(document), std::move(text)};
+  return {std::move(document), std::move(text), std::move(rows)};
 }
 
 Rendering render_estimate(const ScoredPlan& scored, const Origin& origin) {

@@ -230,7 +230,7 @@ Rendering render_deployment(const DeploymentResult& result, const Path& folder) 
     document["next"] = next;
     text += fmt::format("Next:\n  {}\n", next);
   }
-  return {std::move(document), std::move(text)};
+  return {std::move(document), std::move(text), table_of(result)};
 }
 
 std::string failure_of(const DeploymentResult& result) {
@@ -268,7 +268,7 @@ Rendering render_deployment_bench(const Workload& streams, const DeploymentMeasu
                   counted(isize(streams), "stream"), measured.seconds, to_text(table),
                   loads_text(measured.unit_names, measured.loads), measured.cpu_cores,
                   power_w ? fmt::format(" Power: {:.3g} W.", *power_w) : "");
-  return {std::move(document), text};
+  return {std::move(document), text, std::move(table)};
 }
 
 }  // namespace parapipe

@@ -57,13 +57,18 @@ Json devices_json(const DeviceList& devices) {
   return document;
 }
 
-std::string devices_text(const DeviceList& devices) {
+Table devices_table(const DeviceList& devices) {
   Table table = {{"processor", "units", "core kind", "measured speed"}};
   for (const auto& [processor, core, is_extra] : devices.usable) {
     const std::string kind = core ? std::to_string(core->kind) : "-";
     const std::string speed = core ? fmt::format("{:.0f}%", 100 * core->speed) : "-";
     table.push_back({processor.name, unit_list(processor), kind, speed});
   }
+  return table;
+}
+
+std::string devices_text(const DeviceList& devices) {
+  const Table table = devices_table(devices);
   std::string text = fmt::format("{}: the cores in use are {}\n\n{}\n", devices.cpu_name,
                                  devices.has_unequal_cores ? "unequal" : "equal", to_text(table));
 
@@ -80,7 +85,7 @@ std::string devices_text(const DeviceList& devices) {
 }  // namespace
 
 Rendering render_devices(const DeviceList& devices) {
-  return {devices_json(devices), devices_text(devices)};
+  return {devices_json(devices), devices_text(devices), devices_table(devices)};
 }
 
 Rendering render_modelled_soc(const Soc& soc, const std::string& problem) {
@@ -101,7 +106,7 @@ Rendering render_modelled_soc(const Soc& soc, const std::string& problem) {
     text += fmt::format("{}: {}\n", figures, source);
   }
   text += fmt::format("\nIt cannot run here: {}\n", problem);
-  return {std::move(document), std::move(text)};
+  return {std::move(document), std::move(text), std::move(table)};
 }
 
 }  // namespace parapipe

@@ -5,6 +5,7 @@
 #include "report/deployment.h"
 #include "report/front.h"
 #include "report/html.h"
+#include "report/verdict.h"
 
 namespace parapipe {
 namespace {
@@ -58,6 +59,10 @@ void write_folder(const TuneResult& result, const Path& folder, bool with_costs)
   files.commit();
 
   remove_stale_plans(result, folder);
+}
+
+void write_verdict(const TuneResult& result, const Path& folder) {
+  write_file(folder / "verdict.json", to_text(verdict_json(result.gain)));
 }
 
 std::vector<Path> write_folder(const DeploymentResult& result, const Path& folder,

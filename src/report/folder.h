@@ -17,4 +17,7 @@ void write_folder(const TuneResult& result, const Path& folder, bool with_costs)
 /// does not fit writes nothing. Returns the files that it has written.
 std::vector<Path> write_folder(const DeploymentResult& result, const Path& folder, bool with_costs);
 
+/// Adds the file by which a session decides whether to use the plans of a folder in the cache.
+void write_verdict(const TuneResult& result, const Path& folder);
+
 }  // namespace parapipe

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/clock_file.h"
 #include "formats/plan_file.h"
+#include "report/verdict.h"
 
 namespace parapipe {
 namespace {
@@ -214,36 +215,64 @@ Json front_json(const TuneResult& result, const Path& folder) {
   return document;
 }
 
+/// A JSON string is also a Python one.
+std::string python_text(const std::string& text) { return Json(valid_utf8(text)).dump(); }
+
+std::string line_to_paste(const TuneResult& result, const TuneSetting& setting) {
+  std::string arguments = python_text(result.model_file);
+  if (!setting.is_in_cache) arguments += ", plan=" + python_text(setting.folder);
+  for (size_t i = 0; i + 1 < result.flags.size(); i += 2) {
+    std::string keyword = result.flags[i].substr(2);
+    std::ranges::replace(keyword, '-', '_');
+    arguments += fmt::format(", {}={}", keyword, python_text(result.flags[i + 1]));
+  }
+  if (setting.has_devices) arguments += ", devices=devices";
+  return fmt::format("session = parapipe.InferenceSession({})", arguments);
+}
+
 }  // namespace
 
 Rendering render_plan(const TuneResult& result, const Path& folder) {
-  Rendering rendering{front_json(result, folder), front_text(result)};
+  Rendering rendering{front_json(result, folder), front_text(result), table_of(result)};
   if (!result.front.empty()) {
     rendering.text += fmt::format("\nThe plans and report.html are in {}\n", folder.string());
   }
   return rendering;
 }
 
-Rendering render_tune(const TuneResult& result, const Path& folder, const SuggestedInput& input) {
-  Rendering rendering = render_plan(result, folder);
+Rendering render_tune(const TuneResult& result, const TuneSetting& setting) {
+  Rendering rendering = render_plan(result, setting.folder);
   if (result.front.empty()) return rendering;
 
-  std::string next = run_command_for(result, folder / "latency.json");
-  if (!input.path.empty()) next += " --input " + shell_word(input.path);
-  next += " --output " + shell_word(folder / (input.is_folder ? "results" : "result.npz"));
+  std::string next = run_command_for(result, setting.folder / "latency.json");
+  for (const std::string& flag : setting.input_flags) next += " " + shell_word(flag);
+  const Path results = setting.has_many_frames ? "results" : "result.npz";
+  next += " --output " + shell_word(setting.is_in_cache ? results : setting.folder / results);
 
-  rendering.document["next"] = next;
-  rendering.text += fmt::format("Next:\n  {}\n", next);
+  Json verdict = verdict_json(result.gain);
+  verdict["line"] = line_to_paste(result, setting);
+  const char* advice = "To use the plans, write this in place of ONNX Runtime's session:";
+  if (!verdict["helps_a_session"].get<bool>()) {
+    advice = setting.is_in_cache
+                 ? "A session would gain nothing, so this one leaves the model to ONNX Runtime:"
+                 : "A session would gain nothing. To use the plans all the same:";
+  }
+  rendering.text +=
+      fmt::format("To run a frame through latency.json:\n  {}\n\n{}\n{}\n  {}\n", next,
+                  verdict["text"].get<std::string>(), advice, verdict["line"].get<std::string>());
+  rendering.document.update(
+      {{"folder", setting.folder.string()}, {"next", next}, {"verdict", verdict}});
   return rendering;
 }
 
 Rendering render_demo(const TuneResult& result, const Path& folder, const Measurement& run) {
-  Rendering rendering{front_json(result, folder), front_text(result)};
-  rendering.document["run"] = measurement_json(run);
+  Rendering rendering{front_json(result, folder), front_text(result), table_of(result)};
+  const Json verdict = verdict_json(result.gain);
+  rendering.document.update({{"run", measurement_json(run)}, {"verdict", verdict}});
   rendering.text += fmt::format(
-      "\nRan {} frames through latency.json: p50 {} ms, measured.\n"
-      "Next, with a model of your own:\n  parapipe tune model.onnx -o out\n",
-      run.frames, figure(run.p50_ms));
+      "\nRan {} frames through latency.json: p50 {} ms, measured.\n\n{}\n"
+      "Next, with a model of your own:\n  parapipe tune model.onnx\n",
+      run.frames, figure(run.p50_ms), verdict["text"].get<std::string>());
   return rendering;
 }
 

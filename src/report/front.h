@@ -14,15 +14,19 @@ namespace parapipe {
 /// For `plan`. `folder` is where the plans were written, if there are any.
 Rendering render_plan(const TuneResult& result, const Path& folder);
 
-/// The frames that a suggested `run` command should read.
-struct SuggestedInput {
-  /// Empty for random frames.
-  Path path;
-  bool is_folder = false;
+/// Where `tune` has put its plans, and what it was given, for the lines that it suggests.
+struct TuneSetting {
+  Path folder;
+  bool is_in_cache = false;
+  bool has_devices = false;
+  /// The flags for the frames that it was given.
+  std::vector<std::string> input_flags;
+  bool has_many_frames = false;
 };
 
-/// For `tune`. It adds the command that runs the plan of least latency.
-Rendering render_tune(const TuneResult& result, const Path& folder, const SuggestedInput& input);
+/// For `tune`. It adds a command that runs the plan of least latency, the verdict, and the line of
+/// Python that uses the plans.
+Rendering render_tune(const TuneResult& result, const TuneSetting& setting);
 
 /// For `demo`. `run` was measured on the plan of least latency.
 Rendering render_demo(const TuneResult& result, const Path& folder, const Measurement& run);

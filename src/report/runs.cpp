@@ -38,6 +38,32 @@ Json bench_json(const BenchResult& result) {
   return document;
 }
 
+Table units_table(const BenchResult& result) {
+  Table table = {{"unit", "computing", "dispatching", "waiting"}};
+  for (const BenchResult::UnitShares& unit : result.units) {
+    table.push_back({unit.name, percentage(unit.computing), percentage(unit.dispatching),
+                     percentage(unit.waiting)});
+  }
+  return table;
+}
+
+/// The units' table, with the figures of the whole plan before each row.
+Table bench_table(const BenchResult& result) {
+  const Measurement& measured = result.measured;
+  Table table = units_table(result);
+  table[0].insert(table[0].begin(), {"plan", "frames", "p50 ms", "p99 ms", "frames/s", "spread",
+                                     "dropped", "mJ/frame"});
+  for (int row = 1; row < isize(table); ++row) {
+    table[row].insert(table[row].begin(),
+                      {result.plan_name, std::to_string(measured.frames), figure(measured.p50_ms),
+                       measured.has_p99() ? figure(measured.p99_ms) : "-", figure(measured.fps),
+                       measured.has_spread() ? percentage(measured.spread) : "-",
+                       result.rate ? std::to_string(result.rate->dropped) : "-",
+                       result.energy ? figure(result.energy->frame_mj) : "-"});
+  }
+  return table;
+}
+
 std::string bench_text(const BenchResult& result) {
   const Measurement& measured = result.measured;
   std::string text =
@@ -60,12 +86,7 @@ std::string bench_text(const BenchResult& result) {
                     figure(energy->power_w), figure(energy->idle_w), energy->source);
   }
 
-  Table table = {{"unit", "computing", "dispatching", "waiting"}};
-  for (const BenchResult::UnitShares& unit : result.units) {
-    table.push_back({unit.name, percentage(unit.computing), percentage(unit.dispatching),
-                     percentage(unit.waiting)});
-  }
-  return text + "\n" + to_text(table);
+  return text + "\n" + to_text(units_table(result));
 }
 
 }  // namespace
@@ -106,7 +127,7 @@ std::string failure_of(const std::vector<FailedFrame>& failed) {
 }
 
 Rendering render_bench(const BenchResult& result) {
-  return {bench_json(result), bench_text(result)};
+  return {bench_json(result), bench_text(result), bench_table(result)};
 }
 
 Rendering render_verdict(const Verdict& verdict) {

@@ -22,10 +22,10 @@ void add_predecessors(const PlanScope& scope, Json& document) {
 }
 
 void add_subgraphs(const PlanScope& scope, const std::vector<InspectedSubgraph>& subgraphs,
-                   Rendering& rendering) {
-  rendering.text += fmt::format("{} in {}\n", counted(scope.operator_count(), "operator"),
-                                counted(isize(subgraphs), "subgraph"));
-
+                   bool verbose, Rendering& rendering) {
+  std::string listing;
+  int branching = 0;
+  int widest = 1;
   for (int i = 0; i < isize(subgraphs); ++i) {
     const Subgraph& subgraph = subgraphs[i].subgraph;
     const int degree = subgraphs[i].parallelism;
@@ -33,15 +33,42 @@ void add_subgraphs(const PlanScope& scope, const std::vector<InspectedSubgraph>&
     const std::vector<std::string> operators = pick(scope.operator_names, subgraph.operators());
 
     Json object = {{"kind", kind}, {"parallelism", degree}, {"operators", operators}};
-    rendering.text += fmt::format("\nsubgraph {}: {}, {}, parallelism {}\n", i, kind,
-                                  counted(isize(operators), "operator"), degree);
+    branching += subgraph.is_linear() ? 0 : 1;
+    widest = std::max(widest, degree);
+    listing += fmt::format("\nsubgraph {}: {}, {}, parallelism {}\n", i, kind,
+                           counted(isize(operators), "operator"), degree);
     for (const Branch& branch : subgraph.branches) {
       const std::vector<std::string> names = pick(scope.operator_names, branch);
       object["branches"].push_back(names);
-      rendering.text += fmt::format("  {}\n", fmt::join(names, " > "));
+      listing += fmt::format("  {}\n", fmt::join(names, " > "));
     }
     rendering.document["subgraphs"].push_back(std::move(object));
   }
+
+  rendering.text += fmt::format("{} in {}", counted(scope.operator_count(), "operator"),
+                                counted(isize(subgraphs), "subgraph"));
+  if (branching > 0) {
+    rendering.text +=
+        fmt::format(", {} of them fan-in, with up to {} operators side by side", branching, widest);
+  }
+  rendering.text += verbose ? "\n" + listing : "; --verbose lists them\n";
+}
+
+/// The commonest types of operator, with their counts.
+std::string types_line(const Model& model) {
+  constexpr int kMostTypes = 6;
+  std::map<std::string, int> counts;
+  for (const Operator& op : model.operators) ++counts[op.type];
+  std::vector<std::pair<std::string, int>> types(counts.begin(), counts.end());
+  std::ranges::stable_sort(types, std::greater{}, [](const auto& type) { return type.second; });
+
+  std::vector<std::string> parts;
+  for (const auto& [type, count] : types) parts.push_back(fmt::format("{} {}", count, type));
+  if (isize(parts) > kMostTypes) {
+    parts.resize(kMostTypes);
+    parts.push_back("and " + counted(isize(types) - kMostTypes, "other type"));
+  }
+  return parts.empty() ? "" : fmt::format("operators: {}\n", fmt::join(parts, ", "));
 }
 
 Rendering render_inputs_and_outputs(const Model& model) {
@@ -53,14 +80,19 @@ Rendering render_inputs_and_outputs(const Model& model) {
         {{"name", port.name}, {"type", type}, {"shape", port.axes_text()}});
     text += fmt::format("input {}: {} {}\n", port.name, type, port.axes_text());
   }
-  for (const std::string& output : model.outputs) text += fmt::format("output {}\n", output);
+  for (const Port& port : output_ports_of(model)) {
+    text += "output " + port.name;
+    if (port.axes) text += fmt::format(": {} {}", dtype_name(port.type), port.axes_text());
+    text += '\n';
+  }
+  text += types_line(model);
   return {std::move(document), std::move(text)};
 }
 
 }  // namespace
 
-Rendering render_structure(const CostTable& table,
-                           const std::vector<InspectedSubgraph>& subgraphs) {
+Rendering render_structure(const CostTable& table, const std::vector<InspectedSubgraph>& subgraphs,
+                           bool verbose) {
   const std::vector<std::string> processors = names_of(table.processors);
   Rendering rendering;
   rendering.document = {{"name", table.name}, {"processors", processors}};
@@ -74,20 +106,21 @@ Rendering render_structure(const CostTable& table,
     rendering.document["operators"].push_back({{"name", name}});
   }
   add_predecessors(table, rendering.document);
-  add_subgraphs(table, subgraphs, rendering);
+  add_subgraphs(table, subgraphs, verbose, rendering);
   return rendering;
 }
 
 Rendering render_structure(const Model& model, const PlanScope& scope,
-                           const std::vector<InspectedSubgraph>& subgraphs) {
+                           const std::vector<InspectedSubgraph>& subgraphs, bool verbose) {
   Rendering rendering = render_inputs_and_outputs(model);
 
-  std::string kept_whole;
+  constexpr int kMostKeptWhole = 5;
+  std::vector<std::string> kept_whole;
   for (const Operator& op : model.operators) {
     Json object = {{"name", op.name}, {"type", op.type}};
     if (!op.note.empty()) {
       object["note"] = op.note;
-      kept_whole += fmt::format("  {} ({}) is {}\n", op.name, op.type, op.note);
+      kept_whole.push_back(fmt::format("{} ({}) is {}", op.name, op.type, op.note));
     }
     rendering.document["operators"].push_back(std::move(object));
   }
@@ -96,8 +129,13 @@ Rendering render_structure(const Model& model, const PlanScope& scope,
     add_divisibility(scope, op, rendering.document["operators"][op]);
   }
 
-  add_subgraphs(scope, subgraphs, rendering);
-  if (!kept_whole.empty()) rendering.text += "\nkept whole:\n" + kept_whole;
+  add_subgraphs(scope, subgraphs, verbose, rendering);
+  if (const int more = isize(kept_whole) - kMostKeptWhole; more > 0 && !verbose) {
+    kept_whole.resize(kMostKeptWhole);
+    kept_whole.push_back(fmt::format("and {} more", more));
+  }
+  if (!kept_whole.empty())
+    rendering.text += fmt::format("\nkept whole:\n  {}\n", fmt::join(kept_whole, "\n  "));
   return rendering;
 }
 

@@ -16,10 +16,12 @@ struct InspectedSubgraph {
   int parallelism = 1;
 };
 
-Rendering render_structure(const CostTable& table, const std::vector<InspectedSubgraph>& subgraphs);
+/// The text is a summary, unless it is `verbose`. The document always has everything.
+Rendering render_structure(const CostTable& table, const std::vector<InspectedSubgraph>& subgraphs,
+                           bool verbose);
 
 /// `scope` has the model's operators and graph and, where that is known, how each can be split.
 Rendering render_structure(const Model& model, const PlanScope& scope,
-                           const std::vector<InspectedSubgraph>& subgraphs);
+                           const std::vector<InspectedSubgraph>& subgraphs, bool verbose);
 
 }  // namespace parapipe

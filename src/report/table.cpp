@@ -1,6 +1,8 @@
 #include "report/table.h"
 
-#include "base/base.h"
+#include <fmt/ranges.h>
+
+#include "base/text.h"
 
 namespace parapipe {
 namespace {
@@ -11,9 +13,30 @@ size_t width_of(const std::string& text) {
   return std::ranges::count_if(text, starts_a_character);
 }
 
+/// A number, which may have a sign before it and a percent sign after it, or "-" for none.
+bool is_figure(std::string_view cell) {
+  if (cell.starts_with('+') || cell.starts_with('-')) cell.remove_prefix(1);
+  if (cell.ends_with('%')) cell.remove_suffix(1);
+  return cell.find_first_not_of("0123456789.") == std::string::npos;
+}
+
+std::string csv_number(std::string_view cell) {
+  if (cell.starts_with('+') || cell == "-") cell.remove_prefix(1);
+  if (cell.ends_with('%')) cell.remove_suffix(1);
+  return std::string(cell);
+}
+
+std::string csv_text(const std::string& cell) {
+  if (cell == "-") return "";
+  std::string field = cell.find_first_of("=+-@\t\r") == 0 ? "'" : "";
+  for (const char c : valid_utf8(cell)) field.append(c == '"' ? 2 : 1, c);
+  return field.find_first_of(",\"\r\n") == std::string::npos ? field : '"' + field + '"';
+}
+
 struct Column {
   size_t width = 0;
   bool is_numeric = true;
+  bool has_percentages = false;
 };
 
 std::vector<Column> columns_of(const Table& table) {
@@ -22,9 +45,10 @@ std::vector<Column> columns_of(const Table& table) {
     const bool is_heading = row == 0;
     for (int i = 0; i < isize(columns); ++i) {
       const std::string& cell = table[row][i];
-      const bool has_words = cell.find_first_not_of("0123456789.+-%") != std::string::npos;
       columns[i].width = std::max(columns[i].width, width_of(cell));
-      if (has_words && !is_heading) columns[i].is_numeric = false;
+      if (is_heading) continue;
+      columns[i].is_numeric &= is_figure(cell);
+      columns[i].has_percentages |= cell.ends_with('%');
     }
   }
   return columns;
@@ -52,6 +76,27 @@ std::string to_text(const Table& table) {
     }
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';
+  }
+  return text;
+}
+
+std::string to_csv(const Table& table) {
+  const std::vector<Column> columns = columns_of(table);
+
+  std::string text;
+  for (int row = 0; row < isize(table); ++row) {
+    std::vector<std::string> fields;
+    for (int i = 0; i < isize(columns); ++i) {
+      const std::string& cell = table[row][i];
+      if (!columns[i].is_numeric) {
+        fields.push_back(csv_text(cell));
+      } else if (row == 0) {
+        fields.push_back(csv_text(columns[i].has_percentages ? cell + " %" : cell));
+      } else {
+        fields.push_back(csv_number(cell));
+      }
+    }
+    text += fmt::format("{}\r\n", fmt::join(fields, ","));
   }
   return text;
 }

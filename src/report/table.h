@@ -1,4 +1,4 @@
-// Laying out numbers and tables as plain text.
+// Laying out numbers and tables as plain text and as CSV.
 #pragma once
 
 #include <string>
@@ -11,6 +11,10 @@ using Table = std::vector<std::vector<std::string>>;
 
 /// Pads the columns so that they line up. Columns of numbers are aligned to the right.
 std::string to_text(const Table& table);
+
+/// As RFC 4180 describes. A missing figure is an empty field, and a column of percentages has its
+/// sign in the heading. Text that a spreadsheet would take for a formula starts with an apostrophe.
+std::string to_csv(const Table& table);
 
 /// A number to about four digits, never with an exponent.
 std::string figure(double value);

@@ -1,23 +1,18 @@
 #include "runtime/feed.h"
 
-#include <chrono>
-
 namespace parapipe {
 namespace {
 
-constexpr std::chrono::milliseconds kFeedPollPeriod{50};
-
-/// Calls `poll` without the lock, because it may block or throw.
-void poll_unlocked(const Feed::Poll& poll, std::unique_lock<std::mutex>& lock) {
-  if (!poll) return;
+void check_unlocked(const Patience& patience, std::unique_lock<std::mutex>& lock) {
+  if (patience.is_endless()) return;
   lock.unlock();
-  poll();
+  patience.check();
   lock.lock();
 }
 
 }  // namespace
 
-void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
+void Feed::submit(Frame frame, uint64_t tag, Frame into, const Patience& patience) {
   const double handed_in_ms = now_ms();
   const bool blocks = when_full_ == WhenFull::kBlock;
   std::unique_lock lock(mutex_);
@@ -28,13 +23,13 @@ void Feed::submit(Frame frame, uint64_t tag, Frame into, const Poll& poll) {
   // pipeline may be full, which only the pipeline signals.
   while (blocks && !finished_ && (is_backed_up() || !pipeline_.has_room())) {
     if (is_backed_up()) {
-      changed_.wait_for(lock, kFeedPollPeriod);
+      changed_.wait_for(lock, Timeout(patience.next_spell_ms()));
     } else {
       lock.unlock();
-      pipeline_.wait(nullptr, /*or_room=*/true, kFeedPollPeriod.count());
+      pipeline_.wait(nullptr, /*or_room=*/true, patience.next_spell_ms());
       lock.lock();
     }
-    poll_unlocked(poll, lock);
+    check_unlocked(patience, lock);
   }
   if (finished_) refuse("the runner is closed, or was told that no more frames will come");
 
@@ -77,23 +72,23 @@ void Feed::drop_stale_outputs() {
   }
 }
 
-std::optional<Feed::Tagged> Feed::take(const Poll& poll) {
+std::optional<Feed::Tagged> Feed::take(const Patience& patience) {
   std::unique_lock lock(mutex_);
   while (entries_.empty() ||
          (entries_.front().ticket && !pipeline_.is_available(entries_.front().ticket))) {
     if (entries_.empty() && finished_) return std::nullopt;
-    if (entries_.empty() && poll) {
-      changed_.wait_for(lock, kFeedPollPeriod);
+    if (entries_.empty() && !patience.is_endless()) {
+      changed_.wait_for(lock, Timeout(patience.next_spell_ms()));
     } else if (entries_.empty()) {
       changed_.wait(lock);
     } else {
       // Another thread may take this outcome meanwhile, so the loop looks at the front again.
       const Pipeline::Ticket oldest = entries_.front().ticket;
       lock.unlock();
-      pipeline_.wait(oldest, /*or_room=*/false, kFeedPollPeriod.count());
+      pipeline_.wait(oldest, /*or_room=*/false, patience.next_spell_ms());
       lock.lock();
     }
-    poll_unlocked(poll, lock);
+    check_unlocked(patience, lock);
   }
 
   const Entry entry = std::move(entries_.front());

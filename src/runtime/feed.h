@@ -7,21 +7,19 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
-#include <functional>
 #include <mutex>
 #include <optional>
 
+#include "runtime/patience.h"
 #include "runtime/pipeline.h"
 
 namespace parapipe {
 
 /// Accepts frames from any thread, and hands out their outcomes in the order of submission, each
 /// with the tag that it was submitted with. Every frame gets an outcome, even if it was dropped.
+/// A call that runs out of patience loses no outcome.
 class Feed {
  public:
-  /// A function that is called regularly while a call waits, for example to check for Ctrl-C. It
-  /// may throw to abandon that call, which loses no outcome.
-  using Poll = std::function<void()>;
   struct Tagged {
     uint64_t tag;
     Outcome outcome;
@@ -39,10 +37,10 @@ class Feed {
   /// Submits a frame. Outputs that `into` has are written there. If there is no room, it either
   /// waits or drops a frame, as `when_full` says. Throws InputError if the frame does not fit the
   /// model, or after finish().
-  void submit(Frame frame, uint64_t tag, Frame into = {}, const Poll& poll = {});
+  void submit(Frame frame, uint64_t tag, Frame into = {}, const Patience& patience = Patience());
   /// Waits for the oldest outcome and returns it. Returns nothing once finish() has been called and
   /// all outcomes have been taken.
-  std::optional<Tagged> take(const Poll& poll = {});
+  std::optional<Tagged> take(const Patience& patience = Patience());
   /// Declares that no more frames will come. Those already submitted still run.
   void finish();
   /// Does the same, and also closes the pipeline, which cancels the unfinished frames.

@@ -45,6 +45,8 @@ struct ModelPorts {
   std::vector<Port> inputs;
   std::vector<Port> inputs_with_defaults;
   std::vector<std::string> outputs;
+  std::vector<Port> output_ports;
+  ModelMetadata metadata;
 };
 
 class Pipeline::Impl final : public LaneOwner {
@@ -343,9 +345,10 @@ Pipeline::Pipeline(const Model& model, Programs programs, PlanScope scope, Plan 
 
 Pipeline::Pipeline(const Model& model, PlanSet plans, CompilerSource compilers,
                    StreamSetting setting)
-    : Pipeline(std::make_unique<Impl>(
-          ModelPorts{model.inputs, model.inputs_with_defaults, model.outputs}, std::move(plans),
-          std::move(compilers), std::move(setting))) {}
+    : Pipeline(
+          std::make_unique<Impl>(ModelPorts{model.inputs, model.inputs_with_defaults, model.outputs,
+                                            output_ports_of(model), metadata_of(model)},
+                                 std::move(plans), std::move(compilers), std::move(setting))) {}
 
 Pipeline::Pipeline(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
@@ -362,6 +365,10 @@ int Pipeline::capacity() const { return impl_->capacity; }
 const std::vector<Port>& Pipeline::inputs() const { return impl_->ports.inputs; }
 
 const std::vector<std::string>& Pipeline::outputs() const { return impl_->ports.outputs; }
+
+const std::vector<Port>& Pipeline::output_ports() const { return impl_->ports.output_ports; }
+
+const ModelMetadata& Pipeline::metadata() const { return impl_->ports.metadata; }
 
 const StreamSetting& Pipeline::setting() const { return impl_->setting; }
 

@@ -55,6 +55,8 @@ class Pipeline {
 
   const std::vector<Port>& inputs() const;
   const std::vector<std::string>& outputs() const;
+  const std::vector<Port>& output_ports() const;
+  const ModelMetadata& metadata() const;
   const StreamSetting& setting() const;
   /// The frames in flight of all lanes together, in the plan that has most.
   int capacity() const;

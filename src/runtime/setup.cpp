@@ -179,8 +179,13 @@ RunnablePlan ModelLoader::compiled(const BoundPlan& bound) {
           std::make_shared<const Programs>(compile_plan(compiler_, bound.scope, bound.plan))};
 }
 
-std::unique_ptr<Pipeline> ModelLoader::start(PlanSet plans, StreamSetting setting) const {
+std::unique_ptr<Pipeline> ModelLoader::start(PlanSet plans, StreamSetting setting) {
   const Model& model = compiler_.model();
+
+  // The engine may know sizes of the outputs that the file leaves open.
+  const auto is_open = [](const Port& port) { return !port.axes || contains(port.sizes(), -1); };
+  if (std::ranges::any_of(output_ports_of(model), is_open)) compiler_.fixed_types();
+
   if (setting.name.empty()) setting.name = valid_utf8(Path(model.name).stem().string());
   return std::make_unique<Pipeline>(model, std::move(plans), later_compilers_, std::move(setting));
 }

@@ -91,7 +91,7 @@ class ModelLoader {
 
   RunnablePlan compiled(const BoundPlan& bound);
   /// A stream with no name gets that of the model's file.
-  std::unique_ptr<Pipeline> start(PlanSet plans, StreamSetting setting = {}) const;
+  std::unique_ptr<Pipeline> start(PlanSet plans, StreamSetting setting = {});
 
  private:
   Compiler compiler_;

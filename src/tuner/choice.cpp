@@ -1,6 +1,5 @@
 #include "tuner/choice.h"
 
-#include <cmath>
 #include <utility>
 
 namespace parapipe {
@@ -27,24 +26,14 @@ std::vector<int> allowed_by_mode(const std::vector<ScoredPlan>& measured,
 /// The position of the best replicas, if any are among `kept` and no plan's frame rate leads theirs
 /// by more than the noise. Otherwise it is kNone.
 int replicas_within_noise(const std::vector<ScoredPlan>& measured, const std::vector<int>& kept) {
-  constexpr double kLeastNoise = 0.03;
-  constexpr double kNoiseWithoutSpread = 0.15;
-
   const auto replicas = std::ranges::max_element(
       kept, {}, [&](int i) { return measured[i].is_replicas() ? measured[i].figures().fps : 0; });
   if (replicas == kept.end() || !measured[*replicas].is_replicas()) return kNone;
 
-  const auto noise_of = [&](const Measurement& figures) {
-    if (!figures.has_spread()) return std::max(figures.spread, kNoiseWithoutSpread);
-
-    // The median of more trials is surer than any one of them.
-    return figures.spread * std::sqrt(1.0 * Measurement::kTrialsForSpread / figures.trials);
-  };
   const Measurement& theirs = measured[*replicas].measured.value();
   const auto leads = [&](int i) {
     const Measurement& other = measured[i].measured.value();
-    const double noise = std::max({kLeastNoise, noise_of(theirs), noise_of(other)});
-    return other.fps > theirs.fps * (1 + noise);
+    return other.fps > theirs.fps * (1 + noise_between(theirs, other));
   };
   return std::ranges::any_of(kept, leads) ? kNone : *replicas;
 }

@@ -39,7 +39,7 @@ std::vector<ScoredPlan> baseline_plans(const CostTable& table) {
     baselines.push_back(scored_plan({{lanes.front()}}, table, "best single processor"));
   }
   for (const Lane& lane : fallback_lanes(table)) {
-    baselines.push_back(scored_plan({{lane}}, table, "usual fallback"));
+    baselines.push_back(scored_plan({{lane}}, table, kUsualFallback));
   }
 
   // Several engines may offer the same unit, and its replica uses the quickest of them.

@@ -6,8 +6,8 @@
 #include "base/dtype.h"
 #include "base/text.h"
 #include "formats/cost_table.h"
+#include "frames/sample_frames.h"
 #include "onnx/made_up_frames.h"
-#include "onnx/sample_frames.h"
 #include "platform/clocks.h"
 #include "tuner/budget.h"
 
@@ -30,7 +30,7 @@ int further_engines(const Machine& machine) {
 
 }  // namespace
 
-Preparation::Preparation(const Model& model, const Platform& platform, const Path& input,
+Preparation::Preparation(const Model& model, const Platform& platform, const GivenFrames& input,
                          int most_frames, const Deadline& deadline, const Progress& progress)
     : progress_(progress), compiler_(platform.compiler_for(model)) {
   compiler_.expect_many_plans();

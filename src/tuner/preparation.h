@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "frames/sample_frames.h"
 #include "runtime/setup.h"
 #include "tuner/workbench.h"
 
@@ -14,8 +15,8 @@ class Preparation {
  public:
   /// It takes up to `most_frames` frames from `input`, or random ones if that is empty. Throws
   /// InputError if the model cannot be loaded, and RunError if it fails or does not fit in memory.
-  Preparation(const Model& model, const Platform& platform, const Path& input, int most_frames,
-              const Deadline& deadline, const Progress& progress);
+  Preparation(const Model& model, const Platform& platform, const GivenFrames& input,
+              int most_frames, const Deadline& deadline, const Progress& progress);
   Preparation(const Preparation&) = delete;
   Preparation& operator=(const Preparation&) = delete;
 

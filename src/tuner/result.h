@@ -11,6 +11,7 @@
 #include "planner/search.h"
 #include "schedule/simulate.h"
 #include "tuner/conditions.h"
+#include "tuner/gain.h"
 
 namespace parapipe {
 
@@ -33,6 +34,9 @@ struct PlanAnalysis {
   /// One for each lane. Empty if the graph is too large to draw.
   std::vector<LaneTimeline> timelines;
 };
+
+/// The baseline that runs on an accelerator what that can run, and the rest on the CPU.
+inline constexpr const char* kUsualFallback = "usual fallback";
 
 /// A plan or a baseline, with what was predicted and measured for it.
 struct ScoredPlan {
@@ -81,6 +85,8 @@ struct TuneResult {
 
   /// How quiet and steady the machine was. Only `tune` has this.
   std::optional<Conditions> conditions;
+  /// Only `tune` has this, and not if it was interrupted early.
+  std::optional<Gain> gain;
 
   /// The model's file, and the flags without which its plans do not run.
   std::string model_file;

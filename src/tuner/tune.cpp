@@ -1,7 +1,7 @@
 #include "tuner/tune.h"
 
 #include "formats/exclusion.h"
-#include "onnx/sample_frames.h"
+#include "frames/sample_frames.h"
 #include "planner/fallback.h"
 #include "platform/clock_control.h"
 #include "schedule/simulate.h"
@@ -131,7 +131,7 @@ void record_conditions(Conditions conditions, const Benchmark& benchmark, TuneRe
 
 }  // namespace
 
-CostTable profile(const Model& model, const Platform& platform, const Path& input,
+CostTable profile(const Model& model, const Platform& platform, const GivenFrames& input,
                   const Deadline& deadline, const Progress& progress) {
   Preparation preparation(model, platform, input, 1, deadline, progress);
   const Workbench bench = preparation.workbench();
@@ -151,7 +151,7 @@ CostTable profile(const Model& model, const Platform& platform, const Path& inpu
   return std::move(costs.table);
 }
 
-CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input) {
+CostTable profile_modelled(const Model& model, const Platform& platform, const GivenFrames& input) {
   const Soc soc = platform.read_soc().value();
   Compiler compiler = platform.compiler_for(model);
   require_known_names(platform.selection.excluded, soc.processors, platform.backends().names());
@@ -276,7 +276,12 @@ TuneResult tune(const Model& model, const Tuning& options) {
         "PARAPIPE_TUNE_MB can give tune more, up to what is available");
   }
   record_conditions(costs.conditions, benchmark, result);
-  return analyse(std::move(result));
+  result = analyse(std::move(result));
+
+  const bool is_to_order = search.limits.any() || search.mode != Mode::kAuto ||
+                           !options.platform.selection.excluded.empty();
+  result.gain = gain_over_defaults(result.front, result.others, is_to_order);
+  return result;
 }
 
 }  // namespace parapipe

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "frames/sample_frames.h"
 #include "planner/options.h"
 #include "runtime/setup.h"
 #include "tuner/result.h"
@@ -16,8 +17,8 @@ inline constexpr double kTuneSeconds = 60;
 struct Tuning {
   Platform platform;
 
-  /// The frames to measure with. If it is empty, they are seeded random values.
-  Path input;
+  /// The frames to measure with. If there are none, they are seeded random values.
+  GivenFrames input;
 
   /// The error allowed in a plan's outputs, as in compare().
   std::optional<double> tolerance;
@@ -28,11 +29,11 @@ struct Tuning {
 
 /// Measures the model on this machine. Whatever makes the table less trustworthy, such as a busy
 /// machine or too little time, is reported to `progress` as a warning.
-CostTable profile(const Model& model, const Platform& platform, const Path& input,
+CostTable profile(const Model& model, const Platform& platform, const GivenFrames& input,
                   const Deadline& deadline, const Progress& progress);
 
 /// Estimates the model's costs on the platform's SoC, which need not be this machine.
-CostTable profile_modelled(const Model& model, const Platform& platform, const Path& input);
+CostTable profile_modelled(const Model& model, const Platform& platform, const GivenFrames& input);
 
 /// Refuses a limit on power now, rather than after profiling, if there will be no energies.
 void require_energies_if_limited(const Tuning& options);

@@ -13,6 +13,6 @@ foreach(reader costs plan runs soc workload arrays)
   endif()
   target_compile_definitions(fuzz_${reader} PRIVATE
     FUZZ_TARGET=${reader} FORMATS="${PROJECT_SOURCE_DIR}/tests/data/formats")
-  target_link_libraries(fuzz_${reader} PRIVATE parapipe_schedule parapipe_onnx)
+  target_link_libraries(fuzz_${reader} PRIVATE parapipe_schedule parapipe_frames)
   add_dependencies(fuzzers fuzz_${reader})
 endforeach()

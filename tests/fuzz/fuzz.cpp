@@ -8,7 +8,7 @@
 #include "formats/plan_file.h"
 #include "formats/runs_file.h"
 #include "formats/soc.h"
-#include "onnx/frame_files.h"
+#include "frames/frame_files.h"
 #include "schedule/scheduler.h"
 #include "schedule/simulate.h"
 

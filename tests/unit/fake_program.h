@@ -6,6 +6,7 @@
 #include "compiler/program.h"
 #include "formats/plan.h"
 #include "onnx/model.h"
+#include "onnx/onnx_model.h"
 #include "platform/cpus.h"
 
 namespace parapipe {
@@ -19,7 +20,7 @@ inline Frame number_frame(int64_t number) {
 /// A model over this graph in which every operator's result is an output. A value is a pair: the
 /// frame's number, and a hash of all that the operator read.
 inline Model fake_model(const Dag& dag) {
-  Model model{.inputs = {{"x", DType::kInt64}}, .dag = dag};
+  Model model{.onnx = std::make_shared<OnnxModel>(), .inputs = {{"x", DType::kInt64}}, .dag = dag};
   for (int op = 0; op < dag.size(); ++op) {
     model.operators.push_back({.name = std::to_string(op)});
     model.outputs.push_back(std::to_string(op));

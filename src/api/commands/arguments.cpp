@@ -1,5 +1,6 @@
 #include "api/commands/arguments.h"
 
+#include <fstream>
 #include <limits>
 
 #include "base/text.h"
@@ -23,7 +24,19 @@ SearchOptions search_options_from(const Arguments& arguments, double default_tim
   search.limits.max_cpu_cores = arguments.max_cpu.value_or(kInfinity);
   search.seed = arguments.seed;
   search.progress = arguments.progress;
+  if (arguments.on_time_limit) arguments.on_time_limit(time_limit_s);
   return search;
+}
+
+bool is_json_file(const Path& path) {
+  constexpr char kStartOfByteOrderMark = '\xEF';
+  if (path.extension() == ".onnx") return false;
+  if (path.extension() == ".json") return true;
+
+  std::ifstream file(path, std::ios::binary);
+  char first = 0;
+  file >> first;
+  return first == '{' || first == kStartOfByteOrderMark;
 }
 
 Model load_sized_model(const Path& file, const Arguments& arguments) {
@@ -31,7 +44,7 @@ Model load_sized_model(const Path& file, const Arguments& arguments) {
 }
 
 void require_no_input_at(const Path& output, const Model& model, const Arguments& arguments) {
-  for (const Path& read : {Path(model.name), arguments.input, Path(arguments.platform.soc)}) {
+  for (const Path& read : {Path(model.name), arguments.input.path, Path(arguments.platform.soc)}) {
     require_distinct(output, read);
   }
   for (const Path& read : model.onnx->data_files) require_distinct(output, read);
@@ -41,12 +54,15 @@ void require_no_input_at(const Path& output, const Model& model, const Arguments
   if (extension != ".npy" && extension != ".npz" && extension != ".pb") return;
   const Path folder = output.parent_path().filename();
   for (const Path& frame : {output.filename(), folder / output.filename()}) {
-    if (!arguments.input.empty()) require_distinct(output, arguments.input / frame);
+    if (!arguments.input.path.empty()) require_distinct(output, arguments.input.path / frame);
   }
 }
 
-commands::Report to_report(const Rendering& rendering, std::string failure) {
-  return {rendering.text, to_text(rendering.document), std::move(failure)};
+commands::Report to_report(const Rendering& rendering, const Arguments& arguments,
+                           std::string failure) {
+  const bool gives_csv = arguments.csv && !rendering.table.empty();
+  return {gives_csv ? to_csv(rendering.table) : rendering.text, to_text(rendering.document),
+          std::move(failure)};
 }
 
 namespace commands {
@@ -105,7 +121,13 @@ Options& Options::cores(const std::vector<int>& cpus) {
 }
 
 Options& Options::input(const Path& frames) {
-  values_->input = frames;
+  values_->input.path = frames;
+  return *this;
+}
+
+Options& Options::input_frame(const Frame& frame) {
+  Frame& copy = values_->input.in_memory.emplace_back();
+  for (const auto& [name, tensor] : frame) copy[name] = tensor.clone();
   return *this;
 }
 
@@ -240,12 +262,27 @@ Options& Options::raw(const std::string& format) {
 }
 
 Options& Options::mean(const std::vector<float>& colours) {
-  values_->pixels.mean = colours;
+  values_->input.pixels.mean = colours;
   return *this;
 }
 
 Options& Options::deviation(const std::vector<float>& colours) {
-  values_->pixels.deviation = colours;
+  values_->input.pixels.deviation = colours;
+  return *this;
+}
+
+Options& Options::verbose(bool is_verbose) {
+  values_->verbose = is_verbose;
+  return *this;
+}
+
+Options& Options::csv(bool gives_csv) {
+  values_->csv = gives_csv;
+  return *this;
+}
+
+Options& Options::on_time_limit(std::function<void(double)> listener) {
+  values_->on_time_limit = std::move(listener);
   return *this;
 }
 

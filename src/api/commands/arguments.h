@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "base/raw_frames.h"
+#include "frames/sample_frames.h"
 #include "planner/options.h"
 #include "report/rendering.h"
 #include "runtime/setup.h"
@@ -19,7 +19,7 @@ namespace parapipe {
 struct commands::Options::Values {
   Platform platform;
 
-  Path input;
+  GivenFrames input;
   InputShapes shapes;
   Path output;
   Path trace;
@@ -45,10 +45,13 @@ struct commands::Options::Values {
   bool set_clocks = false;
   /// "tensor" or "rgb24". Empty if the frames are in files.
   std::string raw;
-  Pixels pixels;
+
+  bool verbose = false;
+  bool csv = false;
 
   Progress progress;
   Progress warn;
+  std::function<void(double)> on_time_limit;
 };
 
 using Arguments = commands::Options::Values;
@@ -57,6 +60,9 @@ using Arguments = commands::Options::Values;
 /// because the time limit counts from the call. Throws InputError for a bad name or number.
 SearchOptions search_options_from(const Arguments& arguments, double default_time_limit_s);
 
+/// Tells a cost table from a model, by the file's extension or else by its first character.
+bool is_json_file(const Path& path);
+
 /// Loads a model, with the input sizes that the arguments fix.
 Model load_sized_model(const Path& file, const Arguments& arguments);
 
@@ -64,6 +70,8 @@ Model load_sized_model(const Path& file, const Arguments& arguments);
 /// SoC file or a frame of --input. An empty path passes.
 void require_no_input_at(const Path& output, const Model& model, const Arguments& arguments);
 
-commands::Report to_report(const Rendering& rendering, std::string failure = "");
+/// With --csv, the text is the rendering's table, if it has one.
+commands::Report to_report(const Rendering& rendering, const Arguments& arguments,
+                           std::string failure = "");
 
 }  // namespace parapipe

@@ -3,7 +3,7 @@
 
 #include "api/commands/running.h"
 #include "formats/runs_file.h"
-#include "onnx/sample_frames.h"
+#include "frames/sample_frames.h"
 #include "platform/cpus.h"
 #include "platform/thermal.h"
 #include "report/runs.h"
@@ -165,7 +165,7 @@ commands::Report commands::bench(const Path& model, const Path& plan_file, const
     if (meter && energy->power_w > 0) figures.watts = energy->power_w;
     append_run(arguments.record, bound.document.value(), clocks, figures);
   }
-  return to_report(render_bench(result));
+  return to_report(render_bench(result), arguments);
 }
 
 }  // namespace parapipe

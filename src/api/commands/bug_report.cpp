@@ -66,7 +66,7 @@ commands::Report commands::bug_report(const Path& subject, const Path& file,
     refuse("{}: no such file or folder", subject.string());
   }
   require_writable_file(file);
-  for (const Path& read : {subject, arguments.input, Path(arguments.platform.soc)}) {
+  for (const Path& read : {subject, arguments.input.path, Path(arguments.platform.soc)}) {
     require_distinct(file, read);
   }
 
@@ -103,7 +103,8 @@ commands::Report commands::bug_report(const Path& subject, const Path& file,
   for (const Json& problem : document["problems"]) {
     text += fmt::format("It records a problem: {}\n", problem.get<std::string>());
   }
-  return to_report({{{"file", file.string()}, {"problems", document["problems"]}}, text});
+  return to_report({{{"file", file.string()}, {"problems", document["problems"]}}, text},
+                   arguments);
 }
 
 }  // namespace parapipe

@@ -33,7 +33,7 @@ commands::Report commands::calibrate(const Path& costs, const Path& runs, const 
   files.add(fitted, cost_table_text(calibration.table, original));
   if (!plot.empty()) files.add(plot, calibration_plot(calibration));
   files.commit();
-  return to_report(render_calibration(calibration, fitted, plot));
+  return to_report(render_calibration(calibration, fitted, plot), arguments);
 }
 
 }  // namespace parapipe

@@ -97,9 +97,9 @@ commands::Report commands::devices(const Options& options) {
     const bool can_be_modelled =
         soc && std::ranges::all_of(soc->rates, &std::optional<Rates>::has_value);
     if (!can_be_modelled) throw;
-    return to_report(render_modelled_soc(*soc, error.what()));
+    return to_report(render_modelled_soc(*soc, error.what()), options.values());
   }
-  return to_report(render_devices(list_devices(machine, platform)));
+  return to_report(render_devices(list_devices(machine, platform)), options.values());
 }
 
 }  // namespace parapipe

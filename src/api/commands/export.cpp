@@ -78,7 +78,7 @@ commands::Report commands::export_pieces(const Path& model, const Path& plan_fil
   std::vector<ExportedLane> lanes(bound.plan.lanes.size());
   for (int i = 0; i < isize(lanes); ++i) lanes[i] = export_lane(bound, i, platform, folder, files);
 
-  Report report = to_report(render_pieces(bound.model.name, lanes, folder));
+  Report report = to_report(render_pieces(bound.model.name, lanes, folder), options.values());
   files.add(folder / "pieces.json", report.json);
   files.commit();
 

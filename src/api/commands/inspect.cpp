@@ -1,6 +1,4 @@
 // The inspect command.
-#include <fstream>
-
 #include "api/commands/arguments.h"
 #include "formats/cost_table_file.h"
 #include "onnx/divide.h"
@@ -9,18 +7,6 @@
 
 namespace parapipe {
 namespace {
-
-/// Goes by the file's extension where that says, and otherwise by its first character.
-bool is_json_file(const Path& path) {
-  constexpr char kStartOfByteOrderMark = '\xEF';
-  if (path.extension() == ".onnx") return false;
-  if (path.extension() == ".json") return true;
-
-  std::ifstream file(path, std::ios::binary);
-  char first = 0;
-  file >> first;
-  return first == '{' || first == kStartOfByteOrderMark;
-}
 
 std::vector<InspectedSubgraph> inspect_subgraphs(const Dag& dag) {
   std::vector<InspectedSubgraph> inspected;
@@ -56,13 +42,15 @@ commands::Report commands::inspect(const Path& model_or_costs, const Options& op
              arguments.shapes.empty() ? "--ort-library" : "--shape", model_or_costs.string());
     }
     const CostTable table = read_cost_table(JsonValue::read(model_or_costs));
-    return to_report(render_structure(table, inspect_subgraphs(table.dag)));
+    return to_report(render_structure(table, inspect_subgraphs(table.dag), arguments.verbose),
+                     arguments);
   }
 
   const Model model = load_sized_model(model_or_costs, arguments);
   PlanScope scope(model.operator_names(), model.dag, {});
   scope.divides = check_and_find_divisions(model, arguments);
-  return to_report(render_structure(model, scope, inspect_subgraphs(model.dag)));
+  return to_report(render_structure(model, scope, inspect_subgraphs(model.dag), arguments.verbose),
+                   arguments);
 }
 
 }  // namespace parapipe

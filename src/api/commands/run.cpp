@@ -4,8 +4,8 @@
 #include "api/commands/earlier_files.h"
 #include "api/commands/running.h"
 #include "base/npy.h"
-#include "onnx/frame_files.h"
-#include "onnx/sample_frames.h"
+#include "frames/frame_files.h"
+#include "frames/sample_frames.h"
 #include "report/runs.h"
 #include "runtime/stream.h"
 
@@ -22,7 +22,7 @@ std::vector<Path> output_paths(const RunRequest& request, const std::optional<Fr
   }
 
   require_writable_folder(output);
-  require_distinct(output, request.arguments.input);
+  require_distinct(output, request.arguments.input.path);
   std::vector<Path> paths;
   std::set<Path> taken;
   for (int i = 0; i < files->count(); ++i) {
@@ -51,7 +51,8 @@ commands::Report run_frame_files(const RunRequest& request) {
   TraceRecorder trace(request);
   const BoundPlan bound = request.bind();
   std::optional<FrameFiles> files;
-  if (!arguments.input.empty()) files.emplace(arguments.input, bound.model);
+  if (!arguments.input.path.empty())
+    files.emplace(arguments.input.path, bound.model, arguments.input.pixels);
   const std::vector<Path> targets = output_paths(request, files);
 
   const std::unique_ptr<Pipeline> pipeline = start(bound, arguments.platform);
@@ -103,19 +104,18 @@ commands::Report run_frame_files(const RunRequest& request) {
 
   trace.write(*pipeline);
   refuse_if_any_bad(bad_files, result.frames);
-  return to_report(render_run(result), failure_of(result.failed));
+  return to_report(render_run(result), arguments, failure_of(result.failed));
 }
 
 }  // namespace
 
 commands::Report commands::run(const Path& model, const Path& plan_file, const Options& options) {
   const RunRequest request{model, plan_file, options.values()};
-  const bool scales_pixels = !request.arguments.pixels.is_unscaled();
-  if (scales_pixels && request.arguments.raw != "rgb24") {
-    refuse("--mean and --std scale pixels, so they need --raw rgb24; arrays are used as they are");
-  }
-
-  const bool is_raw = !request.arguments.raw.empty() || request.arguments.input == "-";
+  const Arguments& arguments = request.arguments;
+  const bool is_raw = !arguments.raw.empty() || arguments.input.path == "-";
+  const bool may_have_pixels = is_raw ? arguments.raw == "rgb24" : !arguments.input.path.empty();
+  if (!may_have_pixels) require_no_scaling(arguments.input.pixels);
+  if (!arguments.input.in_memory.empty()) refuse("run() reads files; give frames to a Runner");
   return is_raw ? run_raw_frames(request) : run_frame_files(request);
 }
 

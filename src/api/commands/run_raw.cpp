@@ -9,7 +9,7 @@
 #include "base/dtype.h"
 #include "base/npy.h"
 #include "base/text.h"
-#include "onnx/piped_frames.h"
+#include "frames/piped_frames.h"
 #include "report/runs.h"
 #include "runtime/feed.h"
 
@@ -22,8 +22,8 @@ class FrameReader {
  public:
   FrameReader(const Arguments& arguments, const BoundPlan& bound, Feed& feed)
       : feed_(feed),
-        source_(arguments.input, bound.model, bound.origin.profiled_shapes,
-                arguments.raw == "rgb24" ? std::optional(arguments.pixels) : std::nullopt,
+        source_(arguments.input.path, bound.model, bound.origin.profiled_shapes,
+                arguments.raw == "rgb24" ? std::optional(arguments.input.pixels) : std::nullopt,
                 [this] { return must_stop_ || interrupt_requested(); }),
         reading_(std::async(std::launch::async, [this] { read(); })) {}
   FrameReader(const FrameReader&) = delete;
@@ -126,7 +126,7 @@ class ResultWriter {
 
 commands::Report run_raw_frames(const RunRequest& request) {
   const Arguments& arguments = request.arguments;
-  if (arguments.input.empty()) {
+  if (arguments.input.path.empty()) {
     refuse("--raw needs --input: a file, a pipe, or - for standard input");
   }
   const bool writes_files = !arguments.output.empty() && arguments.output != "-";
@@ -160,7 +160,7 @@ commands::Report run_raw_frames(const RunRequest& request) {
   trace.write(*pipeline);
   const int bad_frames = reader.join(arguments.warn);
   refuse_if_any_bad(bad_frames, result.frames + bad_frames);
-  return to_report(render_run(result), failure_of(result.failed));
+  return to_report(render_run(result), request.arguments, failure_of(result.failed));
 }
 
 }  // namespace parapipe

@@ -58,7 +58,7 @@ std::unique_ptr<ClockHold> RunRequest::see_to_clocks(const BoundPlan& bound) con
 void RunRequest::require_safe_output(const Path& file) const {
   if (file.empty()) return;
   require_writable_file(file);
-  for (const Path& read : {model, plan, arguments.input}) require_distinct(file, read);
+  for (const Path& read : {model, plan, arguments.input.path}) require_distinct(file, read);
 }
 
 void refuse_if_any_bad(int64_t bad_frames, int64_t all_frames) {

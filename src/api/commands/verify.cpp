@@ -2,7 +2,7 @@
 #include "runtime/verify.h"
 
 #include "api/commands/running.h"
-#include "onnx/sample_frames.h"
+#include "frames/sample_frames.h"
 #include "report/runs.h"
 
 namespace parapipe {
@@ -62,7 +62,7 @@ commands::Report commands::verify(const Path& model, const Path& plan_file,
 
   const CheckedFrames checked = compare_with_uncut_model(bound, arguments);
   const Verdict verdict = with_first_difference(checked, bound, arguments);
-  return to_report(render_verdict(verdict), failure_of(verdict));
+  return to_report(render_verdict(verdict), arguments, failure_of(verdict));
 }
 
 }  // namespace parapipe

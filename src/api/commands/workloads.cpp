@@ -3,7 +3,7 @@
 
 #include "api/commands/earlier_files.h"
 #include "api/commands/running.h"
-#include "onnx/sample_frames.h"
+#include "frames/sample_frames.h"
 #include "report/deployment.h"
 #include "report/folder.h"
 #include "runtime/trace.h"
@@ -11,6 +11,8 @@
 
 namespace parapipe {
 namespace {
+
+constexpr const char* kGiveArrays = "give each stream arrays as its 'input'";
 
 /// A flag that makes no sense for several streams, and what to do in its place.
 struct MisplacedFlag {
@@ -42,6 +44,7 @@ WorkloadRequest request_for(const Path& workload, StreamSource source, const Pat
                      "give each stream its 'deadline_ms'"},
                     {!arguments.input.empty(), "--input", "give each stream its 'input'"},
                     {!arguments.shapes.empty(), "--shape", "give each stream its 'shapes'"},
+                    {!arguments.input.pixels.is_unscaled(), "--mean or --std", kGiveArrays},
                     {arguments.mode != "auto", "--mode", kAnyShape},
                     {arguments.mapper != "auto", "--mapper", kAnyShape}});
   require_writable_folder(folder);
@@ -50,7 +53,8 @@ WorkloadRequest request_for(const Path& workload, StreamSource source, const Pat
 }
 
 commands::Report write_and_report(const DeploymentResult& result, const Path& folder,
-                                  const Progress& warn) {
+                                  const Arguments& arguments) {
+  const Progress& warn = arguments.warn;
   EarlierFiles earlier((folder / stream_plan_file_name(0)).parent_path(), ".json");
   const std::vector<Path> written =
       write_folder(result, folder, /*with_costs=*/result.measured.has_value());
@@ -62,7 +66,7 @@ commands::Report write_and_report(const DeploymentResult& result, const Path& fo
   } else if (exists(deployment_in(folder))) {
     warn("warning: nothing was written, so the deployment in {} is stale", folder.string());
   }
-  return to_report(render_deployment(result, folder), failure_of(result));
+  return to_report(render_deployment(result, folder), arguments, failure_of(result));
 }
 
 void write_streams_trace(const Path& file, const Workload& streams,
@@ -91,7 +95,7 @@ commands::Report plan_streams(const Path& workload, const Path& folder,
   const Platform& platform = arguments.platform;
   return write_and_report(
       plan_workload(request, search, platform.selection.excluded, platform.backends().names()),
-      folder, arguments.warn);
+      folder, arguments);
 }
 
 commands::Report tune_streams(const Path& workload, const Path& folder,
@@ -100,7 +104,7 @@ commands::Report tune_streams(const Path& workload, const Path& folder,
                       .tolerance = arguments.tolerance,
                       .search = search_options_from(arguments, kTuneSeconds)};
   const WorkloadRequest request = request_for(workload, StreamSource::kModel, folder, arguments);
-  return write_and_report(tune_workload(request, tuning), folder, arguments.warn);
+  return write_and_report(tune_workload(request, tuning), folder, arguments);
 }
 
 commands::Report commands::bench_deployment(const Path& deployment, const Options& options) {
@@ -116,6 +120,7 @@ commands::Report commands::bench_deployment(const Path& deployment, const Option
       {{arguments.rate.has_value(), "--rate", "each stream comes at its own 'fps'"},
        {arguments.frames.has_value(), "--frames", "give --seconds"},
        {!arguments.input.empty(), "--input", "give each stream its 'input'"},
+       {!arguments.input.pixels.is_unscaled(), "--mean or --std", kGiveArrays},
        {!arguments.record.empty(), "--record", "run each stream's plan by itself to record it"},
        {arguments.set_clocks, "--set-clocks", "a deployment runs at the highest clocks"}});
   for (StreamSpec& stream : streams) stream.drops |= arguments.drop;
@@ -130,7 +135,7 @@ commands::Report commands::bench_deployment(const Path& deployment, const Option
   for (int s = 0; s < isize(streams); ++s) {
     require_no_input_at(arguments.trace, plans[s].model, arguments);
     frames.push_back(naming_the_stream(streams[s], [&] {
-      return sample_frames(plans[s].model, streams[s].input, plans[s].origin.profiled_shapes,
+      return sample_frames(plans[s].model, {streams[s].input}, plans[s].origin.profiled_shapes,
                            kMostFramesInMemory, kDistinctBenchFrames);
     }));
   }
@@ -153,7 +158,7 @@ commands::Report commands::bench_deployment(const Path& deployment, const Option
 
   if (!arguments.trace.empty())
     write_streams_trace(arguments.trace, streams, plans, measured, arguments.warn);
-  return to_report(render_deployment_bench(streams, measured, power_w));
+  return to_report(render_deployment_bench(streams, measured, power_w), arguments);
 }
 
 }  // namespace parapipe

@@ -2,7 +2,7 @@
 
 #include "base/json_writer.h"
 #include "formats/exclusion.h"
-#include "onnx/sample_frames.h"
+#include "frames/sample_frames.h"
 #include "runtime/verify.h"
 
 namespace parapipe {
@@ -82,7 +82,7 @@ class WorkloadTuner {
     // A mistake in the last stream should not show only after the others have been tuned.
     for (const StreamSpec& stream : streams_) {
       frames_.push_back(naming_the_stream(stream, [&] {
-        return sample_frames(model_for(stream), stream.input, {}, kMostFramesOfAStream,
+        return sample_frames(model_for(stream), {stream.input}, {}, kMostFramesOfAStream,
                              kRandomFramesOfAStream);
       }));
     }
@@ -141,7 +141,7 @@ class WorkloadTuner {
     for (int model = 0; model < count; ++model) {
       const StreamSpec& stream = streams_[streams_of(model).front()];
       Tuning alone = options_;
-      alone.input = stream.input;
+      alone.input = {stream.input};
       alone.search.limits = {};
       alone.search.deadline = deadline.share(1.0 / (count - model));
       alone.search.time_limit_s *= kShareForModels / count;

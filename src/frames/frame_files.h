@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "frames/pixels.h"
 #include "onnx/model.h"
 
 namespace parapipe {
@@ -14,11 +15,12 @@ namespace parapipe {
 ///
 /// One frame is an .npz file with a key for each input, or a folder of input_0.pb, input_1.pb and
 /// so on, as in ONNX's test data. If the model has a single input, it may also be an .npy file or
-/// an ONNX .pb file. Any other folder holds many frames, which are taken in the order of their
-/// names. All errors are InputError, and name the file.
+/// an ONNX .pb file, or a JPEG or PNG picture. Any other folder holds many frames, which are taken
+/// in the order of their names. Its pictures count only if it has no arrays. All errors are
+/// InputError, and name the file.
 class FrameFiles {
  public:
-  FrameFiles(const Path& path, const Model& model);
+  FrameFiles(const Path& path, const Model& model, Pixels pixels);
 
   /// Returns whether the path was a folder of frames, even if it holds only one.
   bool is_folder() const { return is_folder_; }
@@ -28,6 +30,9 @@ class FrameFiles {
   Frame read(int index) const;
 
  private:
+  Tensor from_picture(std::string_view content) const;
+
+  Pixels pixels_;
   std::vector<Port> inputs_;
   std::vector<Port> inputs_with_defaults_;
   std::vector<Path> paths_;

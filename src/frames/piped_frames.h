@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/raw_frames.h"
+#include "frames/raw_frames.h"
 #include "onnx/model.h"
 
 namespace parapipe {
@@ -16,7 +16,7 @@ class PipedFrames {
  public:
   /// The arguments are as for ByteStream and RawFrames. Throws InputError.
   PipedFrames(const std::string& path, const Model& model, std::map<std::string, Shape> shapes,
-              std::optional<Pixels> pixels, std::function<bool()> stop);
+              const std::optional<Pixels>& pixels, std::function<bool()> stop);
 
   /// Waits for the next frame, which has not been checked against the model. Returns nothing at the
   /// end, or once `stop` returns true. Throws InputError if it cannot go on.

@@ -1,12 +1,15 @@
-#include "onnx/frame_files.h"
+#include "frames/frame_files.h"
 
 #include <array>
 #include <climits>
+#include <span>
 
 #include "base/base.h"
 #include "base/input_limits.h"
 #include "base/npy.h"
 #include "base/text.h"
+#include "frames/picture_files.h"
+#include "frames/resize.h"
 #include "onnx/onnx_model.h"
 
 namespace parapipe {
@@ -24,17 +27,21 @@ bool is_test_data_set(const Path& path) {
   return fs::exists(numbered_input(path, 0), ignored);
 }
 
-bool is_frame(const Path& path) {
+constexpr auto kArrayExtensions = std::to_array<std::string_view>({".npz", ".npy", ".pb"});
+constexpr auto kPictureExtensions = std::to_array<std::string_view>({".jpg", ".jpeg", ".png"});
+
+bool has_extension(const Path& path, std::span<const std::string_view> extensions) {
   std::string extension = path.extension().string();
   for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return !path.filename().string().starts_with('.') &&
-         (contains(std::array{".npz", ".npy", ".pb"}, extension) || is_test_data_set(path));
+  return contains(extensions, extension);
 }
 
 }  // namespace
 
-FrameFiles::FrameFiles(const Path& path, const Model& model)
-    : inputs_(model.inputs), inputs_with_defaults_(model.inputs_with_defaults) {
+FrameFiles::FrameFiles(const Path& path, const Model& model, Pixels pixels)
+    : pixels_(std::move(pixels)),
+      inputs_(model.inputs),
+      inputs_with_defaults_(model.inputs_with_defaults) {
   std::error_code error;
   // A folder of input_N.pb files is normally one frame. But if the model has a single input, then
   // input_0.pb and input_1.pb must be two frames.
@@ -47,12 +54,25 @@ FrameFiles::FrameFiles(const Path& path, const Model& model)
   }
 
   const bool has_expected_outputs = is_test_data_set(path);
+  std::vector<Path> pictures;
   for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    if (has_expected_outputs && entry.path().filename().string().starts_with("output_")) continue;
-    if (is_frame(entry.path())) paths_.push_back(entry.path());
+    const Path& file = entry.path();
+    const std::string name = file.filename();
+    if (name.starts_with('.') || (has_expected_outputs && name.starts_with("output_"))) continue;
+    if (has_extension(file, kArrayExtensions) || is_test_data_set(file)) paths_.push_back(file);
+    if (has_extension(file, kPictureExtensions)) pictures.push_back(file);
   }
   if (error) refuse("{}: cannot open: {}", path.string(), error.message());
-  if (paths_.empty()) refuse("{}: the folder has no .npz, .npy or .pb files", path.string());
+
+  // A mistake that concerns all the frames is reported once, and before any work.
+  if (!paths_.empty()) {
+    require_no_scaling(pixels_);
+  } else if (!pictures.empty()) {
+    picture_input(tensor_infos(inputs_), pixels_);
+    paths_ = std::move(pictures);
+  } else {
+    refuse("{}: the folder has no .npz, .npy or .pb files, and no JPEG or PNG", path.string());
+  }
   std::ranges::sort(paths_, [](auto& a, auto& b) { return natural_less(a.native(), b.native()); });
 }
 
@@ -64,7 +84,14 @@ Frame FrameFiles::read(int index) const {
   Frame frame;
   const auto add = [&](const Path& file, const std::string& input) {
     const std::string content = read_file(file, kLargestFrameBytes);
-    naming_errors(file, [&] { frame.merge(parse_arrays(content, names, input)); });
+    naming_errors(file, [&] {
+      if (is_picture_file(content)) {
+        frame[input] = from_picture(content);
+      } else {
+        require_no_scaling(pixels_);
+        frame.merge(parse_arrays(content, names, input));
+      }
+    });
   };
   if (is_test_data_set(path)) {
     for (int i = 0; i < isize(names); ++i) add(numbered_input(path, i), names[i]);
@@ -73,6 +100,15 @@ Frame FrameFiles::read(int index) const {
   }
   naming_errors(path, [&] { check_frame(frame, inputs_, inputs_with_defaults_); });
   return frame;
+}
+
+Tensor FrameFiles::from_picture(std::string_view content) const {
+  const PictureInput input = picture_input(tensor_infos(inputs_), pixels_);
+  Picture picture = decode_picture(content, input.channels());
+  const int64_t width = input.width() < 0 ? picture.width : input.width();
+  const int64_t height = input.height() < 0 ? picture.height : input.height();
+  picture = resized(std::move(picture), width, height);
+  return input.to_tensor(picture.bytes.data(), width, height, width * input.channels());
 }
 
 Frame parse_arrays(std::string_view content, const std::vector<std::string>& input_names,
@@ -85,7 +121,7 @@ Frame parse_arrays(std::string_view content, const std::vector<std::string>& inp
   if (!is_npy && (content.size() > INT_MAX ||
                   !proto.ParseFromArray(content.data(), static_cast<int>(content.size())) ||
                   proto.data_type() == onnx::TensorProto::UNDEFINED)) {
-    refuse("it is cut short, or not an .npz, .npy or ONNX tensor (.pb) file");
+    refuse("it is cut short, or not an .npz, .npy or ONNX tensor (.pb) file, nor a JPEG or PNG");
   }
 
   if (input.empty()) {

@@ -1,11 +1,11 @@
-#include "onnx/piped_frames.h"
+#include "frames/piped_frames.h"
 
 #include <array>
 
 #include "base/input_limits.h"
 #include "base/npy.h"
 #include "base/text.h"
-#include "onnx/frame_files.h"
+#include "frames/frame_files.h"
 #include "onnx/onnx_model.h"
 
 namespace parapipe {
@@ -76,14 +76,14 @@ bool has_fixed_size(const Port& port) { return port.axes && !contains(port.sizes
 }  // namespace
 
 PipedFrames::PipedFrames(const std::string& path, const Model& model,
-                         std::map<std::string, Shape> shapes, std::optional<Pixels> pixels,
+                         std::map<std::string, Shape> shapes, const std::optional<Pixels>& pixels,
                          std::function<bool()> stop)
     : name_(path == "-" ? "standard input" : path),
       inputs_(model.inputs),
       shapes_(std::move(shapes)),
       wants_pixels_(pixels.has_value()) {
   // Pixels are always raw, so a mistake in their flags need not wait for the first frame.
-  if (pixels) raw_.emplace(inputs_, shapes_, std::move(pixels));
+  if (pixels) raw_.emplace(inputs_, shapes_, pixels);
   naming_errors(name_, [&] { stream_.emplace(path, std::move(stop)); });
 }
 

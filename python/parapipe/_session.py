@@ -1,0 +1,137 @@
+"""The session that stands in for ONNX Runtime's.
+
+A model that has no plans is run by ONNX Runtime's own session, so nothing about it changes, and
+this module imports as little as it can. _planned_session.py has all that concerns plans.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+from ._cache import may_have_plans
+
+if TYPE_CHECKING:
+    from ._running import Runner
+
+RUNNER_KEYWORDS = ("soc", "ort_library", "when_full", "devices", "cores")
+# `parapipe exec --tune` sets this to the folder in which sessions note what they are given.
+RECORD_VARIABLE = "PARAPIPE_RECORD_IN"
+
+
+@cache
+def engine_class() -> Any:
+    """ONNX Runtime's session, even if a program has put ours in its place. None if it is absent."""
+    try:
+        from onnxruntime.capi import onnxruntime_inference_collection as sessions
+    except ImportError:
+        return None
+    return sessions.InferenceSession
+
+
+def _is_foreign_tensor(value: object) -> bool:
+    """Whether it has DLPack, and is of a library whose tensors ONNX Runtime does not take."""
+    library = type(value).__module__.partition(".")[0]
+    return hasattr(value, "__dlpack__") and library not in ("numpy", "onnxruntime")
+
+
+class InferenceSession:
+    """Takes and offers what onnxruntime.InferenceSession does, and runs a model's plans.
+
+    The model is a path or bytes, and `sess_options` may come second. The plans are those that
+    `parapipe tune MODEL` has left in the user's cache. Without any, ONNX Runtime runs the model.
+
+    `plan` names a plan's file or a folder from `tune` instead, and may also come second.
+    `tune=True` tunes a model that has no plans during the first call, on that call's frame; a dict
+    in place of True gives keywords of `parapipe.tune`. `soc`, `ort_library`, `when_full`, `devices`
+    and `cores` are passed on to the `runner`, and any other keyword to ONNX Runtime.
+    """
+
+    def __init__(
+        self,
+        model: str | bytes | os.PathLike[str] | None = None,
+        options_or_plan: Any = None,
+        /,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+        *,
+        sess_options: Any = None,
+        plan: str | os.PathLike[str] | None = None,
+        tune: bool | Mapping[str, Any] = False,
+        **keywords: Any,
+    ) -> None:
+        if model is None:
+            model = keywords.pop("path_or_bytes", None) or keywords.pop("model", None)
+        if not isinstance(model, str | bytes | os.PathLike):
+            raise TypeError(f"the model is a path or bytes, not a {type(model).__name__}")
+        source = model if isinstance(model, bytes) else os.fspath(model)
+
+        is_plan = isinstance(options_or_plan, str | os.PathLike)
+        if options_or_plan is not None and (plan if is_plan else sess_options) is not None:
+            raise TypeError(f"{'plan' if is_plan else 'sess_options'} is given twice")
+        if is_plan:
+            plan = options_or_plan
+        elif options_or_plan is not None:
+            sess_options = options_or_plan
+
+        for_runner = {name: keywords.pop(name) for name in RUNNER_KEYWORDS if name in keywords}
+        engine = engine_class()
+        record_in = os.environ.get(RECORD_VARIABLE)
+        asks_for_plans = plan is not None or tune is not False or for_runner or record_in
+        if engine and not asks_for_plans and not may_have_plans(source):
+            self._inner = engine(source, sess_options, providers, provider_options, **keywords)
+        else:
+            from ._planned_session import PlannedSession, Request
+
+            make = engine and partial(engine, source, provider_options=provider_options, **keywords)
+            request = Request(source, sess_options, providers, make, plan, for_runner)
+            planned = PlannedSession(request, tune, record_in, list(keywords))
+            self._inner = planned.engine if planned.is_only_the_engine else planned
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> Any:
+        """Run one frame, and return the named outputs, or all of them. Threads may share this."""
+        try:
+            return self._inner.run(output_names, input_feed, run_options)
+        except RuntimeError:
+            # Looking at every feed beforehand would slow a tiny model by a tenth.
+            foreign = [name for name, value in input_feed.items() if _is_foreign_tensor(value)]
+            if not foreign:
+                raise
+
+        from ._arrays import as_array
+
+        arrays = {name: as_array(name, input_feed[name]) for name in foreign}
+        return self._inner.run(output_names, {**input_feed, **arrays}, run_options)
+
+    def get_inputs(self) -> Any:
+        return self._inner.get_inputs()
+
+    def get_outputs(self) -> Any:
+        return self._inner.get_outputs()
+
+    def get_modelmeta(self) -> Any:
+        return self._inner.get_modelmeta()
+
+    def get_providers(self) -> Any:
+        return self._inner.get_providers()
+
+    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
+        self._inner.set_providers(providers, provider_options)
+
+    @property
+    def runner(self) -> Runner | None:
+        """The runner of the plans, which has `stats()`. None while ONNX Runtime runs the model."""
+        return getattr(self._inner, "runner", None)
+
+    def __getattr__(self, name: str) -> Any:
+        """Give the rest of what ONNX Runtime's session has, such as `io_binding`."""
+        if name == "_inner" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._inner, name)
