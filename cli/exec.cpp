@@ -65,14 +65,18 @@ std::vector<char*> as_c_list(std::vector<std::string>& texts) {
   throw InputError("cannot run " + program + ": " + std::strerror(error));
 }
 
-/// Ctrl-C reaches the program from the terminal, and is the usual end of one that reads a camera,
-/// so tuning still follows. SIGTERM is passed on, and then nothing is tuned.
+/// Signals reach the program. Ctrl-C is the usual end of one that reads a camera, so tuning still
+/// follows it, which it does not after SIGTERM.
 int run_program(std::vector<std::string> words, std::vector<std::string> variables) {
-  std::signal(SIGINT, [](int) {});
-  std::signal(SIGTERM, [](int) {
-    got_sigterm = true;
-    if (running_program != 0) ::kill(running_program, SIGTERM);
-  });
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int signal, siginfo_t* origin, void* /*context*/) {
+    if (signal == SIGTERM) got_sigterm = true;
+    const bool is_from_the_terminal = origin->si_code == SI_KERNEL;
+    if (running_program != 0 && !is_from_the_terminal) ::kill(running_program, signal);
+  };
+  ::sigaction(SIGINT, &action, nullptr);
+  ::sigaction(SIGTERM, &action, nullptr);
 
   pid_t program = 0;
   const int error = ::posix_spawnp(&program, words.front().c_str(), nullptr, nullptr,

@@ -78,7 +78,7 @@ void tune_for_program(const std::string& model, const commands::Options& options
                   (verdict.at("helps_a_session").get<bool>()
                        ? " The program will use these plans."
                        : " The program will leave this model to ONNX Runtime."));
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     print_message(model + " was not tuned: " + error.what());
   }
 }

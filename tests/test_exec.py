@@ -43,6 +43,7 @@ def test_only_the_session_changes(program, tmp_path):
 
 def test_a_python_without_the_package_gets_it_and_keeps_its_own_start(program, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    (tmp_path / "parapipe").mkdir()
     done = cli("exec", *program, "1", status=7, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert done.stdout.split()[:2] == ["mine", "parapipe._session"]
 
@@ -71,15 +72,16 @@ def test_tunes_on_the_programs_frames(arguments, is_fixed, program, tmp_path):
     assert has_plans == "True" and float(largest) == pytest.approx(float(before), abs=0.002)
 
 
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT])
 @pytest.mark.parametrize("flags", [[], ["--tune"]])
-def test_a_signal_reaches_the_program(flags):
+def test_a_signal_reaches_the_program(flags, sent):
     script = "import time; print(flush=True); time.sleep(100)"
     command = [build_folder() / "bin/parapipe", "exec", *flags, "--", sys.executable, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as running:
         running.stdout.readline()
-        running.terminate()
+        running.send_signal(sent)
         assert running.stdout.read() == b""
-    assert running.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
+    assert running.returncode in (-sent, 128 + sent)
 
 
 def test_mistakes_are_named():

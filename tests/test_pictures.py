@@ -8,7 +8,7 @@ import numpy as np
 import parapipe
 import pytest
 from helpers import cli, cli_json, image, refusal, save_alternating_plan, save_model
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 
 @pytest.fixture
@@ -69,6 +69,17 @@ def test_sixteen_bits_give_what_eight_do(photo, fed, tmp_path):
     grey = photo.convert("L")
     Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(tmp_path / "deep.png")
     np.testing.assert_allclose(fed(tmp_path / "deep.png"), planes(grey), atol=1e-6)
+
+
+def test_a_gamma_and_a_cameras_padding_change_nothing(photo, fed, tmp_path):
+    linear = PngImagePlugin.PngInfo()
+    linear.add(b"gAMA", struct.pack(">I", 100_000))
+    photo.save(tmp_path / "linear.png", pnginfo=linear)
+    np.testing.assert_allclose(fed(tmp_path / "linear.png"), planes(photo), atol=1e-6)
+
+    photo.save(clean := tmp_path / "clean.jpg")
+    (tmp_path / "padded.jpg").write_bytes(clean.read_bytes()[:-2] + bytes(40) + b"\xff\xd9")
+    np.testing.assert_array_equal(fed(tmp_path / "padded.jpg"), fed(clean))
 
 
 @pytest.mark.parametrize("orientation", range(10))

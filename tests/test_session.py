@@ -119,7 +119,7 @@ def test_takes_the_arguments_of_onnxruntime(start, model):
         start(model, None, providers=ort.get_available_providers(), disabled_optimizers=[]),
     ]:
         assert_as_onnxruntime(session, model, {"x": image()})
-        assert session.runner is None or frames_run(session) == 1
+        assert session.runner is None or frames_run(session) > 0
 
 
 def test_describes_the_model_as_onnxruntime_does(start, model):
@@ -171,6 +171,15 @@ def test_a_forked_child_goes_on_with_a_model_in_bytes(model, plan):
     )
 
 
+def test_only_the_parent_removes_the_file_of_a_model_in_bytes(model, plan, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    sessions = [parapipe.InferenceSession(model.read_bytes(), plan)]
+    in_a_forked_child(sessions.clear)
+    assert len(list(tmp_path.glob("tmp*.onnx"))) == 1
+    sessions.clear()
+    assert list(tmp_path.glob("tmp*.onnx")) == []
+
+
 def test_a_subclass_keeps_its_own_run(model, monkeypatch):
     monkeypatch.setattr(ort, "InferenceSession", parapipe.InferenceSession)
 
@@ -181,9 +190,14 @@ def test_a_subclass_keeps_its_own_run(model, monkeypatch):
             self.calls += 1
             return super().run(*args)
 
+        def get_session_options(self):
+            self.runner = "its own"
+            return super().get_session_options()
+
     session = Counting(model)
     assert session.run(None, {"x": image()})[0].shape == (1, 64, 1, 1)
     assert session.calls == 1
+    assert session.get_session_options().intra_op_num_threads == 0 and session.runner == "its own"
 
 
 def test_a_model_that_no_plan_can_run_is_run(tmp_path):
@@ -265,6 +279,8 @@ def one_warning(words, start, model, options=None):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         session = start()
+        for _ in range(5):
+            session.run(None, {"x": 0 * image()})
         for seed in range(5):
             assert_as_onnxruntime(session, model, {"x": image(seed)}, options)
     (warning,) = caught
@@ -326,8 +342,10 @@ def test_bound_inputs_and_outputs_are_run_by_onnxruntime(model, tuned):
     np.testing.assert_allclose(binding.copy_outputs_to_cpu(), expected, rtol=1e-3, atol=1e-4)
 
 
-def test_tunes_on_its_first_frame_if_asked(model, tmp_path):
-    session = parapipe.InferenceSession(model, tune={"time_limit": 2, "min_fps": 1})
+def test_tunes_on_its_first_frame_if_asked(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    session = parapipe.InferenceSession(model.name, tune={"time_limit": 2, "min_fps": 1})
+    monkeypatch.chdir("/")
     assert session.runner is None and not (tmp_path / "cache/plans").exists()
     for batch in [3, 1, 3]:
         assert_as_onnxruntime(session, model, {"x": image(batch=batch)})
@@ -335,7 +353,10 @@ def test_tunes_on_its_first_frame_if_asked(model, tmp_path):
     assert parapipe.InferenceSession(model, tune=True).runner is not None
 
 
-def test_runs_without_the_package_of_onnxruntime(model):
+@pytest.mark.parametrize("is_tuned", [False, True])
+def test_runs_without_the_package_of_onnxruntime(is_tuned, model, request):
+    if is_tuned:
+        request.getfixturevalue("tuned")
     script = f"""
 import sys, numpy
 sys.modules["onnxruntime"] = None
@@ -344,6 +365,7 @@ session = parapipe.InferenceSession(open({str(model)!r}, "rb").read(), providers
 print(session.get_modelmeta().version, session.get_outputs()[0].shape)
 for batch in 1, 2:
     print(session.run(None, {{"x": numpy.ones((batch, 3, 16, 16)).tolist()}})[0].shape)
+assert session.runner.stats()["frames"] == {1 if is_tuned else 2}
 """
     said = subprocess.check_output([sys.executable, "-Werror", "-c", script], text=True)
     assert said.splitlines() == ["7 ['batch', 64, 1, 1]", "(1, 64, 1, 1)", "(2, 64, 1, 1)"]

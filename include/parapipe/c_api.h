@@ -66,7 +66,8 @@ parapipe_code parapipe_stream(parapipe_deployment* deployment, const char* name,
                               parapipe_runner** runner);
 
 /* The model's inputs and outputs, in its order. These lists last as long as the runner, and have no
-   data. A size that may differ between frames is -1, and `bytes` is then 0. */
+   data. A size that may differ between frames is -1, and `bytes` is then 0. So it is for an output
+   of rank 0, which is a scalar or has a rank that is not known. */
 const parapipe_array* parapipe_inputs(const parapipe_runner* runner, size_t* count);
 const parapipe_array* parapipe_outputs(const parapipe_runner* runner, size_t* count);
 

@@ -87,7 +87,8 @@ std::filesystem::path tuned_plans(const std::filesystem::path& model, const Devi
 /// it was measured, the runner moves to a plan that needs it less.
 ///
 /// With no plan, or an empty path for one, it takes the folder that tuned_plans() finds. If there
-/// is none, it runs the uncut model on all cores.
+/// is none, it runs the uncut model on all cores, which the word "uncut" in place of a plan asks
+/// for too.
 ///
 /// A forked child can go on using the runner, if the plan uses only CPU cores through ONNX Runtime
 /// or OpenVINO. It gets workers of its own, and none of its parent's frames.
@@ -110,7 +111,7 @@ class Runner {
 
   /// The inputs that every frame must have, in the model's order.
   std::vector<TensorInfo> inputs() const;
-  /// A size is -1 if it may differ between frames.
+  /// A size is -1 if it may differ between frames. An output of unknown rank has no sizes.
   std::vector<TensorInfo> outputs() const;
   ModelMetadata metadata() const;
   /// How many frames it can work on at once. It takes at least as many to keep its processors busy.

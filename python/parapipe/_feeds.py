@@ -48,3 +48,11 @@ def are_close(results: Sequence[Any], expected: Sequence[Any]) -> bool:
         if not np.allclose(ours, theirs, rtol=0, atol=1e-4 * largest, equal_nan=True):
             return False
     return True
+
+
+def without_zeros(frame: Feed) -> Outputs:
+    """A program's first frame is often all zeros, on which the weights make no difference."""
+    return {
+        name: array if array.size == 1 or array.any() else np.ones_like(array)
+        for name, array in frame.items()
+    }

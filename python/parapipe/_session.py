@@ -1,13 +1,14 @@
 """The session that stands in for ONNX Runtime's.
 
 A model that has no plans is run by ONNX Runtime's own session, so nothing about it changes, and
-this module imports as little as it can. _planned_session.py has all that concerns plans.
+this module imports as little as it can. With plans, it hands its calls to a PlannedSession or a
+RunnerSession.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ._running import Runner
 
 RUNNER_KEYWORDS = ("soc", "ort_library", "when_full", "devices", "cores")
+ENGINE_KEYWORDS = {"disabled_optimizers", "enable_fallback", "read_config_from_model"}
 # `parapipe exec --tune` sets this to the folder in which sessions note what they are given.
 RECORD_VARIABLE = "PARAPIPE_RECORD_IN"
 
@@ -37,6 +39,16 @@ def _is_foreign_tensor(value: object) -> bool:
     return hasattr(value, "__dlpack__") and library not in ("numpy", "onnxruntime")
 
 
+def _forwarded(name: str) -> Callable[..., Any]:
+    """A subclass can reach a method through super() only if the class itself has it."""
+
+    def method(self: InferenceSession, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._inner, name)(*arguments, **keywords)
+
+    method.__name__ = name
+    return method
+
+
 class InferenceSession:
     """Takes and offers what onnxruntime.InferenceSession does, and runs a model's plans.
 
@@ -48,6 +60,10 @@ class InferenceSession:
     in place of True gives keywords of `parapipe.tune`. `soc`, `ort_library`, `when_full`, `devices`
     and `cores` are passed on to the `runner`, and any other keyword to ONNX Runtime.
     """
+
+    # The runner of the plans, which has `stats()`. It is None while ONNX Runtime runs the model.
+    runner: Runner | None
+    _inner: Any
 
     def __init__(
         self,
@@ -77,17 +93,26 @@ class InferenceSession:
             sess_options = options_or_plan
 
         for_runner = {name: keywords.pop(name) for name in RUNNER_KEYWORDS if name in keywords}
-        engine = engine_class()
+        if unknown := set(keywords) - ENGINE_KEYWORDS if plan is not None else None:
+            raise TypeError(f"InferenceSession has no keyword {min(unknown)!r}")
+        tuning = tune if isinstance(tune, Mapping) else {} if tune else None
         record_in = os.environ.get(RECORD_VARIABLE)
-        asks_for_plans = plan is not None or tune is not False or for_runner or record_in
+        asks_for_plans = plan is not None or tuning is not None or for_runner or record_in
+        engine = engine_class()
         if engine and not asks_for_plans and not may_have_plans(source):
             self._inner = engine(source, sess_options, providers, provider_options, **keywords)
-        else:
-            from ._planned_session import PlannedSession, Request
+            return
 
-            make = engine and partial(engine, source, provider_options=provider_options, **keywords)
-            request = Request(source, sess_options, providers, make, plan, for_runner)
-            planned = PlannedSession(request, tune, record_in, list(keywords))
+        from ._planned_session import PlannedSession
+        from ._runner_session import RunnerSession
+        from ._session_request import Request
+
+        make = engine and partial(engine, source, provider_options=provider_options, **keywords)
+        request = Request(source, plan, sess_options, providers, make, for_runner, tuning)
+        if engine is None or (plan is not None and sess_options is None):
+            self._inner = RunnerSession(request)
+        else:
+            planned = PlannedSession(request, record_in)
             self._inner = planned.engine if planned.is_only_the_engine else planned
 
     def run(
@@ -110,28 +135,24 @@ class InferenceSession:
         arrays = {name: as_array(name, input_feed[name]) for name in foreign}
         return self._inner.run(output_names, {**input_feed, **arrays}, run_options)
 
-    def get_inputs(self) -> Any:
-        return self._inner.get_inputs()
-
-    def get_outputs(self) -> Any:
-        return self._inner.get_outputs()
-
-    def get_modelmeta(self) -> Any:
-        return self._inner.get_modelmeta()
-
-    def get_providers(self) -> Any:
-        return self._inner.get_providers()
-
-    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
-        self._inner.set_providers(providers, provider_options)
-
-    @property
-    def runner(self) -> Runner | None:
-        """The runner of the plans, which has `stats()`. None while ONNX Runtime runs the model."""
-        return getattr(self._inner, "runner", None)
+    get_inputs = _forwarded("get_inputs")
+    get_outputs = _forwarded("get_outputs")
+    get_overridable_initializers = _forwarded("get_overridable_initializers")
+    get_modelmeta = _forwarded("get_modelmeta")
+    get_session_options = _forwarded("get_session_options")
+    get_providers = _forwarded("get_providers")
+    get_provider_options = _forwarded("get_provider_options")
+    set_providers = _forwarded("set_providers")
+    enable_fallback = _forwarded("enable_fallback")
+    disable_fallback = _forwarded("disable_fallback")
+    io_binding = _forwarded("io_binding")
+    run_with_iobinding = _forwarded("run_with_iobinding")
+    run_with_ort_values = _forwarded("run_with_ort_values")
+    run_async = _forwarded("run_async")
+    end_profiling = _forwarded("end_profiling")
 
     def __getattr__(self, name: str) -> Any:
-        """Give the rest of what ONNX Runtime's session has, such as `io_binding`."""
+        """Give `runner`, and whatever else the installed ONNX Runtime's session has."""
         if name == "_inner" or name.startswith("__"):
             raise AttributeError(name)
-        return getattr(self._inner, name)
+        return getattr(self._inner, name, None) if name == "runner" else getattr(self._inner, name)

@@ -16,9 +16,12 @@ namespace {
 /// The arrays point into `tensors`, and into nothing that moves when this does.
 class DescribedTensors {
  public:
-  explicit DescribedTensors(std::vector<TensorInfo> tensors) : tensors_(std::move(tensors)) {
+  /// An output with no axes may be a scalar, or one whose rank is not known.
+  DescribedTensors(std::vector<TensorInfo> tensors, bool are_outputs)
+      : tensors_(std::move(tensors)) {
     for (const auto& [name, type, shape, axis_names] : tensors_) {
-      const size_t bytes = contains(shape, -1) ? 0 : byte_size(type, shape);
+      const bool is_open = contains(shape, -1) || (are_outputs && shape.empty());
+      const size_t bytes = is_open ? 0 : byte_size(type, shape);
       arrays_.push_back(
           {name.c_str(), static_cast<int32_t>(type), shape.size(), shape.data(), nullptr, bytes});
     }
@@ -44,8 +47,8 @@ struct parapipe_runner {
 
   parapipe::Runner runner;
   const bool is_stream;
-  const parapipe::DescribedTensors inputs{runner.inputs()};
-  const parapipe::DescribedTensors outputs{runner.outputs()};
+  const parapipe::DescribedTensors inputs{runner.inputs(), /*are_outputs=*/false};
+  const parapipe::DescribedTensors outputs{runner.outputs(), /*are_outputs=*/true};
 };
 
 struct parapipe_deployment {

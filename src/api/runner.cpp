@@ -22,6 +22,7 @@ std::unique_ptr<Pipeline> load_pipeline(const Path& model, const Path& plan,
   if (plan.empty()) return start_without_plan(model, platform);
 
   std::error_code absent;
+  if (plan == "uncut" && !exists(plan, absent)) return start_uncut(model, platform);
   if (is_directory(plan, absent)) return start_folder(model, plan, platform);
 
   const BoundPlan bound = bind_plan(model, plan, platform);
@@ -42,11 +43,10 @@ Pipeline::Ticket submit_and_wait(Pipeline& pipeline, Frame frame, Frame into,
   if (patience.is_endless()) return pipeline.submit(std::move(frame), std::move(into));
 
   const double handed_in_ms = now_ms();
-  if (!pipeline.has_room()) {
-    while (!pipeline.wait(nullptr, /*or_room=*/true, patience.next_spell_ms())) patience.check();
+  Pipeline::Ticket ticket;
+  while (!(ticket = pipeline.submit_if_room(frame, into, handed_in_ms))) {
+    if (!pipeline.wait(nullptr, /*or_room=*/true, patience.next_spell_ms())) patience.check();
   }
-  Pipeline::Ticket ticket =
-      pipeline.submit(std::move(frame), std::move(into), OutputUse::kKeep, handed_in_ms);
   while (!pipeline.wait(ticket, /*or_room=*/false, patience.next_spell_ms())) patience.check();
   return ticket;
 }

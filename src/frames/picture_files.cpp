@@ -31,26 +31,50 @@ Picture room_to_decode(int64_t width, int64_t height) {
   return {width, height, kDecodedChannels, std::vector<uint8_t>(width * height * kDecodedChannels)};
 }
 
+/// libpng's simpler interface would apply a file's gamma, which the tools that train models do not.
 Picture decode_png(std::string_view content) {
-  png_image image{.version = PNG_IMAGE_VERSION};
-  const std::unique_ptr<png_image, decltype(&png_image_free)> cleanup(&image, png_image_free);
-  const auto check = [&](int succeeded) {
-    if (succeeded == 0) refuse("the PNG picture is damaged: {}", image.message);
-  };
-  check(png_image_begin_read_from_memory(&image, content.data(), content.size()));
+  struct Reader {
+    png_struct* png = png_create_read_struct(
+        PNG_LIBPNG_VER_STRING, nullptr,
+        [](png_struct*, const char* problem) { refuse("the PNG picture is damaged: {}", problem); },
+        [](png_struct*, const char* /*warning*/) {});
+    png_info* info = png_create_info_struct(png);
+    ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
+  } reader;
+  png_set_read_fn(reader.png, &content, [](png_struct* png, png_byte* to, size_t size) {
+    auto& left = *static_cast<std::string_view*>(png_get_io_ptr(png));
+    if (left.size() < size) png_error(png, "it is cut short");
+    left.remove_prefix(left.copy(reinterpret_cast<char*>(to), size));
+  });
 
-  // Without the flag, 16-bit values would be taken for linear light, and brightened.
-  image.format = PNG_FORMAT_RGBA;
-  image.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  Picture picture = room_to_decode(image.width, image.height);
-  check(png_image_finish_read(&image, nullptr, picture.bytes.data(), 0, nullptr));
+  png_read_info(reader.png, reader.info);
+  png_set_expand(reader.png);
+  png_set_scale_16(reader.png);
+  png_set_gray_to_rgb(reader.png);
+  png_set_filler(reader.png, 0, PNG_FILLER_AFTER);
+  png_set_interlace_handling(reader.png);
+  png_read_update_info(reader.png, reader.info);
+
+  Picture picture = room_to_decode(png_get_image_width(reader.png, reader.info),
+                                   png_get_image_height(reader.png, reader.info));
+  std::vector<png_byte*> rows(picture.height);
+  for (int64_t row = 0; row < picture.height; ++row) {
+    rows[row] = &picture.bytes[row * picture.width * kDecodedChannels];
+  }
+  png_read_image(reader.png, rows.data());
   return picture;
 }
 
 Picture decode_jpeg(std::string_view content) {
   const std::unique_ptr<void, decltype(&tjDestroy)> decoder(tjInitDecompress(), tjDestroy);
   const auto check = [&](int status) {
-    if (status != 0) refuse("the JPEG picture cannot be read: {}", tjGetErrorStr2(decoder.get()));
+    if (status == 0) return;
+
+    // Cameras pad their files in ways that earn a warning, and lose nothing by it.
+    const std::string_view problem = tjGetErrorStr2(decoder.get());
+    const bool is_cut_short = problem.find("remature end") != std::string::npos;
+    if (tjGetErrorCode(decoder.get()) == TJERR_WARNING && !is_cut_short) return;
+    refuse("the JPEG picture cannot be read: {}", problem);
   };
   int width = 0;
   int height = 0;

@@ -11,7 +11,6 @@
 #include "runtime/plan_folder.h"
 
 namespace parapipe {
-namespace {
 
 std::unique_ptr<Pipeline> start_uncut(const Path& model, const Platform& platform) {
   BoundPlan bound{.model = load_model(model)};
@@ -20,8 +19,6 @@ std::unique_ptr<Pipeline> start_uncut(const Path& model, const Platform& platfor
   bound.plan = {{uncut_lane(bound.model.dag, 0)}};
   return start(bound, platform);
 }
-
-}  // namespace
 
 // The first level is the file's size, so that python/parapipe/_cache.py can tell that a model has
 // no plans without reading it or loading this library.
@@ -44,7 +41,9 @@ std::unique_ptr<Pipeline> start_without_plan(const Path& model, const Platform& 
   if (!folder.empty()) {
     try {
       return start_folder(model, folder, platform);
-    } catch (const InputError& error) {
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Error& error) {
       warn_once(folder, fmt::format("the tuned plans of {} are not used: {}", model.string(),
                                     error.what()));
     }

@@ -12,8 +12,10 @@ namespace parapipe {
 /// Throws InputError if the file cannot be read.
 Path cache_folder_for_plans(const Path& model, const Devices& devices);
 
-/// Starts the plans in that folder. If there are none, or they no longer fit the machine, it starts
-/// the uncut model on a team of all cores, which takes no measuring.
+/// Starts the uncut model on a team of all cores, which takes no measuring.
+std::unique_ptr<Pipeline> start_uncut(const Path& model, const Platform& platform);
+
+/// Starts the plans in the cache, or the uncut model if there are none or they no longer load.
 std::unique_ptr<Pipeline> start_without_plan(const Path& model, const Platform& platform);
 
 }  // namespace parapipe

@@ -21,7 +21,11 @@ void Feed::submit(Frame frame, uint64_t tag, Frame into, const Patience& patienc
 
   // There are two reasons to wait. Too many outcomes may be untaken, which take() signals, or the
   // pipeline may be full, which only the pipeline signals.
-  while (blocks && !finished_ && (is_backed_up() || !pipeline_.has_room())) {
+  Pipeline::Ticket ticket;
+  while (blocks && !finished_) {
+    if (!is_backed_up()) ticket = pipeline_.submit_if_room(frame, into, handed_in_ms);
+    if (ticket) break;
+
     if (is_backed_up()) {
       changed_.wait_for(lock, Timeout(patience.next_spell_ms()));
     } else {
@@ -34,13 +38,10 @@ void Feed::submit(Frame frame, uint64_t tag, Frame into, const Patience& patienc
   if (finished_) refuse("the runner is closed, or was told that no more frames will come");
 
   // A frame that finds the feed backed up is dropped, but still gets an entry and so an outcome.
-  Pipeline::Ticket ticket;
   if (is_backed_up()) {
     pipeline_.count_drop(/*was_submitted=*/false);
-  } else {
-    ticket =
-        blocks ? pipeline_.submit(std::move(frame), std::move(into), OutputUse::kKeep, handed_in_ms)
-               : pipeline_.submit_live(std::move(frame), std::move(into));
+  } else if (!blocks) {
+    ticket = pipeline_.submit_live(std::move(frame), std::move(into));
   }
   entries_.push_back({tag, std::move(ticket)});
   changed_.notify_all();

@@ -76,7 +76,7 @@ class Pipeline::Impl final : public LaneOwner {
     for (int plan = 0; plan < isize(lanes); ++plan) join(plan, std::move(lanes[plan]));
   }
 
-  Ticket submit(Flight submitted, double handed_in_ms) {
+  Ticket submit(Flight submitted, double handed_in_ms, bool may_wait = true) {
     check_frame(submitted.inputs, ports.inputs, ports.inputs_with_defaults);
     for (const auto& [name, tensor] : submitted.into) {
       if (!contains(ports.outputs, name))
@@ -87,6 +87,7 @@ class Pipeline::Impl final : public LaneOwner {
 
     Ticket flight = std::make_shared<Flight>(std::move(submitted));
     std::unique_lock lock(executor->mutex);
+    if (!may_wait && !has_room()) return nullptr;
     changed.wait(lock, [&] { return flight->is_live || has_room(); });
     if (closed) refuse("the runner is closed");
     flight->outcome.frame = submitted_++;
@@ -375,6 +376,11 @@ const StreamSetting& Pipeline::setting() const { return impl_->setting; }
 Pipeline::Ticket Pipeline::submit(Frame frame, Frame into, OutputUse use,
                                   std::optional<double> handed_in_ms) {
   return impl_->submit({std::move(frame), std::move(into), use}, handed_in_ms.value_or(now_ms()));
+}
+
+Pipeline::Ticket Pipeline::submit_if_room(const Frame& frame, const Frame& into,
+                                          double handed_in_ms) {
+  return impl_->submit({frame, into}, handed_in_ms, /*may_wait=*/false);
 }
 
 Pipeline::Ticket Pipeline::submit_live(Frame frame, Frame into,

@@ -68,6 +68,8 @@ class Pipeline {
   /// when, because latency and deadline count from then.
   Ticket submit(Frame frame, Frame into = {}, OutputUse use = OutputUse::kKeep,
                 std::optional<double> handed_in_ms = {});
+  /// The same, but it returns null in place of waiting.
+  Ticket submit_if_room(const Frame& frame, const Frame& into, double handed_in_ms);
   /// Never waits for room. As many live frames as the stream's burst may wait for a lane, and a
   /// newer one drops the oldest. The frames of submit() are never dropped, and live frames do not
   /// take up their room.

@@ -25,7 +25,8 @@ def _run_module(spec: ModuleSpec | None) -> None:
 
 def _replace_session(onnxruntime: ModuleType) -> None:
     """A Python that has no parapipe gets the command's own, if that is built for its version."""
-    if "parapipe" not in sys.modules and importlib.util.find_spec("parapipe") is None:
+    found = importlib.util.find_spec("parapipe")
+    if found is None or found.origin is None:  # a mere folder of that name has no origin
         if (
             PathFinder.find_spec("_native", [str(HERE.parent)]) is None
             or sys.hexversion < 0x030B0000
