@@ -18,6 +18,7 @@ import pytest
 from helpers import (
     CORES,
     assert_same,
+    build_folder,
     cli,
     cli_json,
     image,
@@ -233,3 +234,20 @@ def test_the_examples(model, tmp_path):
     red = (np.float32([1, 0, 0]) - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     x = np.broadcast_to(red[None, :, None, None], (1, 3, 16, 16)).astype("f4")
     assert f"red.png: {uncut_outputs(model, {'x': x})['y'].argmax()} (" in printed
+
+
+@pytest.mark.in_process
+def test_the_c_example_builds_with_pkg_config(model, plan, tmp_path):
+    def output(*command, **variables):
+        return subprocess.check_output(command, env=os.environ | variables, text=True)
+
+    output("cmake", "--install", build_folder(), "--prefix", tmp_path / "home")
+    folder = str(tmp_path / "home/lib/pkgconfig")
+    flags = output("pkg-config", "--cflags", "--libs", "parapipe", PKG_CONFIG_PATH=folder).split()
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Werror"]
+    output("gcc", *strict, EXAMPLES / "frame_loop.c", *flags, "-o", tmp_path / "loop")
+
+    classes = [uncut_outputs(model, {"x": image() * 0 + n / 20})["y"].argmax() for n in range(20)]
+    expected = [f"frame {number}: class {best}" for number, best in enumerate(classes)]
+    assert output(tmp_path / "loop", model).splitlines() == expected
+    assert output(tmp_path / "loop", model, plan).splitlines() == expected

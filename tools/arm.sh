@@ -23,9 +23,9 @@ test_arm() {
   local folder=$root/build/arm
   [[ -e $arm_root/.complete ]] || make_arm_root
   mkdir -p "$folder" "$cache"/{ccache,pocl,ncnn}
-  export ARM_ROOT=$arm_root POCL_CACHE_DIR=$cache/pocl
-  export ARM_SHARED="$root:$cache/ccache:$cache/pocl:$cache/ncnn:${TMPDIR:-/tmp}"
-  local inside=$root/tools/in_arm_root.sh toolchain=$root/cmake/Aarch64.cmake
+  export DEBIAN_ROOT=$arm_root POCL_CACHE_DIR=$cache/pocl
+  export SHARED_FOLDERS="$root:$cache/ccache:$cache/pocl:$cache/ncnn:${TMPDIR:-/tmp}"
+  local inside=$root/tools/in_root.sh toolchain=$root/cmake/Aarch64.cmake
   ncnn=$(build_ncnn --any-cpu --run-in "$inside" --cmake=--toolchain="$toolchain")
   "$inside" cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING --toolchain "$toolchain" \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DPARAPIPE_NCNN="$ncnn"

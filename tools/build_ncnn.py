@@ -97,7 +97,8 @@ def download(folder: Path) -> Path:
 
 def build(archive: Path, prefix: Path, switches: dict[str, bool], args: argparse.Namespace) -> None:
     def cmake(*arguments: object) -> None:
-        subprocess.run([args.run_in, "cmake", *map(str, arguments)], stdout=sys.stderr, check=True)
+        command = [args.run_in, args.cmake_program, *map(str, arguments)]
+        subprocess.run(command, stdout=sys.stderr, check=True)
 
     # The folder's name is fixed so that ccache can recognise the files.
     scratch = archive.parent / "scratch"
@@ -115,6 +116,8 @@ def build(archive: Path, prefix: Path, switches: dict[str, bool], args: argparse
     cmake("--build", binary, "--parallel", len(os.sched_getaffinity(0)))
     cmake("--install", binary)
     shutil.copy(source / "LICENSE.txt", prefix)
+    if switches["VULKAN"]:
+        shutil.copy(source / "glslang/LICENSE.txt", prefix / "LICENSE-glslang.txt")
     shutil.rmtree(scratch)
 
 
@@ -124,6 +127,7 @@ def main() -> None:
     parser.add_argument("--vulkan", action="store_true", help="even if there is no driver here")
     parser.add_argument("--any-cpu", action="store_true", help="for packages and cross builds")
     parser.add_argument("--run-in", default="env", help="a command through which cmake is run")
+    parser.add_argument("--cmake-program", default="cmake")
     parser.add_argument("--cmake", action="append", default=[], help="an option for cmake")
     args = parser.parse_args()
 

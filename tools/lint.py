@@ -48,16 +48,21 @@ def own_inputs(build: Path) -> dict[Path, list[Path]]:
     return inputs
 
 
-def clang_tidy(build: Path, passed: Path, flags: list[str], for_arm: bool) -> bool:
+def clang_tidy(builds: list[Path], passed: Path, flags: list[str], for_arm: bool) -> bool:
     """Check each translation unit, unless it has passed before with the same text and flags.
 
     The build compiles a folder's sources as one unit, and checking them so is as much quicker.
     """
     print("lint: clang-tidy", flush=True)
     passed.mkdir(parents=True, exist_ok=True)
-    inputs = own_inputs(build)
-    entries = json.loads((build / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    inputs: dict[Path, list[Path]] = {}
+    commands: dict[Path, str] = {}
+    build_of: dict[Path, Path] = {}
+    for build in map(Path.resolve, builds):
+        inputs |= own_inputs(build)
+        for entry in json.loads((build / "compile_commands.json").read_text()):
+            unit = Path(entry["file"]).resolve()
+            commands[unit], build_of[unit] = entry["command"], build
 
     def check(unit: Path) -> bool:
         key = hashlib.sha256(commands[unit].replace(str(ROOT), "").encode())
@@ -67,7 +72,7 @@ def clang_tidy(build: Path, passed: Path, flags: list[str], for_arm: bool) -> bo
         if stamp.exists():
             return True
 
-        command = ["clang-tidy", "--quiet", "-p", str(build), str(unit)]
+        command = ["clang-tidy", "--quiet", "-p", str(build_of[unit]), str(unit)]
         command += [f"--config-file={ROOT / '.clang-tidy'}"]
         command += [f"--extra-arg={flag}" for flag in flags]
         result = subprocess.run(command, check=False, capture_output=True, text=True)
@@ -77,7 +82,8 @@ def clang_tidy(build: Path, passed: Path, flags: list[str], for_arm: bool) -> bo
         stamp.touch()
         return True
 
-    sources = {ROOT / name for name in tracked("*.cpp") if name.startswith(ARM_ONLY) == for_arm}
+    names = tracked("*.cpp", "*.c")
+    sources = {ROOT / name for name in names if name.startswith(ARM_ONLY) == for_arm}
     units = [unit for unit in commands if not sources.isdisjoint(inputs.get(unit, []))]
     if unbuilt := sources.difference(*(inputs[unit] for unit in units)):
         print("not part of the build, so not checked:", *sorted(unbuilt))
@@ -88,7 +94,9 @@ def clang_tidy(build: Path, passed: Path, flags: list[str], for_arm: bool) -> bo
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True, help="a finished Ninja build")
+    parser.add_argument(
+        "--build", type=Path, nargs="+", required=True, help="finished Ninja builds"
+    )
     parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
     parser.add_argument(
         "--fix", action="store_true", help="reformat instead of checking the format"
@@ -96,13 +104,13 @@ def main() -> int:
     parser.add_argument("--tidy-flags", action="append", default=[], help="for finding headers")
     parser.add_argument("--arm", action="store_true", help="only clang-tidy, on the Arm sources")
     args = parser.parse_args()
-    tidy = partial(clang_tidy, args.build.resolve(), args.cache / "clang-tidy", args.tidy_flags)
+    tidy = partial(clang_tidy, args.build, args.cache / "clang-tidy", args.tidy_flags)
     if args.arm:
         return 0 if tidy(for_arm=True) else 1
     python_source = [name for name in tracked("*.py", "*.pyi") if not name.startswith("tests/")]
     cpp_action = ["-i"] if args.fix else ["--dry-run", "--Werror"]
     results = [
-        passes("clang-format", *cpp_action, *tracked("*.cpp", "*.h")),
+        passes("clang-format", *cpp_action, *tracked("*.cpp", "*.c", "*.h")),
         passes("ruff", "format", "--quiet", *([] if args.fix else ["--diff"])),
         passes("ruff", "check", "--quiet", *(["--fix"] if args.fix else [])),
         passes("mypy", "--cache-dir", str(args.cache / "mypy"), *python_source),

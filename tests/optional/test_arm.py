@@ -17,8 +17,8 @@ from conformance import (
 from helpers import CORES, cli, cli_json, lane, save_plan
 
 ROOT = Path(__file__).parents[2]
-(WHEEL,) = Path(os.environ["ARM_ROOT"]).glob("opt/wheel/onnxruntime/capi/libonnxruntime.so.1*")
-WHEEL = str(WHEEL).removeprefix(os.environ["ARM_ROOT"])
+(WHEEL,) = Path(os.environ["DEBIAN_ROOT"]).glob("opt/wheel/onnxruntime/capi/libonnxruntime.so.1*")
+WHEEL = str(WHEEL).removeprefix(os.environ["DEBIAN_ROOT"])
 NEON = {"name": "it", "engine": "acl", "device": "neon", "units": CORES}
 NCNN = {"name": "it", "engine": "ncnn", "units": CORES}
 OPENCL = {"name": "it", "kind": "gpu", "engine": "acl", "device": "opencl", "driver": CORES[0]}
@@ -37,7 +37,7 @@ def save_emulated_true(folder):
 @pytest.fixture(autouse=True)
 def board(tmp_path, monkeypatch):
     """Puts the emulated command on PATH: a Cortex-A53, with the library that works there."""
-    command = [ROOT / "tools/in_arm_root.sh", "qemu-aarch64"]
+    command = [ROOT / "tools/in_root.sh", "qemu-aarch64"]
     command += ["-E", f"LD_LIBRARY_PATH={ROOT}/build/arm/tests/shim"]
     command += ["-E", f"PATH={save_emulated_true(tmp_path / 'emulated')}:/usr/bin"]
     command += [ROOT / "build/arm/bin/parapipe"]
