@@ -3,6 +3,7 @@
 #include <fstream>
 #include <limits>
 
+#include "base/dtype.h"
 #include "base/text.h"
 #include "onnx/onnx_model.h"
 
@@ -127,7 +128,9 @@ Options& Options::input(const Path& frames) {
 
 Options& Options::input_frame(const Frame& frame) {
   Frame& copy = values_->input.in_memory.emplace_back();
-  for (const auto& [name, tensor] : frame) copy[name] = tensor.clone();
+  for (const auto& [name, tensor] : frame) {
+    copy[name] = copy_of(tensor.type(), tensor.shape(), tensor.data());
+  }
   return *this;
 }
 
