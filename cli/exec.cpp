@@ -117,7 +117,8 @@ int record_and_tune(std::vector<std::string> words, const commands::Options& opt
   if (got_sigterm) return status;
 
   const std::set<fs::path> records(fs::directory_iterator(*folder), {});
-  if (records.empty()) print_message("nothing to tune: the program ran no model that lacks plans");
+  if (records.empty())
+    print_message("nothing to tune: no untuned session kept a frame from a call of run()");
   for (const fs::path& record : records) {
     std::ifstream file(record / "use.json");
     if (!file) continue;

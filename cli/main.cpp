@@ -44,7 +44,7 @@ void handle_signals() {
 
 /// Calls a command with its progress on show, and takes that away again.
 template <typename Command>
-commands::Report with_progress(commands::Options options, Command command) {
+commands::Report with_progress(commands::Options options, const Command& command) {
   ProgressDisplay display;
   options.on_time_limit(std::bind_front(&ProgressDisplay::start_bar, &display))
       .on_progress(std::bind_front(&ProgressDisplay::print_progress, &display))

@@ -10,6 +10,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# GStreamer's own macros combine the values of different enums.
+add_compile_options(-Wno-deprecated-enum-enum-conversion)
 
 find_package(parapipe REQUIRED)
 find_package(PkgConfig REQUIRED)

@@ -171,6 +171,7 @@ def test_pythons_tune_takes_arrays(tmp_path):
     for frames, words in [
         ([], "no frames"),
         (3, "not a int"),
+        (["a.jpg", "b.jpg"], "give the folder"),
         ([image(), {"z": image()}], "frame 1"),
     ]:
         with pytest.raises(parapipe.InputError, match=words):

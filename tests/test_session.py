@@ -331,6 +331,27 @@ def test_damaged_plans_give_one_warning(model, tuned):
     assert parapipe.Runner(model).inputs[0].shape[0] == "batch"
 
 
+def test_damaged_plans_are_replaced_if_tuning_is_asked_for(model, tuned):
+    (tuned / "throughput.json").write_text("{")
+    with pytest.warns(UserWarning, match="tune it again"):
+        session = parapipe.InferenceSession(model, tune={"time_limit": 2, "min_fps": 1})
+    session.run(None, {"x": image()})
+    assert session.runner.stats()["frames"] == 1
+
+
+@needs_two_cores
+def test_a_limit_on_threads_is_tuned_for_if_the_other_cores_are_excluded(model):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    one_warning("taskset", lambda: parapipe.InferenceSession(model, options, tune=True), model)
+
+    session = parapipe.InferenceSession(
+        model, options, tune={"time_limit": 2, "exclude": CORES[1:]}
+    )
+    session.run(None, {"x": image()})
+    assert list(session.runner.stats()["units"]) == [CORES[0]]
+
+
 def test_bound_inputs_and_outputs_are_run_by_onnxruntime(model, tuned):
     session = parapipe.InferenceSession(model)
     binding = session.io_binding()

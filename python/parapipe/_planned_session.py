@@ -45,7 +45,7 @@ class PlannedSession:
         return self.runner is None and not self._must_tune and self._recorder is None
 
     def _start_tuned_plans(self) -> bool:
-        """Return whether the model has been tuned, even if its plans are of no use."""
+        """Return whether the model has been tuned, even if that gained nothing."""
         folder = self._request.tuned_folder()
         try:
             helps = folder and json.loads((folder / "verdict.json").read_bytes())["helps_a_session"]
@@ -56,6 +56,7 @@ class PlannedSession:
                 self._start(folder)
             except Error as error:
                 self._give_up_plans(f"{error}; tune it again")
+                return False
         return folder is not None
 
     def _start(self, plan: PathLike) -> None:
@@ -72,8 +73,12 @@ class PlannedSession:
     def _go_without_plans(self, record_in: str | None) -> None:
         request = self._request
         obstacle = need_for_the_engine(self.engine, request.sess_options)
-        if thread_limit(request.sess_options) < len(os.sched_getaffinity(0)):
-            obstacle = "intra_op_num_threads allows fewer threads than there are CPUs"
+        has_spare_cpus = thread_limit(request.sess_options) < len(os.sched_getaffinity(0))
+        if has_spare_cpus and not (request.tuning or {}).get("exclude"):
+            obstacle = (
+                "intra_op_num_threads allows fewer threads than there are CPUs; use taskset, or "
+                "`parapipe tune --exclude`, to say which CPUs it may have"
+            )
 
         if request.tuning is None and not record_in:
             if given := [name for name, value in request.for_runner.items() if value]:
@@ -110,7 +115,7 @@ class PlannedSession:
         that has no options.
         """
         try:
-            probe = without_zeros(frame)
+            probe: Feed = without_zeros(frame)
             ours = chosen(runner.run(probe), self._output_names)
         except Error:
             probe = frame

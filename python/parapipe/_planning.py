@@ -45,6 +45,10 @@ def _add_frames(arrays: Any, options: _native.Options) -> None:
 
     is_empty = True
     for frame in [arrays] if is_one else islice(arrays, MOST_FRAMES):
+        if isinstance(frame, str | os.PathLike):
+            raise _native.InputError(
+                "input cannot be a list of paths; give the folder of the files"
+            )
         options.input_frame(pack(frame if isinstance(frame, Mapping) else {"": frame}))
         is_empty = False
     if is_empty:

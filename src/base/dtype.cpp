@@ -40,6 +40,12 @@ constexpr auto kTypes = std::to_array<DTypeInfo>({
     {DType{26}, "int2", 2, 'V'},
 });
 
+#ifdef __aarch64__
+using Float16 = __fp16;  // GCC 12, which builds the packages, has no _Float16 in C++ on Arm
+#else
+using Float16 = _Float16;
+#endif
+
 /// A bfloat16 is the upper half of a float32.
 struct Bfloat16 {
   explicit Bfloat16(double value)
@@ -58,7 +64,7 @@ auto with_elements(const Tensor& tensor, Use use) {
     case DType::kFloat64:
       return use(tensor.data<double>());
     case DType::kFloat16:
-      return use(tensor.data<_Float16>());
+      return use(tensor.data<Float16>());
     case DType::kBfloat16:
       return use(tensor.data<Bfloat16>());
     case DType::kBool:

@@ -63,6 +63,7 @@ std::string types_line(const Model& model) {
   std::ranges::stable_sort(types, std::greater{}, [](const auto& type) { return type.second; });
 
   std::vector<std::string> parts;
+  parts.reserve(types.size());
   for (const auto& [type, count] : types) parts.push_back(fmt::format("{} {}", count, type));
   if (isize(parts) > kMostTypes) {
     parts.resize(kMostTypes);

@@ -44,7 +44,8 @@ class CApi : public testing::Test {
   static std::vector<float> values_in(const parapipe_result* result) {
     const parapipe_array& output = *parapipe_result_outputs(result, nullptr);
     const auto* first = static_cast<const float*>(output.data);
-    return {first, first + output.bytes / sizeof(float)};
+    const size_t count = output.bytes / sizeof(float);
+    return {first, first + count};
   }
 
   parapipe_runner* runner = nullptr;
