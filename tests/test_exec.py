@@ -19,7 +19,8 @@ session = InferenceSession(source)
 for batch in map(int, sys.argv[2].split(",")):
     for _ in range(20):
         (y,) = session.run(None, {"x": numpy.ones((batch, 3, 16, 16), "f4")})
-print(type(session).__module__, getattr(session, "runner", None) is not None, round(float(y.max()), 3))
+has_plans = getattr(session, "runner", None) is not None
+print(type(session).__module__, has_plans, round(float(y.max()), 3))
 sys.exit(7)
 """
 

@@ -57,7 +57,7 @@ def model(tmp_path):
 
 @pytest.fixture(scope="module")
 def tuned_cache(tmp_path_factory):
-    """Plans for a batch of one. On so small a model, whether they help is chance, so that is set."""
+    """Plans for a batch of one. Whether they help so small a model is chance, so that is set."""
     folder = tmp_path_factory.mktemp("tuned")
     model = save_open_model(folder / "model.onnx")
     variables = os.environ | {"PARAPIPE_CACHE_DIR": str(folder / "cache")}
