@@ -200,6 +200,29 @@ def test_a_subclass_keeps_its_own_run(model, monkeypatch):
     assert session.get_session_options().intra_op_num_threads == 0 and session.runner == "its own"
 
 
+@pytest.mark.parametrize("way", ["no plans", "a named plan", "tuned plans"])
+def test_the_first_session_of_a_program_has_every_method_of_onnxruntimes(way, model, request):
+    plan = str(request.getfixturevalue("plan")) if way == "a named plan" else None
+    if way == "tuned plans":
+        request.getfixturevalue("tuned")
+    script = f"""
+import onnxruntime, parapipe
+session = parapipe.InferenceSession({str(model)!r}, {plan!r})
+print([name for name in dir(onnxruntime.InferenceSession) if not hasattr(session, name)])
+print(session.get_profiling_start_time_ns(), hasattr(session, "fly"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n0 False\n"
+
+
+def test_onnxruntime_can_bind_a_session_without_plans(model):
+    session = parapipe.InferenceSession(model)
+    binding = ort.IOBinding(session)
+    binding.bind_cpu_input("x", image())
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(binding.copy_outputs_to_cpu(), session.run(None, {"x": image()}))
+
+
 def test_a_model_that_no_plan_can_run_is_run(tmp_path):
     text = "g (string[n] x) => (string[n] y) { y = Identity(x) }"
     model = save_model(tmp_path / "strings.onnx", text)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ._cache import may_have_plans
 
@@ -49,6 +49,27 @@ def _forwarded(name: str) -> Callable[..., Any]:
     return method
 
 
+class _ForwardedAttribute:
+    """An attribute of the session that does the work. One that a program sets comes first."""
+
+    def __init__(self, name: str, *default: object) -> None:
+        self._name, self._default = name, default
+
+    def __get__(self, session: InferenceSession | None, owner: type | None = None) -> Any:
+        return self if session is None else getattr(session._inner, self._name, *self._default)
+
+
+def _forward_other_attributes(engine: object) -> None:
+    """Offer whatever else the installed ONNX Runtime's session has.
+
+    A __getattr__ would do that too. But Python reads every attribute of a class that has one more
+    slowly, which takes 3% from the speed of a tiny model.
+    """
+    for name in dir(engine):
+        if not name.startswith("__") and not hasattr(InferenceSession, name):
+            setattr(InferenceSession, name, _ForwardedAttribute(name))
+
+
 class InferenceSession:
     """Takes and offers what onnxruntime.InferenceSession does, and runs a model's plans.
 
@@ -62,7 +83,7 @@ class InferenceSession:
     """
 
     # The runner of the plans, which has `stats()`. It is None while ONNX Runtime runs the model.
-    runner: Runner | None
+    runner = cast("Runner | None", _ForwardedAttribute("runner", None))
     _inner: Any
 
     def __init__(
@@ -101,6 +122,7 @@ class InferenceSession:
         engine = engine_class()
         if engine and not asks_for_plans and not may_have_plans(source):
             self._inner = engine(source, sess_options, providers, provider_options, **keywords)
+            _forward_other_attributes(self._inner)
             return
 
         from ._planned_session import PlannedSession
@@ -111,9 +133,11 @@ class InferenceSession:
         request = Request(source, plan, sess_options, providers, make, for_runner, tuning)
         if engine is None or (plan is not None and sess_options is None):
             self._inner = RunnerSession(request)
+            _forward_other_attributes(engine)
         else:
             planned = PlannedSession(request, record_in)
             self._inner = planned.engine if planned.is_only_the_engine else planned
+            _forward_other_attributes(planned.engine)
 
     def run(
         self,
@@ -150,9 +174,3 @@ class InferenceSession:
     run_with_ort_values = _forwarded("run_with_ort_values")
     run_async = _forwarded("run_async")
     end_profiling = _forwarded("end_profiling")
-
-    def __getattr__(self, name: str) -> Any:
-        """Give `runner`, and whatever else the installed ONNX Runtime's session has."""
-        if name == "_inner" or name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self._inner, name, None) if name == "runner" else getattr(self._inner, name)
