@@ -66,7 +66,7 @@ Options& report_progress_to(Options& options, const nb::callable& listener) {
 
 void bind_planning(nb::module_& module) {
   // The setters are named after the keywords of the Python functions. Each returns its own object.
-  constexpr nb::rv_policy kSelf = nb::rv_policy::none;
+  constexpr auto kSelf = nb::rv_policy::none;
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
       .def("soc", &Options::soc, kSelf)
