@@ -8,13 +8,12 @@ import argparse
 import itertools
 import json
 import random
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from command_cost import cost_of
 from common import markdown
 
 Edges = list[tuple[int, int]]
@@ -108,22 +107,9 @@ def table(shape: str, size: int, processor_count: int, is_rich: bool) -> dict[st
     }
 
 
-def cost_of(*args: object) -> str:
-    """The CPU seconds and the peak memory of a command.
-
-    It starts from a small process of its own, because a child inherits its parent's peak.
-    """
-    launcher = (
-        "import resource, subprocess, sys\n"
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN)\n"
-        "print(f'{used.ru_utime + used.ru_stime:.2f} s, {used.ru_maxrss * 1024 / 1e6:.0f} MB')"
-    )
-    command = [sys.executable, "-S", "-c", launcher, "parapipe", *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise SystemExit(done.stderr)
-    return done.stdout.strip()
+def cell_for(*args: object) -> str:
+    cost = cost_of("parapipe", *args)
+    return f"{cost.cpu_seconds:.2f} s, {cost.peak_mb:.0f} MB"
 
 
 def main() -> None:
@@ -143,9 +129,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             costs, out = Path(folder, "costs.json"), Path(folder, "out")
             costs.write_text(json.dumps(table(shape, size, args.processors, args.rich)))
-            planning = cost_of("plan", costs, "-o", out, *flags)
-            estimating = cost_of("estimate", costs, out / "throughput.json")
-            rows.append([shape, f"{size:,}", planning, estimating, cost_of("inspect", costs)])
+            planning = cell_for("plan", costs, "-o", out, *flags)
+            estimating = cell_for("estimate", costs, out / "throughput.json")
+            rows.append([shape, f"{size:,}", planning, estimating, cell_for("inspect", costs)])
     print(markdown(["Shape", "Operators", "`plan`", "`estimate`", "`inspect`"], rows))
 
 

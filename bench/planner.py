@@ -9,13 +9,13 @@ import csv
 import itertools
 import json
 import random
-import resource
 import sys
 import tempfile
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from command_cost import cost_of
 from common import MEASURED_MODELS, markdown, parapipe, plan, rmspe
 
 # By annealing and other searches outside parapipe: the least latency, the highest frame rate, and
@@ -147,6 +147,7 @@ def large_table(rk3588: Any, size: int) -> Any:
 
 def scale(args: argparse.Namespace) -> str:
     rows = []
+    peak_mb = 0.0
     with tempfile.TemporaryDirectory() as scratch:
         petr, large = Path(scratch) / "petr.json", Path(scratch) / "large.json"
         parapipe("profile", args.models / "petr.onnx", "--soc", "a311d", "--modelled", "-o", petr)
@@ -160,7 +161,10 @@ def scale(args: argparse.Namespace) -> str:
         ]:
             sizes = [len(s["operators"]) for s in parapipe("inspect", costs)["subgraphs"]]
             for seconds in [1, 5, 25]:
-                result = plan(costs, seconds, "--mapper", mapper)
+                flags = ["--time-limit", seconds, "--mapper", mapper, "--json"]
+                cost = cost_of("parapipe", "plan", costs, "-o", Path(scratch) / "plans", *flags)
+                peak_mb = max(peak_mb, cost.peak_mb)
+                result = json.loads(cost.stdout)
                 gaps = result["latency"]["gap"]["latency"], result["throughput"]["gap"]["period"]
                 rows.append(
                     [
@@ -168,7 +172,7 @@ def scale(args: argparse.Namespace) -> str:
                         f"{sum(sizes)} ({max(sizes)})",
                         mapper,
                         seconds,
-                        f"{result['seconds']:.2f}",
+                        f"{cost.seconds:.2f}",
                         *(f"{100 * gap:.0f}%" for gap in gaps),
                     ]
                 )
@@ -181,8 +185,7 @@ def scale(args: argparse.Namespace) -> str:
         "Latency gap",
         "Period gap",
     ]
-    peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    return f"{markdown(heading, rows)}\nNo command took over {peak_mb:.0f} MB.\n"
+    return f"{markdown(heading, rows)}\nNo search took over {peak_mb:.0f} MB.\n"
 
 
 def main() -> None:

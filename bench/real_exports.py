@@ -7,10 +7,7 @@ It downloads Xenova/all-MiniLM-L6-v2 from huggingface.co, and needs 3 GB of temp
 import argparse
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from command_cost import cost_of
 from common import markdown, parapipe
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, quantize_static
@@ -101,16 +99,9 @@ def cases(models: Path, folder: Path) -> Iterator[tuple[str, Path, list[object]]
         yield f"A chain of {length} nodes", long_chain(folder / "chain.onnx", length), []
 
 
-def cost_of(*args: object) -> str:
-    """Through a small process, since a child's peak memory starts at its parent's."""
-    watcher = (
-        "import resource, subprocess, sys; "
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    began = time.perf_counter()
-    peak_kb = subprocess.check_output([sys.executable, "-c", watcher, "parapipe", *map(str, args)])
-    return f"{time.perf_counter() - began:.1f} s, {int(peak_kb) / 1024:.0f} MB"
+def cell_for(*args: object) -> str:
+    cost = cost_of("parapipe", *args)
+    return f"{cost.seconds:.1f} s, {cost.peak_mb:.0f} MB"
 
 
 def check(model: Path, flags: list[object], folder: Path) -> list[object]:
@@ -130,7 +121,7 @@ def check(model: Path, flags: list[object], folder: Path) -> list[object]:
         len(operators),
         f"{100 * verdict['relative_error']:.2g}%" if verdict["equal"] else verdict["problem"],
         "; ".join(dropped) or "all agree",
-        cost_of("run", model, "--plan", by_hand, *flags),
+        cell_for("run", model, "--plan", by_hand, *flags),
     ]
 
 

@@ -6,13 +6,13 @@ models that are named, it makes some that are each extreme in one way.
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
+from command_cost import cost_of
 from common import markdown
 from onnx import helper, numpy_helper
 
@@ -20,15 +20,6 @@ PLAIN = """
 import sys, numpy, onnxruntime
 session = onnxruntime.InferenceSession(sys.argv[1])
 session.run(None, {i.name: numpy.ones(i.shape, "f4") for i in session.get_inputs()})
-"""
-
-# A child inherits its parent's peak memory, so each command is started from a small process.
-MEASURE = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - began, peak_kib * 1024 / 1e6)
 """
 
 # The operators in a row, the shape of the tensors between them, and that of each one's weights.
@@ -62,29 +53,16 @@ def save_chain(path: Path, types: list[str], shape: list[int], each: list[int] |
     return path
 
 
-def measure(*command: object, cache: Path = Path()) -> tuple[float, float, str]:
-    """The command's seconds, its peak megabytes, and its lines of progress."""
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", MEASURE, *map(str, command)],
-        env=os.environ | {"PARAPIPE_CACHE_DIR": str(cache)},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    seconds, megabytes = map(float, done.stdout.split())
-    return seconds, megabytes, done.stderr
-
-
 def row_for(name: str, model: Path, limit_s: float) -> list[str]:
-    their_mb = measure(sys.executable, "-c", PLAIN, model)[1]
-    their_mb -= measure(sys.executable, "-c", "pass")[1]
+    their_mb = cost_of(sys.executable, "-c", PLAIN, model).peak_mb
+    their_mb -= cost_of(sys.executable, "-c", "pass").peak_mb
     with tempfile.TemporaryDirectory() as folder:
         command = ["parapipe", "tune", model, "-o", folder, "--time-limit", limit_s]
-        seconds, our_mb, progress = measure(*command, cache=Path(folder) / "cache")
+        tuning = cost_of(*command, env=os.environ | {"PARAPIPE_CACHE_DIR": f"{folder}/cache"})
 
-    warned = ", with a warning" if "needs about" in progress else ""
-    ours = f"{our_mb:.0f} ({our_mb / their_mb:.1f}x)"
-    return [name, f"{seconds:.1f}{warned}", f"{their_mb:.0f}", ours]
+    warned = ", with a warning" if "needs about" in tuning.stderr else ""
+    ours = f"{tuning.peak_mb:.0f} ({tuning.peak_mb / their_mb:.1f}x)"
+    return [name, f"{tuning.seconds:.1f}{warned}", f"{their_mb:.0f}", ours]
 
 
 def main() -> None:
