@@ -11,21 +11,31 @@ from helpers import DATA, cli, cli_json, refusal
 COSTS = DATA / "formats/v1/measured.costs.json"
 
 
+def check_example(name, empty_folder):
+    _, example = cli(name, "--help").stdout.split("Example:")
+    command = shlex.split(example)
+    assert command[:2] == ["parapipe", name]
+
+    # In an empty folder each ends at its first missing file. The demo reads none of its own.
+    command += ["--soc", "absent.json"] if name == "demo" else []
+    done = subprocess.run(command, cwd=empty_folder, capture_output=True, text=True, timeout=600)
+    assert "see --help" not in done.stderr
+    assert done.returncode == 0 or "no such file" in done.stderr.lower(), done.stderr
+
+
 def test_every_commands_help_has_an_example_whose_flags_parse(tmp_path):
     listing = re.split("subcommands:", cli("--help").stdout, flags=re.IGNORECASE)[-1]
     names = re.findall(r"^  (\w[\w-]*) ", listing, flags=re.MULTILINE)
-    assert {"demo", "tune", "export"} <= set(names)
+    assert {"demo", "tune", "export", "exec"} <= set(names)
 
+    names.remove("exec")  # The next test has it, since it needs the Python package.
     for name in names:
-        _, example = cli(name, "--help").stdout.split("Example:")
-        command = shlex.split(example)
-        assert command[:2] == ["parapipe", name]
+        check_example(name, tmp_path)
 
-        # In an empty folder each ends at its first missing file. The demo reads none of its own.
-        command += ["--soc", "absent.json"] if name == "demo" else []
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-        assert "see --help" not in done.stderr
-        assert done.returncode == 0 or "no such file" in done.stderr.lower(), done.stderr
+
+@pytest.mark.in_process
+def test_execs_help_has_an_example_whose_flags_parse(tmp_path):
+    check_example("exec", tmp_path)
 
 
 @pytest.mark.in_process
